@@ -1,0 +1,30 @@
+// Package testenv decides what a test does when the machine lacks something.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// Missing skips the test, saying what is missing and how to get it. Under
+// CI=true it fails instead, so that a green run has tested everything.
+func Missing(tb testing.TB, format string, args ...any) {
+	tb.Helper()
+	reason := fmt.Sprintf(format, args...)
+	if os.Getenv("CI") == "true" {
+		tb.Fatalf("missing: %s", reason)
+	}
+	tb.Skipf("missing: %s", reason)
+}
+
+// Program returns the path of a program that the Debian package pkg installs.
+func Program(tb testing.TB, name, pkg string) string {
+	tb.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(tb, "%s: apt-get install %s", name, pkg)
+	}
+	return path
+}

@@ -1,0 +1,32 @@
+package base
+
+import "github.com/mcapool/mcapool/mpool"
+
+// An Allocator is a way to cut a source's pages into buffers.
+type Allocator string
+
+const (
+	// Bucket cuts large regions into size classes and keeps what is freed.
+	Bucket Allocator = "bucket"
+	// Direct maps a region for each buffer and unmaps it at Free. A shared pool
+	// cannot use it.
+	Direct Allocator = "direct"
+)
+
+// Options are the choices that every pool has, whatever its source.
+type Options struct {
+	// Allocator is Bucket if empty.
+	Allocator Allocator
+
+	// Registrar, if set, pins all that the pool allocates and serves Register.
+	// Otherwise allocations are not pinned and Register uses [Mlock].
+	Registrar Registrar
+
+	// CloseRegistrar gives the pool a Registrar that is an [io.Closer] to own:
+	// Finalize closes it after the last unpin. If no pool comes of the options,
+	// closing it remains the caller's job.
+	CloseRegistrar bool
+
+	// Access is the rights to allocated memory, beyond mpool.LocalWrite.
+	Access mpool.Access
+}

@@ -1,0 +1,22 @@
+package base
+
+import "github.com/mcapool/mcapool/mpool"
+
+// A Registrar pins memory and gives it keys. Its methods may be called from
+// several goroutines at once, and pins may overlap.
+type Registrar interface {
+	// Pin pins mem with the given rights. An error that matches
+	// mpool.ErrNoMemory makes the pool drop idle pins and try again.
+	Pin(mem []byte, access mpool.Access) (Pinned, error)
+
+	// Unpin undoes one Pin. After an error the memory counts as pinned for good,
+	// and the pool does not hand it out again.
+	Unpin(Pinned) error
+}
+
+// Pinned is one pin by a [Registrar].
+type Pinned struct {
+	Bytes      []byte // what Pin was given; the pool fills it in
+	LKey, RKey uint32
+	Native     any // what mpool.Registration.Native returns
+}

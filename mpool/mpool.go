@@ -1,0 +1,46 @@
+// Package mpool is the contract between a program and its memory pools.
+//
+// A program gets an [Mpool] from the registry package, which lets a config file
+// choose it, or straight from a component such as mpool/anon or mpool/sm. All
+// pools keep the same rules:
+//
+//   - Every method is safe from any goroutine.
+//   - Misuse returns an error and changes nothing. Errors match this package's
+//     Err values with [errors.Is].
+//   - What the configuration asks for is given or refused, never replaced.
+//
+// Pool memory lies outside the Go heap. The garbage collector neither frees nor
+// scans it, so it must not hold Go pointers.
+package mpool
+
+// Mpool is a pool of memory. Abilities that only some pools have are reached
+// through functions such as [Share] and [Trim].
+type Mpool interface {
+	// Alloc returns a buffer of size bytes, with unspecified contents, at a
+	// multiple of align. Align is a power of two up to 2 MiB, or 0 for 64. A
+	// size of 0 yields the zero Buffer.
+	Alloc(size, align int) (Buffer, error)
+
+	// Realloc resizes b, in place when it can, keeping its contents and
+	// alignment. It needs the only hold on b, and makes b and its handles stale.
+	// After an error b is as it was. The zero Buffer is allocated afresh, and a
+	// size of 0 frees b and yields the zero Buffer.
+	Realloc(b Buffer, size int) (Buffer, error)
+
+	// Free gives up the hold that b stands for. The memory returns to the pool
+	// with its last hold. Freeing the zero Buffer does nothing.
+	Free(b Buffer) error
+
+	// Register pins mem, which may be any memory of the caller's, until
+	// Deregister. A pool without a registrar uses mlock: its keys are zero and
+	// remote access is [errors.ErrUnsupported].
+	Register(mem []byte, access Access) (Registration, error)
+
+	// Deregister ends a registration that Register returned.
+	Deregister(r Registration) error
+
+	// Finalize releases everything, and does nothing the second time. Buffers
+	// that are still held are reported as [ErrLeak]. They stay writable, as
+	// memory that belongs to no pool and that no other process sees.
+	Finalize() error
+}

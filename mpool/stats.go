@@ -1,0 +1,15 @@
+package mpool
+
+// Stats describes a pool at about one moment. On a shared pool the figures
+// cover all peers, unless a field says otherwise.
+type Stats struct {
+	LiveBuffers    int64 // blocks that are held or in transit
+	LiveBytes      int64 // the sizes that were asked for, summed over those blocks
+	CommittedBytes int64 // data pages taken from the system, in use or not
+	PinnedBytes    int64 // what this process has pinned through the pool
+	CapacityBytes  int64 // the most data that the pool holds; 0 if it has no limit
+
+	Peers      int64 // pools attached to the segment, this one included; 1 if private
+	Refusals   int64 // times that this process was answered ErrNoMemory
+	Recoveries int64 // dead peers whose memory has been taken back
+}
