@@ -1,0 +1,46 @@
+# `make test` is the whole check. Each of its parts is also a target.
+
+GO ?= go
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mcapool
+
+LINT_VERSION := v2.15.0
+LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
+
+# Every Go module of the repository: ./... stops at a module's edge.
+MODULES := . tests/bench
+in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
+
+# The packages come first, and the timed parts must not compete for cores.
+.NOTPARALLEL:
+.PHONY: test packages lint-tool lint vet build unit race bench-smoke
+
+test: packages lint vet build unit race bench-smoke
+	@scripts/packages.sh report
+
+packages:
+	@scripts/packages.sh install
+
+lint-tool:
+	@test -x "$(LINT_DIR)/golangci-lint" || { \
+		echo "Building golangci-lint $(LINT_VERSION) in $(LINT_DIR); this happens once."; \
+		GOBIN="$(LINT_DIR)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
+
+lint: lint-tool
+	$(call in-modules,"$(LINT_DIR)/golangci-lint" run --allow-parallel-runners ./...)
+
+vet:
+	$(call in-modules,$(GO) vet ./...)
+
+build:
+	$(GO) build ./...
+
+# -count=1, because Go's test cache does not know about the programs that tests build.
+unit:
+	$(GO) test -count=1 ./...
+
+race:
+	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race ./...
+
+# One iteration of each benchmark shows that it still runs. It measures nothing.
+bench-smoke:
+	cd tests/bench && $(GO) test -count=1 -bench=. -benchtime=1x ./...
