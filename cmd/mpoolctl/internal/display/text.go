@@ -1,0 +1,35 @@
+// Package display writes for a person at a terminal, and plainly for a pipe.
+package display
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Line returns s with everything that a terminal would act on, rather than show,
+// spelt as a Go escape. File names and config values go through it.
+func Line(s string) string {
+	var out strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if invalid := r == utf8.RuneError && size == 1; invalid || !strconv.IsGraphic(r) {
+			quoted := strconv.Quote(s[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			out.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// Message is [Line] for text of several lines. It indents all but the first, so
+// that none passes for a message of its own.
+func Message(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = Line(strings.ReplaceAll(line, "\t", "  "))
+	}
+	return strings.Join(lines, "\n  ")
+}
