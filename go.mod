@@ -3,7 +3,6 @@ module github.com/mcapool/mcapool
 go 1.26.0
 
 require (
-	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/creack/pty v1.1.24 // indirect
 	github.com/go-viper/mapstructure/v2 v2.4.0 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect

@@ -1,0 +1,172 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcapool/mcapool/config/internal/syntax"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/spelling"
+)
+
+const maxValueLength = 4096
+
+var (
+	sizeSpelling = regexp.MustCompile(`^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) *(?:([kmgtp])i?)?(?:b|bytes?)?$`)
+	leadingZero  = regexp.MustCompile(`^[+-]?0[\d_]`)
+
+	errLeadingZero = errors.New("a leading zero could mean octal or decimal; leave it out")
+	errNegative    = errors.New("it cannot be negative")
+)
+
+// parse reads text as a value of the Go type that p's getter returns. Numbers
+// arrive as they were written, never as YAML or TOML would have read them.
+func (p Param) parse(text string) (any, error) {
+	if len(text) > maxValueLength {
+		return nil, fmt.Errorf("a value may be at most %d bytes long", maxValueLength)
+	}
+	word := strings.ToLower(strings.TrimSpace(text))
+	switch p.Type {
+	case Bool:
+		return parseBool(word)
+	case Int:
+		return parseInt(word)
+	case Size:
+		return parseSize(word)
+	case Duration:
+		return parseDuration(word)
+	case FileMode:
+		return parseFileMode(word)
+	case List:
+		return p.parseList(text)
+	default:
+		return p.choose(text)
+	}
+}
+
+func parseBool(s string) (bool, error) {
+	switch s {
+	case "1", "true", "t", "yes", "y", "on", "enabled":
+		return true, nil
+	case "0", "false", "f", "no", "n", "off", "disabled":
+		return false, nil
+	}
+	return false, errors.New("write true or false")
+}
+
+func parseInt(s string) (int, error) {
+	if leadingZero.MatchString(s) {
+		return 0, errLeadingZero
+	}
+	n, err := strconv.ParseInt(strings.TrimSuffix(s, ".0"), 0, strconv.IntSize)
+	switch {
+	case errors.Is(err, strconv.ErrRange):
+		return 0, fmt.Errorf("it does not fit in %d bits", strconv.IntSize)
+	case err != nil:
+		return 0, errors.New("write a whole number")
+	}
+	return int(n), nil
+}
+
+func parseSize(s string) (int, error) {
+	switch {
+	case strings.HasPrefix(s, "-"):
+		return 0, errNegative
+	case strings.HasPrefix(s, "0x"):
+		return parseInt(s)
+	case leadingZero.MatchString(s):
+		return 0, errLeadingZero
+	case strings.Contains(s, ","):
+		return 0, errors.New("a comma could mark decimals or thousands; write 1.5G or 1500M")
+	}
+	m := sizeSpelling.FindStringSubmatch(strings.ReplaceAll(s, "_", ""))
+	size := new(big.Rat)
+	if m != nil {
+		size, _ = size.SetString(m[1])
+	}
+	if m == nil || size == nil {
+		return 0, errors.New("write a size such as 4096, 64M or 1.5GiB")
+	}
+	if m[2] != "" {
+		size.Mul(size, big.NewRat(1<<(10*(1+strings.Index("kmgtp", m[2]))), 1))
+	} else if !size.IsInt() {
+		return 0, errors.New("that is not a whole number of bytes; add a unit, as in 1.5G")
+	}
+	n := new(big.Int).Quo(size.Num(), size.Denom())
+	if !size.IsInt() {
+		n.Add(n, big.NewInt(1))
+	}
+	if n.Cmp(big.NewInt(math.MaxInt)) > 0 {
+		return 0, fmt.Errorf("a size must be less than %s", quantity.Bytes(uint64(math.MaxInt)+1))
+	}
+	return int(n.Int64()), nil
+}
+
+func parseDuration(s string) (time.Duration, error) {
+	// Only a space beside a unit is layout: "1 5s" is not 15 seconds.
+	d, err := time.ParseDuration(spaceAtUnit.ReplaceAllString(s, "$1"))
+	switch {
+	case err != nil:
+		return 0, errors.New("write a duration with its unit, such as 250ms, 30s or 1h30m")
+	case d < 0:
+		return 0, errNegative
+	}
+	return d, nil
+}
+
+var spaceAtUnit = regexp.MustCompile(` *(\pL+) *`)
+
+func parseFileMode(s string) (fs.FileMode, error) {
+	// Tools that convert YAML to JSON turn 0640 into 416. Read as octal, that
+	// would let everyone write, so the decimal forms of 0600 to 0777 are refused.
+	if n, err := strconv.Atoi(s); err == nil && s[0] != '0' && n >= 0o600 && n <= 0o777 {
+		return 0, fmt.Errorf(`this could be mode %#o in decimal; write it in octal with a leading zero, as in "%#o"`, n, n)
+	}
+	n, err := strconv.ParseUint(strings.TrimPrefix(s, "0o"), 8, 9)
+	if err != nil {
+		return 0, errors.New("write permissions in octal, from 0000 to 0777")
+	}
+	return fs.FileMode(n), nil
+}
+
+func (p Param) parseList(text string) ([]string, error) {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+		text = text[1 : len(text)-1]
+	}
+	var items []string
+	for item := range strings.SplitSeq(text, ",") {
+		if item = syntax.Unquote(item); item == "" {
+			continue
+		}
+		choice, err := p.choose(item)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, choice)
+	}
+	return items, nil
+}
+
+func (p Param) choose(text string) (string, error) {
+	if len(p.Choices) == 0 {
+		return text, nil
+	}
+	for _, choice := range p.Choices {
+		if spelling.Fold(choice) == spelling.Fold(strings.TrimSpace(text)) {
+			return choice, nil
+		}
+	}
+	hint := ""
+	if near := spelling.Nearest(text, p.Choices); spelling.NearMiss(text, near) {
+		hint = "; did you mean " + near + "?"
+	}
+	return "", fmt.Errorf("%.80q is not one of %s%s", text, strings.Join(p.Choices, ", "), hint)
+}

@@ -1,0 +1,112 @@
+package config
+
+import (
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Setting is a parameter with its value in one pool.
+type Setting struct {
+	Param
+	Value  string // as it was written, but with choices in their declared spelling
+	Origin Origin
+}
+
+// Values are one pool's parameters, already checked. A getter returns the zero
+// value for a name that was not declared with its type.
+type Values struct {
+	pool     string
+	settings []Setting
+	parsed   map[string]any
+}
+
+// Resolve reads params for a pool, "" being the default one, and reports all
+// bad values together. It ignores keys outside params: see [Config.Check].
+func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
+	if err := checkPoolName(pool); err != nil {
+		return Values{}, mistakes{err}
+	}
+	v := Values{pool: pool, parsed: map[string]any{}}
+	var found mistakes
+	for _, p := range params {
+		if err := p.check(); err != nil {
+			found = append(found, err)
+			continue
+		}
+		s := Setting{Param: p, Value: p.Default}
+		e, set := c.lookup(pool, p)
+		if set {
+			s.Value, s.Origin = e.Text, e.origin
+		}
+		if e.Array && p.Type != List {
+			found.add(s.Origin, "%s takes one %v, not an array", p.Name, p.Type)
+			continue
+		}
+		if set || p.Default != "" {
+			value, err := p.parse(s.Value)
+			if err != nil {
+				found.add(s.Origin, "%s = %.80q: %w", p.Name, s.Value, err)
+				continue
+			}
+			v.parsed[p.Name] = value
+			switch value := value.(type) {
+			case string:
+				s.Value = value
+			case []string:
+				s.Value = strings.Join(value, ",")
+			}
+		}
+		v.settings = append(v.settings, s)
+	}
+	if len(found) > 0 {
+		return Values{}, found
+	}
+	return v, nil
+}
+
+// Pool returns the pool's name as the program spelt it, or "" for the default pool.
+func (v Values) Pool() string { return v.pool }
+
+// String returns the value of a [String] parameter.
+func (v Values) String(name string) string { return get[string](v, name) }
+
+// Bool returns the value of a [Bool] parameter.
+func (v Values) Bool(name string) bool { return get[bool](v, name) }
+
+// Int returns the value of an [Int] parameter.
+func (v Values) Int(name string) int { return get[int](v, name) }
+
+// Size returns the value of a [Size] parameter, in bytes.
+func (v Values) Size(name string) int { return get[int](v, name) }
+
+// Duration returns the value of a [Duration] parameter.
+func (v Values) Duration(name string) time.Duration { return get[time.Duration](v, name) }
+
+// List returns the items of a [List] parameter.
+func (v Values) List(name string) []string { return slices.Clone(get[[]string](v, name)) }
+
+// FileMode returns the value of a [FileMode] parameter.
+func (v Values) FileMode(name string) fs.FileMode { return get[fs.FileMode](v, name) }
+
+// IsSet reports whether the user gave the value, even if it equals the default.
+func (v Values) IsSet(name string) bool { return v.Origin(name) != Origin{} }
+
+// Origin returns where the value came from.
+func (v Values) Origin(name string) Origin {
+	for _, s := range v.settings {
+		if s.Name == name {
+			return s.Origin
+		}
+	}
+	return Origin{}
+}
+
+// Settings returns every parameter, in the order given to [Config.Resolve].
+func (v Values) Settings() []Setting { return slices.Clone(v.settings) }
+
+func get[T any](v Values, name string) T {
+	value, _ := v.parsed[name].(T)
+	return value
+}

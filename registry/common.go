@@ -1,0 +1,62 @@
+package registry
+
+import (
+	"strconv"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+const (
+	paramComponents = "components"
+	paramAllocator  = "allocator"
+	paramRegistrar  = "registrar"
+	paramAccess     = "access"
+
+	// noRegistrar lets a named pool undo the registrar of "mpool".
+	noRegistrar = "none"
+)
+
+// commonParams are the parameters of every pool, whatever its component.
+var commonParams = []config.Param{{
+	Name: paramComponents, Type: config.List,
+	Help: "components to try in order, or after ^ those to leave out; all of them by priority if empty",
+}, {
+	Name: paramAllocator, Type: config.String, Default: string(base.Bucket),
+	Choices: []string{string(base.Bucket), string(base.Direct)},
+	Help:    "how pages are cut: bucket keeps size classes, direct maps a region for each buffer",
+}, {
+	Name: paramRegistrar, Type: config.String,
+	Help: "what pins every allocation, such as mlock; nothing if empty or none",
+}, {
+	Name: paramAccess, Type: config.List,
+	Choices: []string{"local_write", "remote_read", "remote_write", "remote_atomic"},
+	Help:    "rights to pinned allocations, beyond local reads and writes",
+}}
+
+func priorityParam(c Component) config.Param {
+	return config.Param{
+		Name: c.Name + ".priority", Type: config.Int, Default: strconv.Itoa(c.Priority),
+		Help: "rank among the candidates, highest first",
+	}
+}
+
+// commonOptions fills in all but the registrar, which has to be opened.
+func commonOptions(v config.Values) base.Options {
+	opts := base.Options{Allocator: base.Allocator(v.String(paramAllocator))}
+	for _, name := range v.List(paramAccess) {
+		for right := mpool.LocalWrite; right <= mpool.RemoteAtomic; right <<= 1 {
+			if right.String() == name {
+				opts.Access |= right
+			}
+		}
+	}
+	return opts
+}
+
+var mlock = Registrar{
+	Name: "mlock",
+	Help: "keeps pages in memory; it has no keys and allows no remote access",
+	Open: func(config.Values) (base.Registrar, error) { return base.Mlock(), nil },
+}

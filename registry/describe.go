@@ -1,0 +1,64 @@
+package registry
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/mcapool/mcapool/config"
+)
+
+// A Description tells what [Open] would do.
+type Description struct {
+	Pool string
+	// Selected is the first candidate that is available, or "" if none is.
+	Selected string
+	// Settings are those that belong to no component: the common ones, and those
+	// of registrars.
+	Settings []config.Setting
+	// Components are the candidates in order, then those that were left out.
+	Components []Candidate
+}
+
+// A Candidate is a component as one pool's configuration sees it.
+type Candidate struct {
+	Name, Help  string
+	Priority    int
+	Unavailable error  // why it cannot run here, or nil
+	PassedOver  string // why it was not selected, or ""
+	Settings    []config.Setting
+}
+
+// Describe checks the configuration of a pool as [Open] does, but opens
+// nothing, so a component that fails only once it is opened counts as
+// available. That nothing can run is not an error here.
+func Describe(cfg *config.Config, pool string) (Description, error) {
+	p, err := linked.snapshot().plan(cfg, pool, false)
+	if err != nil {
+		return Description{}, inPool(pool, err)
+	}
+	d := Description{Pool: pool, Settings: p.values.Settings()}
+	registrarErr := p.checkRegistrar()
+	for i, c := range slices.Concat(p.candidates, p.leftOut) {
+		candidate := Candidate{Name: c.Name, Help: c.Help, Priority: p.priority(c), Unavailable: p.available(c.Available)}
+		for _, param := range c.Params {
+			if j := slices.IndexFunc(d.Settings, func(s config.Setting) bool { return s.Name == param.Name }); j >= 0 {
+				candidate.Settings = append(candidate.Settings, d.Settings[j])
+				d.Settings = slices.Delete(d.Settings, j, j+1)
+			}
+		}
+		switch {
+		case i >= len(p.candidates):
+			candidate.PassedOver = fmt.Sprintf("left out by components (%v)", p.values.Origin(paramComponents))
+		case candidate.Unavailable != nil:
+			candidate.PassedOver = "cannot run here: " + reason(candidate.Unavailable)
+		case registrarErr != nil:
+			candidate.PassedOver = reason(registrarErr)
+		case d.Selected != "":
+			candidate.PassedOver = d.Selected + " comes first"
+		default:
+			d.Selected = c.Name
+		}
+		d.Components = append(d.Components, candidate)
+	}
+	return d, nil
+}

@@ -1,0 +1,139 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+// An Option gives [Open] what a config file cannot hold.
+type Option func(*options)
+
+type options struct {
+	registrar base.Registrar
+}
+
+// WithRegistrar pins the pool's memory with r, whichever registrar the
+// configuration names. The caller keeps r, and closes it after Finalize.
+func WithRegistrar(r base.Registrar) Option {
+	return func(o *options) { o.registrar = r }
+}
+
+// Open opens a pool with the first candidate that can run here. The pool "" is
+// the default one, and a nil cfg is an empty configuration.
+//
+// A bad key or value is mpool.ErrInvalid, never a reason to try the next
+// candidate. If none can run, the error is mpool.ErrUnavailable and gives each
+// one's reason.
+func Open(cfg *config.Config, pool string, opts ...Option) (mpool.Mpool, error) {
+	var o options
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	p, err := linked.snapshot().plan(cfg, pool, o.registrar != nil)
+	if err != nil {
+		return nil, inPool(pool, err)
+	}
+	opened, err := p.open(o)
+	if err != nil {
+		return nil, inPool(pool, withOrigins(err, p.values))
+	}
+	return opened, nil
+}
+
+func (p *plan) open(o options) (mpool.Mpool, error) {
+	if err := p.checkRegistrar(); err != nil {
+		return nil, err
+	}
+	var reasons strings.Builder
+	for _, c := range p.candidates {
+		err := p.available(c.Available)
+		if err == nil {
+			opts, optsErr := p.baseOptions(o)
+			if optsErr != nil {
+				return nil, optsErr
+			}
+			var pool mpool.Mpool
+			if pool, err = p.openComponent(c, opts); err == nil {
+				return pool, nil
+			}
+			if !errors.Is(err, mpool.ErrUnavailable) {
+				return nil, fmt.Errorf("component %s: %w", c.Name, err)
+			}
+		}
+		fmt.Fprintf(&reasons, "\n  %s: %s", c.Name, reason(err))
+	}
+	switch {
+	case len(p.candidates) > 0:
+		return nil, fmt.Errorf("%w: none of the components can run here:%s", mpool.ErrUnavailable, &reasons)
+	case len(p.leftOut) > 0:
+		return nil, fmt.Errorf("%w: components leaves out all that this program has", mpool.ErrUnavailable)
+	}
+	return nil, fmt.Errorf("%w: no component is linked into this program; add import _ %q", mpool.ErrUnavailable, importPrefix+"all")
+}
+
+func (p *plan) baseOptions(o options) (base.Options, error) {
+	opts := commonOptions(p.values)
+	opts.Registrar = o.registrar
+	if p.registrar == nil {
+		return opts, nil
+	}
+	r, err := p.registrar.Open(p.values)
+	if err == nil && r == nil {
+		err = invalid("its Open returned neither a registrar nor an error")
+	}
+	if err != nil {
+		return opts, fmt.Errorf("registrar %s: %w", p.registrar.Name, err)
+	}
+	opts.Registrar, opts.CloseRegistrar = r, true
+	return opts, nil
+}
+
+func (p *plan) openComponent(c Component, opts base.Options) (mpool.Mpool, error) {
+	pool, err := c.Open(p.values, opts)
+	if err == nil && pool == nil {
+		err = invalid("its Open returned neither a pool nor an error")
+	}
+	if closer, ok := opts.Registrar.(io.Closer); ok && err != nil && opts.CloseRegistrar {
+		err = errors.Join(err, closer.Close())
+	}
+	return pool, err
+}
+
+// reason is the text of err for a place that already says "unavailable".
+func reason(err error) string {
+	return strings.Replace(err.Error(), mpool.ErrUnavailable.Error()+": ", "", 1)
+}
+
+func inPool(pool string, err error) error {
+	if pool == "" {
+		return err
+	}
+	return fmt.Errorf("pool %.80q: %w", pool, err)
+}
+
+var dottedWord = regexp.MustCompile(`[\w-]+(\.[\w-]+)*`)
+
+// withOrigins adds where the user set each parameter that err mentions.
+func withOrigins(err error, v config.Values) error {
+	words := dottedWord.FindAllString(err.Error(), -1)
+	var notes []string
+	for _, s := range v.Settings() {
+		if v.IsSet(s.Name) && slices.Contains(words, s.Name) {
+			notes = append(notes, fmt.Sprintf("%s = %.80q from %v", s.Name, s.Value, s.Origin))
+		}
+	}
+	if len(notes) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w (%s)", err, strings.Join(notes, "; "))
+}

@@ -1,0 +1,157 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// A plan is all that the configuration decides before any component runs.
+type plan struct {
+	values     config.Values
+	candidates []Component // in the order to try them
+	leftOut    []Component
+	registrar  *Registrar // nil if none is named
+}
+
+// plan checks the configuration of pool. With ownRegistrar the caller brings
+// the registrar, so the one that is named need not be linked in.
+func (c contents) plan(cfg *config.Config, pool string, ownRegistrar bool) (plan, error) {
+	if len(c.faults) > 0 {
+		return plan{}, errors.Join(c.faults...)
+	}
+	absent := slices.DeleteFunc(slices.Clone(builtinComponents), func(name string) bool {
+		_, ok := c.components[name]
+		return ok
+	})
+	values, valuesErr := cfg.Resolve(pool, c.params...)
+	errs := []error{cfg.Check(pool, absent...), valuesErr}
+
+	// Any text is valid for these two, so their mistakes can join the others'.
+	var p plan
+	names, err := cfg.Resolve(pool, slices.DeleteFunc(slices.Clone(commonParams), func(p config.Param) bool {
+		return p.Name != paramComponents && p.Name != paramRegistrar
+	})...)
+	if err != nil {
+		return plan{}, errors.Join(errs...)
+	}
+	list, exclude, listErr := c.readList(names)
+	errs = append(errs, listErr)
+	if !ownRegistrar {
+		p.registrar, err = c.namedRegistrar(names)
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return plan{}, err
+	}
+	p.values = values
+	p.order(c.components, list, exclude)
+	return p, nil
+}
+
+// readList returns the folded names in "components", and whether they follow a "^".
+func (c contents) readList(v config.Values) (list []string, exclude bool, err error) {
+	var errs []error
+	for i, item := range v.List(paramComponents) {
+		name, caret := strings.CutPrefix(item, "^")
+		if caret && i > 0 {
+			errs = append(errs, invalid(`%v: components: "^" goes once before the whole list, as in ^rdma,sm, not before %.80q`,
+				v.Origin(paramComponents), name))
+			continue
+		}
+		exclude = exclude || caret
+		name = spelling.Fold(strings.TrimSpace(name))
+		list = append(list, name)
+		if _, ok := c.components[name]; ok {
+			continue
+		}
+		known := slices.Sorted(maps.Keys(c.components))
+		// What this program lacks it can well leave out, unless the name is a slip.
+		if exclude && name != "" && !spelling.NearMiss(name, spelling.Nearest(name, slices.Concat(known, builtinComponents))) {
+			continue
+		}
+		errs = append(errs, unknown("component", name, v.Origin(paramComponents), known, builtinComponents))
+	}
+	return list, exclude, errors.Join(errs...)
+}
+
+func (c contents) namedRegistrar(v config.Values) (*Registrar, error) {
+	name := spelling.Fold(strings.TrimSpace(v.String(paramRegistrar)))
+	if name == "" || name == noRegistrar {
+		return nil, nil
+	}
+	if r, ok := c.registrars[name]; ok {
+		return &r, nil
+	}
+	return nil, unknown("registrar", name, v.Origin(paramRegistrar), slices.Sorted(maps.Keys(c.registrars)), builtinRegistrars)
+}
+
+const importPrefix = "github.com/mcapool/mcapool/mpool/"
+
+func unknown(kind, name string, at config.Origin, known, builtin []string) error {
+	if slices.Contains(builtin, name) {
+		return notLinked(fmt.Sprintf("%v: %s %s is not linked into this program; add import _ %q", at, kind, name, importPrefix+name))
+	}
+	return invalid("%v: there is no %s %.80q; did you mean %s? This program has %s", at, kind, name,
+		spelling.Nearest(name, slices.Concat(known, builtin)), cmp.Or(strings.Join(known, ", "), "none"))
+}
+
+// notLinked is a mistake in the configuration or a lack in the program,
+// depending on who reads it, so it matches both errors.
+type notLinked string
+
+func (e notLinked) Error() string { return mpool.ErrUnavailable.Error() + ": " + string(e) }
+func (notLinked) Unwrap() []error { return []error{mpool.ErrUnavailable, mpool.ErrInvalid} }
+
+func (p *plan) order(components map[string]Component, list []string, exclude bool) {
+	include := len(list) > 0 && !exclude
+	for _, name := range slices.Sorted(maps.Keys(components)) {
+		if slices.Contains(list, name) == include {
+			p.candidates = append(p.candidates, components[name])
+		} else {
+			p.leftOut = append(p.leftOut, components[name])
+		}
+	}
+	if include {
+		place := func(c Component) int { return slices.Index(list, spelling.Fold(c.Name)) }
+		slices.SortFunc(p.candidates, func(a, b Component) int { return cmp.Compare(place(a), place(b)) })
+	}
+	reranked := slices.ContainsFunc(p.candidates, func(c Component) bool { return p.values.IsSet(priorityParam(c).Name) })
+	byPriority := func(a, b Component) int { return cmp.Compare(p.priority(b), p.priority(a)) }
+	if !include || reranked {
+		slices.SortStableFunc(p.candidates, byPriority)
+	}
+	slices.SortStableFunc(p.leftOut, byPriority)
+}
+
+func (p *plan) priority(c Component) int { return p.values.Int(priorityParam(c).Name) }
+
+func (p *plan) available(check func(config.Values) error) error {
+	if check == nil {
+		return nil
+	}
+	return check(p.values)
+}
+
+// checkRegistrar fails if the named registrar cannot run. No other candidate
+// would fare better, and none may go unpinned instead.
+func (p *plan) checkRegistrar() error {
+	if p.registrar == nil {
+		return nil
+	}
+	err := p.available(p.registrar.Available)
+	if err == nil {
+		return nil
+	}
+	if !errors.Is(err, mpool.ErrUnavailable) {
+		err = fmt.Errorf("%w: %w", mpool.ErrUnavailable, err)
+	}
+	return fmt.Errorf("registrar %s: %w", p.registrar.Name, err)
+}
