@@ -1,0 +1,160 @@
+package mpooltest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+var fullChecks = []check{
+	{"PastTheCapacityIsTooLarge", tooLarge},
+	{"WorksAgainAfterAFree", fullThenFree},
+	{"FreedMemoryServesAnySizeWhoeverFreedIt", reuseAcrossSizes},
+	{"RoundingWastesLittleOfALargeBlock", littleWaste},
+	{"AllocContextGivesUpWithItsContext", waitEnds},
+	{"AllocContextIsWokenByAFree", waitIsWoken},
+	{"AllocContextIsWokenByFinalize", waitIsClosed},
+}
+
+func tooLarge(t *testing.T, p *pool) {
+	capacity := p.capacity()
+	want(t, "Alloc past the capacity", errOf(p.Alloc(capacity+1, 0)), mpool.ErrTooLarge)
+	b := p.alloc(capacity, 0)
+	want(t, "Alloc past the capacity of a full pool", errOf(p.Alloc(capacity+1, 0)), mpool.ErrTooLarge)
+	for _, size := range []int{1, capacity} {
+		_, err := p.Alloc(size, 0)
+		want(t, fmt.Sprintf("Alloc(%d, 0) in a full pool", size), err, mpool.ErrNoMemory)
+		if errors.Is(err, mpool.ErrTooLarge) {
+			t.Errorf("Alloc(%d, 0) would fit an empty pool, but is ErrTooLarge: %v", size, err)
+		}
+	}
+	if n := p.stats().Refusals; n != 2 {
+		t.Errorf("Stats has %d refusals after two ErrNoMemory", n)
+	}
+	p.free(b)
+}
+
+func fullThenFree(t *testing.T, p *pool) {
+	capacity := p.capacity()
+	for _, size := range []int{capacity / rounds(10_000), capacity / 100, capacity / 8} {
+		held := p.exhaust(size)
+		ok(t, "the buffers of a full pool", checkDisjoint(held))
+		for i, b := range held {
+			paint(b.Bytes(), i)
+		}
+		for _, i := range []int{0, len(held) / 2, len(held) - 1} {
+			p.free(held[i])
+			held[i] = p.painted(size, i)
+			want(t, "Alloc in a pool that is full again", errOf(p.Alloc(size, 0)), mpool.ErrNoMemory)
+		}
+		for i, b := range held {
+			intact(t, "a buffer of a full pool", b, i)
+		}
+		p.free(held...)
+	}
+}
+
+func reuseAcrossSizes(t *testing.T, p *pool) {
+	capacity := p.capacity()
+	peers := p.peers()
+	for i, size := range []int{capacity / rounds(16_000), capacity / 4, capacity / 500, capacity / 30} {
+		owner, next := peers[i%len(peers)], peers[(i+1)%len(peers)]
+		held := owner.exhaust(size)
+		// Several goroutines free, so that the blocks land in several caches.
+		const workers = 4
+		together(t, workers, func(worker int) error {
+			for j := worker; j < len(held); j += workers {
+				if err := owner.Free(held[j]); err != nil {
+					return fmt.Errorf("freeing on another goroutine: %w", err)
+				}
+			}
+			return nil
+		})
+		next.wantAllRoom()
+	}
+}
+
+func littleWaste(_ *testing.T, p *pool) {
+	size := p.capacity() / 16 * 5
+	p.free(p.alloc(size, 0), p.alloc(size, 0), p.alloc(size, 0))
+}
+
+// waitable fills p with one buffer, or skips the test if p cannot wait for room.
+func (p *pool) waitable() mpool.Buffer {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	defer cancel()
+	b, err := mpool.AllocContext(ctx, p, p.capacity(), 0)
+	need(p.t, "AllocContext in an empty pool", err)
+	return b
+}
+
+// await starts n goroutines that wait for size bytes and free them, and gives
+// them time to fall asleep.
+func (p *pool) await(n, size int) <-chan error {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	p.t.Cleanup(cancel)
+	done := make(chan error, n)
+	for range n {
+		go func() {
+			b, err := mpool.AllocContext(ctx, p, size, 0)
+			if err == nil {
+				err = errors.Join(checkShape(b, size, 0), p.Free(b))
+			}
+			if ctx.Err() != nil {
+				err = fmt.Errorf("still asleep after %v", patience)
+			}
+			done <- err
+		}()
+	}
+	select {
+	case err := <-done:
+		p.t.Fatalf("AllocContext did not wait in a full pool: got error %v", err)
+	case <-time.After(10 * time.Millisecond):
+	}
+	return done
+}
+
+func waitEnds(t *testing.T, p *pool) {
+	b := p.waitable()
+	late, stop := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	defer stop()
+	canceled, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(20*time.Millisecond, cancel)
+	for _, ctx := range []context.Context{late, canceled} {
+		_, err := mpool.AllocContext(ctx, p, 100, 0)
+		if ctx.Err() == nil {
+			t.Fatalf("AllocContext did not wait in a full pool: got error %v", err)
+		}
+		want(t, "AllocContext whose context ended", err, ctx.Err())
+		want(t, "AllocContext whose context ended", err, mpool.ErrNoMemory)
+	}
+	p.free(b)
+	p.wantAllRoom()
+}
+
+func waitIsWoken(t *testing.T, p *pool) {
+	const waiters = 3
+	for _, waiter := range p.peers() {
+		for _, size := range []int{100, p.capacity()} {
+			b := p.waitable()
+			done := waiter.await(waiters, size)
+			p.free(b)
+			for range waiters {
+				ok(t, "AllocContext after a Free", <-done)
+			}
+		}
+	}
+}
+
+func waitIsClosed(t *testing.T, p *pool) {
+	p.waitable()
+	done := p.await(1, 100)
+	want(t, "Finalize of a full pool", p.Finalize(), mpool.ErrLeak)
+	want(t, "AllocContext during Finalize", <-done, mpool.ErrClosed)
+}
