@@ -1,0 +1,170 @@
+package config_test
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+var params = []config.Param{
+	{Name: "components", Type: config.List},
+	{Name: "allocator", Default: "bucket", Choices: []string{"bucket", "direct"}},
+	{Name: "sm.name", PerPool: true},
+	{Name: "sm.size", Type: config.Size, Default: "64M"},
+	{Name: "sm.mode", Type: config.FileMode, Default: "0600"},
+	{Name: "sm.persist", Type: config.Bool},
+	{Name: "sm.priority", Type: config.Int},
+	{Name: "sm.transit_ttl", Type: config.Duration},
+}
+
+func init() {
+	if err := config.Declare(params...); err != nil {
+		panic(err)
+	}
+}
+
+func write(t testing.TB, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func load(t *testing.T, sources ...config.Source) *config.Config {
+	t.Helper()
+	cfg, err := config.Load(sources...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+func resolve(t *testing.T, cfg *config.Config, pool string) config.Values {
+	t.Helper()
+	v, err := cfg.Resolve(pool, params...)
+	if err = errors.Join(err, cfg.Check(pool)); err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
+
+func wantInvalid(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	if !errors.Is(err, mpool.ErrInvalid) {
+		t.Fatalf("got %v, want ErrInvalid with %q", err, parts)
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("error lacks %q: %v", part, err)
+		}
+	}
+}
+
+func TestPrecedenceIgnoresArgumentOrder(t *testing.T) {
+	early, late := write(t, "early.yaml", "mpool: {sm: {size: 1}}"), write(t, "late.conf", "mpool_sm_size = 2")
+	sources := []config.Source{config.Env(), config.File(early), config.File(late)}
+	want := func(size int, origin string) {
+		t.Helper()
+		v := resolve(t, load(t, sources...), "")
+		if v.Size("sm.size") != size || !strings.HasSuffix(v.Origin("sm.size").String(), origin) {
+			t.Errorf("got %d from %v, want %d from %s", v.Size("sm.size"), v.Origin("sm.size"), size, origin)
+		}
+	}
+	t.Setenv("MPOOL_SM_SIZE", "")
+	want(2, "late.conf:1")
+	t.Setenv("MPOOL_CONFIG", write(t, "env.toml", "[mpool.sm]\nsize = 3"))
+	want(3, "env.toml:2")
+	t.Setenv("MPOOL_SM_SIZE", "\"4\"\r")
+	want(4, "environment MPOOL_SM_SIZE")
+	sources = slices.Insert(sources, 0, config.Set("mpool.sm.size", "6"), config.Set("mpool_sm_size", "5"))
+	want(5, "Set mpool_sm_size")
+}
+
+func TestNilConfigGivesDefaults(t *testing.T) {
+	var cfg *config.Config
+	v := resolve(t, cfg, "frames")
+	if v.Size("sm.size") != 64<<20 || v.IsSet("sm.size") || v.Origin("sm.size").String() != "default" || cfg.Pools() != nil {
+		t.Errorf("got %v", v.Settings())
+	}
+	if v.Bool("sm.size") || v.String("nothing") != "" || (config.Values{}).List("components") != nil {
+		t.Error("a getter of the wrong type or name returned something")
+	}
+}
+
+func TestNamedPoolInheritsAllButPerPoolParameters(t *testing.T) {
+	t.Setenv("MPOOL_POOLS_MY_FRAMES_SM_SIZE", "2")
+	cfg := load(t, config.Env(), config.Set("mpool_sm_size", "9"), config.File(write(t, "p.yaml",
+		"mpool: {components: sm, sm: {name: main}}\npools: {My-Frames: {sm: {size: 1}}}")))
+	v := resolve(t, cfg, "my-frames")
+	if v.Size("sm.size") != 2 || v.IsSet("sm.name") || !slices.Equal(v.List("components"), []string{"sm"}) {
+		t.Errorf("got %v", v.Settings())
+	}
+}
+
+func TestFlatNamesAreMatchedNotSplit(t *testing.T) {
+	cfg := load(t, config.File(write(t, "p.conf", `mpool_pools_a_sm_transit_ttl = 1s
+mpool_pools_a_b_sm_size = 2
+mpool_pools_a_sm_sm_size = 3
+mpool_pools_c_d = sm`)), config.Set("pools.Nested.components", "sm"))
+	if got, want := cfg.Pools(), []string{"Nested", "a", "a_b", "a_sm", "c_d"}; !slices.Equal(got, want) {
+		t.Errorf("Pools() = %q, want %q", got, want)
+	}
+	for pool, size := range map[string]int{"a": 64 << 20, "a_b": 2, "a-b": 2, "a_sm": 3} {
+		if got := resolve(t, cfg, pool).Size("sm.size"); got != size {
+			t.Errorf("pool %s has size %d, want %d", pool, got, size)
+		}
+	}
+	if got := resolve(t, cfg, "c_d").List("components"); !slices.Equal(got, []string{"sm"}) {
+		t.Errorf("components = %q", got)
+	}
+	if resolve(t, load(t, config.Set("pools.a_sm.size", "1")), "a").IsSet("sm.size") {
+		t.Error("pool a took a key of pool a_sm")
+	}
+}
+
+func TestMisspeltKeysAreErrors(t *testing.T) {
+	for key, hint := range map[string]string{
+		"mpool.smm.size": "sm.size?", "mpool_smm_size": "sm.size?", "mpool.alocator": "allocator?",
+		"mpool_sm_szie": "sm.size?", "mpool.size": "sm.size?", "mpool.transit_ttl": "sm.transit_ttl?",
+		"mpool.sm.colour": "nearest", "mpool.rmda.size": "rdma.size?",
+		"pools.frames.sm.siz": "sm.size?", "mpool_pools_frames_sm_siz": "sm.size?",
+	} {
+		wantInvalid(t, load(t, config.Set(key, "1")).Check("frames", "rdma"), "Set "+key, hint)
+	}
+	wantInvalid(t, load(t, config.Set("pools.frames", "sm")).Check("framse"), `did you mean "frames"?`)
+	_, err := config.Load(config.Set("sm.size", "1"))
+	wantInvalid(t, err, "mpool_sm_size")
+}
+
+func TestOtherProgramsKeysAreLeftAlone(t *testing.T) {
+	t.Setenv("MPOOL_PORT", "tcp://db")
+	resolve(t, load(t, config.Env(), config.File(write(t, "p.yaml", `
+server: {routes: [{path: /}], port: 1, port: 2}
+mpool_base_verbose: 1
+mpool: {cuda: {size: x}, fs: {priority: 1}, sm_fast: {size: x}}
+pools: {other: {alocator: x}}`))), "frames")
+}
+
+func TestAllMistakesAreReportedTogether(t *testing.T) {
+	_, err := config.Load(config.File("absent.yaml"), config.File(write(t, "p.conf",
+		"mpool sm\nmpool_sm_name = \"x\nmpool_sm_size = 1\nMPOOL.SM.SIZE = 2\n")))
+	wantInvalid(t, err, "absent.yaml", "p.conf:1: ", "p.conf:2: ", "p.conf:4: ", "p.conf:3; keep one")
+	if !errors.Is(err, fs.ErrNotExist) {
+		t.Error("a missing file does not match fs.ErrNotExist")
+	}
+	_, err = load(t, config.File(write(t, "p.yaml", "mpool:\n  allocator: dirct\n  sm.size: [1]\n  sm.mode: 9"))).Resolve("", params...)
+	wantInvalid(t, err, "p.yaml:2: ", "did you mean direct?", "p.yaml:3: ", "p.yaml:4: ")
+}
+
+func TestErrorsDoNotPassOnControlCharacters(t *testing.T) {
+	wantInvalid(t, load(t, config.Set("mpool.sm.\x1b[2J", "1")).Check(""), `Set mpool.sm.\x1b[2J: unknown parameter mpool.sm.\x1b[2J`)
+}

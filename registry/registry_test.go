@@ -1,0 +1,207 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+// A probe is a pool that only records how it was opened.
+type probe struct {
+	mpool.Mpool
+	name string
+	opts base.Options
+}
+
+// component returns one whose parameter NAME.fault injects a failure.
+func component(name string, priority int) Component {
+	fault := name + ".fault"
+	return Component{
+		Name: name, Priority: priority,
+		Params: []config.Param{{Name: fault, Choices: []string{"absent", "busy", "broken"}}},
+		Available: func(v config.Values) error {
+			if v.String(fault) == "absent" {
+				return errors.New("no device")
+			}
+			return nil
+		},
+		Open: func(v config.Values, opts base.Options) (mpool.Mpool, error) {
+			switch v.String(fault) {
+			case "busy":
+				return nil, fmt.Errorf("%w: in use", mpool.ErrUnavailable)
+			case "broken":
+				return nil, fmt.Errorf("%w: change %s.", mpool.ErrNoMemory, fault)
+			}
+			return probe{name: name, opts: opts}, nil
+		},
+	}
+}
+
+// link gives the test a catalog of its own.
+func link(t *testing.T) {
+	t.Helper()
+	saved := linked
+	t.Cleanup(func() { linked = saved })
+	linked = newCatalog()
+	Register(component("low", 10))
+	Register(component("high", 90))
+	Register(component("mid", 50))
+}
+
+// configure loads space-separated KEY=VALUE pairs, relative to mpool.
+func configure(t *testing.T, pairs string) *config.Config {
+	t.Helper()
+	var sources []config.Source
+	for pair := range strings.FieldsSeq(pairs) {
+		key, value, _ := strings.Cut(pair, "=")
+		sources = append(sources, config.Set("mpool."+key, value))
+	}
+	cfg, err := config.Load(sources...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return cfg
+}
+
+func open(t *testing.T, pairs string, opts ...Option) probe {
+	t.Helper()
+	pool, err := Open(configure(t, pairs), "frames", opts...)
+	p, ok := pool.(probe)
+	if !ok {
+		t.Fatalf("%s: %v", pairs, err)
+	}
+	return p
+}
+
+func wantError(t *testing.T, err, kind error, text string) {
+	t.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want %v with %q", err, kind, text)
+	}
+}
+
+func TestFirstCandidateThatCanRunIsChosen(t *testing.T) {
+	link(t)
+	for pairs, want := range map[string]string{
+		"":                                       "high",
+		"components=LOW,high":                    "low",
+		"components=low,high low.priority=10":    "high",
+		"components=low,high mid.priority=99":    "low",
+		"components=^high,rdma,cuda":             "mid",
+		"low.priority=91":                        "low",
+		"high.fault=absent mid.fault=busy":       "low",
+		"components=low pools.frames=mid":        "mid",
+		"rdma.size=junk cuda.x=1 registrar=none": "high",
+	} {
+		if got := open(t, pairs).name; got != want {
+			t.Errorf("%q chose %s, want %s", pairs, got, want)
+		}
+	}
+}
+
+func TestFailuresSayWhatToChange(t *testing.T) {
+	link(t)
+	for _, c := range []struct {
+		pairs string
+		kind  error
+		text  string
+	}{
+		{"high.fault=broken", mpool.ErrNoMemory, `(high.fault = "broken" from Set mpool.high.fault)`},
+		{"components=^low high.fault=absent mid.fault=busy", mpool.ErrUnavailable, "\n  high: no device\n  mid: in use"},
+		{"components=^low,mid,high", mpool.ErrUnavailable, "leaves out all"},
+		{"components=sm,low", mpool.ErrUnavailable, `import _ "github.com/mcapool/mcapool/mpool/sm"`},
+		{"registrar=rdma", mpool.ErrInvalid, `mpool/rdma"`},
+		{"components=hihg", mpool.ErrInvalid, "did you mean high?"},
+		{"components=^hihg", mpool.ErrInvalid, "did you mean high?"},
+		{"components=low,^mid", mpool.ErrInvalid, `"^" goes once`},
+		{"registrar=mlok", mpool.ErrInvalid, "did you mean mlock?"},
+		{"low.fault=x", mpool.ErrInvalid, "Set mpool.low.fault"},
+		{"smm.size=1", mpool.ErrInvalid, "did you mean sm.size?"},
+		{"pools.frame=low", mpool.ErrInvalid, `did you mean "frame"?`},
+	} {
+		_, err := Open(configure(t, c.pairs), "frames")
+		wantError(t, err, c.kind, c.text)
+	}
+	linked = newCatalog()
+	_, err := Open(nil, "")
+	wantError(t, err, mpool.ErrUnavailable, `mpool/all"`)
+}
+
+type closingRegistrar struct {
+	base.Registrar
+	open *int
+}
+
+func (r closingRegistrar) Close() error {
+	*r.open--
+	return nil
+}
+
+func TestRegistrarIsOwnedOnlyWhenOpenedByName(t *testing.T) {
+	link(t)
+	live := 0
+	RegisterRegistrar(Registrar{Name: "mid", Params: component("mid", 0).Params, Available: component("mid", 0).Available,
+		Open: func(config.Values) (base.Registrar, error) {
+			live++
+			return closingRegistrar{open: &live}, nil
+		}})
+	got := open(t, "registrar=mid high.fault=busy allocator=Direct access=remote_read,REMOTE_ATOMIC").opts
+	want := base.Options{
+		Allocator: base.Direct, Access: mpool.RemoteRead | mpool.RemoteAtomic,
+		Registrar: closingRegistrar{open: &live}, CloseRegistrar: true,
+	}
+	if got != want || live != 1 {
+		t.Errorf("got %+v with %d registrars open, want %+v with 1", got, live, want)
+	}
+	if got := open(t, "registrar=rdma high.fault=busy", WithRegistrar(want.Registrar)).opts; got.CloseRegistrar || got.Registrar != want.Registrar || live != 1 {
+		t.Errorf("the caller's registrar was replaced or closed: %+v", got)
+	}
+	_, err := Open(configure(t, "registrar=mid mid.fault=absent"), "")
+	wantError(t, err, mpool.ErrUnavailable, "registrar mid")
+}
+
+func TestBadRegistrationsAreReportedLater(t *testing.T) {
+	opens := component("x", 0).Open
+	for text, c := range map[string]Component{
+		"twice":          component("low", 1),
+		"lower-case":     component("Big", 1),
+		"reserved":       component("pools", 1),
+		"no Open":        {Name: "x"},
+		"does not begin": {Name: "x", Open: opens, Params: []config.Param{{Name: "size"}}},
+		"clashes":        {Name: "x", Open: opens, Params: []config.Param{{Name: "x.priority"}}},
+		"default":        {Name: "x", Open: opens, Params: []config.Param{{Name: "x.size", Type: config.Size, Default: "big"}}},
+	} {
+		link(t)
+		Register(c)
+		_, err := Open(nil, "")
+		wantError(t, err, mpool.ErrInvalid, text)
+		_, err = Describe(nil, "")
+		wantError(t, err, mpool.ErrInvalid, text)
+	}
+}
+
+func TestDescribeExplainsEachCandidateWithoutOpening(t *testing.T) {
+	link(t)
+	Register(component("out", 99))
+	d, err := Describe(configure(t, "components=^out high.fault=absent mid.fault=broken"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got strings.Builder
+	for _, c := range d.Components {
+		fmt.Fprintf(&got, "%s %d %q %s\n", c.Name, c.Priority, c.Settings[1].Value, c.PassedOver)
+	}
+	want := `high 90 "absent" cannot run here: no device
+mid 50 "broken" 
+low 10 "" mid comes first
+out 99 "" left out by components (Set mpool.components)
+`
+	if got.String() != want || d.Selected != "mid" || len(d.Settings) != len(commonParams) {
+		t.Errorf("selected %s, settings %v, components:\n%s", d.Selected, d.Settings, &got)
+	}
+}
