@@ -80,6 +80,10 @@ func TestBrokenAndOversizedFilesNameTheCause(t *testing.T) {
 	for _, c := range []struct{ name, text, want string }{
 		{"p.yaml", "a: 1\nmpool: b: c\n", "p.yaml:2: not valid YAML"},
 		{"p.yaml", "mpool:\n  sm:\n\tsize: 1\n", "p.yaml:3: the file is indented with both"},
+		{"p.yaml", "mpool: @", "p.yaml:1: not valid YAML"},
+		{"p.yaml", "a: 1\nmpool: *b", "p.yaml:2: not valid YAML"},
+		{"p.yaml", "a: 1\nmpool: \x01", "p.yaml:2: not valid YAML"},
+		{"p.yaml", "```yaml\nmpool: sm\n```", "Markdown"},
 		{"p.yaml", "mpool = sm\n", "p.yaml:1: "},
 		{"p.yaml", "pools: [frames]\n", "p.yaml:1: pools holds"},
 		{"p.yaml", "mpool: {sm.name: caf\xe9}", "not UTF-8"},

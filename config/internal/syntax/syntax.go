@@ -48,6 +48,9 @@ func Parse(name string, data []byte, wanted func(top string) bool) ([]Entry, []F
 	if err != nil {
 		return nil, []Fault{{Message: err.Error()}}
 	}
+	if strings.HasPrefix(text, "```") {
+		return nil, []Fault{{1, "the file begins with a Markdown code fence; remove the ``` lines"}}
+	}
 	r := &reader{wanted: wanted}
 	for i := range len(text) {
 		if text[i] == '\n' {

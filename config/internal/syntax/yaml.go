@@ -6,12 +6,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
 
 var (
-	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	yamlErrorLine = regexp.MustCompile(`^line (\d+): `)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)'`)
 	yamlIndent    = regexp.MustCompile(`(?m)^[ \t]+`)
 	tabIndented   = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
 	spaceIndented = regexp.MustCompile(`(?m)^\t* [ \t]*[^#\s]`)
@@ -30,12 +32,7 @@ func (r *reader) readYAML(text string) {
 		}))
 	}
 	if err != nil {
-		line, message := 0, err.Error()
-		if m := yamlErrorLine.FindStringSubmatch(message); m != nil {
-			line, _ = strconv.Atoi(m[1])
-			message = message[len(m[0]):]
-		}
-		r.fault(line, "not valid YAML: %.200s", message)
+		r.yamlFault(text, err)
 		return
 	}
 	for _, root := range docs {
@@ -45,6 +42,22 @@ func (r *reader) readYAML(text string) {
 			r.fault(root.Line, `a YAML file holds "key: value" lines, with a space after the colon`)
 		}
 	}
+}
+
+// yamlFault reports a syntax error. The parser gives no line for an unknown
+// anchor, a control character, or anything on the first line.
+func (r *reader) yamlFault(text string, err error) {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	line := 1
+	if m := yamlErrorLine.FindStringSubmatch(message); m != nil {
+		line, _ = strconv.Atoi(m[1])
+		message = message[len(m[0]):]
+	} else if m := unknownAnchor.FindStringSubmatch(message); m != nil {
+		line = r.lineAt(strings.Index(text, "*"+m[1]))
+	} else if strings.HasPrefix(message, "control characters") {
+		line = r.lineAt(strings.IndexFunc(text, func(c rune) bool { return unicode.IsControl(c) && !unicode.IsSpace(c) }))
+	}
+	r.fault(line, "not valid YAML: %.200s", message)
 }
 
 // yamlDocuments parses text into nodes, in which aliases are not yet expanded.
