@@ -35,7 +35,7 @@ func component(name string, priority int) Component {
 			case "busy":
 				return nil, fmt.Errorf("%w: in use", mpool.ErrUnavailable)
 			case "broken":
-				return nil, fmt.Errorf("%w: change %s.", mpool.ErrNoMemory, fault)
+				return nil, fmt.Errorf("%w: change %s. Then retry", mpool.ErrNoMemory, fault)
 			}
 			return probe{name: name, opts: opts}, nil
 		},
