@@ -5,9 +5,9 @@ package base
 // last of all by Finalize, or by a [New] that fails.
 type Source interface {
 	// Map returns at least size bytes of writable memory outside the Go heap,
-	// starting at a multiple of align. Both are multiples of the system's page
-	// size. An error that matches mpool.ErrNoMemory makes the pool ask for less,
-	// or give back idle regions and ask again.
+	// starting at a multiple of align. Both are multiples of Spec.PageSize.
+	// An error that matches mpool.ErrNoMemory makes the pool ask for less, or
+	// give back idle regions and ask again.
 	Map(size, align int) (Region, error)
 
 	// Unmap takes back a region. It is never called for one that holds a leaked
@@ -19,7 +19,7 @@ type Source interface {
 // committed. A pool maps such regions generously, and Trim releases pages from
 // the middle of one. Any other Source must back all that Map returns.
 //
-// Offsets and sizes are multiples of the region's page size.
+// Offsets and sizes are multiples of Spec.PageSize.
 type Pager interface {
 	Source
 
@@ -33,8 +33,7 @@ type Pager interface {
 
 // A Region is one mapping from a [Source].
 type Region struct {
-	Bytes    []byte
-	PageSize int // 0 means the system's
+	Bytes []byte
 
 	// Path and Offset say where Bytes lies in a file that other processes can
 	// open, for mpool.Locate. Path is empty if there is none.
@@ -43,4 +42,17 @@ type Region struct {
 
 	// Native is the Source's own, and comes back to it unchanged.
 	Native any
+}
+
+// Spec is what a pool must know about its [Source] before it maps anything.
+type Spec struct {
+	// Size caps the data that the pool holds. It is rounded up to a multiple of
+	// 64 KiB and of PageSize. 0 means no limit.
+	Size int
+
+	// SizeParameter names what a user changes to get more, such as "anon.size".
+	SizeParameter string
+
+	// PageSize is a power of two, or 0 for the system's page size.
+	PageSize int
 }

@@ -1,0 +1,104 @@
+package heap
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// The messages that do not depend on how a pool cuts its memory are exported,
+// so that the direct allocator words them alike.
+
+// ErrClosed is the answer to every call after Finalize.
+var ErrClosed = fmt.Errorf("%w: it cannot be used again, so open another", mpool.ErrClosed)
+
+// errNoRoom means that one way of finding a block has failed.
+var errNoRoom = errors.New("no room")
+
+// Check returns why size and align are no request that these limits could meet.
+func (l Limits) Check(size, align int) error {
+	switch {
+	case size < 0:
+		return fmt.Errorf("%w: size %d is negative", mpool.ErrInvalid, size)
+	case align < 0 || align > MaxAlign || align&(align-1) != 0:
+		return fmt.Errorf("%w: alignment %d: use a power of two up to %s, or 0 for %d",
+			mpool.ErrInvalid, align, quantity.Bytes(MaxAlign), minAlign)
+	case l.Capacity > 0 && size > l.Capacity:
+		return fmt.Errorf("%w: %s is more than the whole pool of %s: raise %s",
+			mpool.ErrTooLarge, quantity.Bytes(size), quantity.Bytes(l.Capacity), l.Parameter)
+	case size > MaxRegion:
+		return fmt.Errorf("%w: %s is more than the largest buffer, %s", mpool.ErrTooLarge, quantity.Bytes(size), quantity.Bytes(MaxRegion))
+	}
+	return nil
+}
+
+// Full returns the refusal of size bytes.
+func (l Limits) Full(size int) error { return &fullError{size, l} }
+
+// fullError is worded only when it is read, since a refusal must be cheap.
+type fullError struct {
+	size   int
+	limits Limits
+}
+
+func (e *fullError) Unwrap() error { return mpool.ErrNoMemory }
+
+func (e *fullError) Error() string {
+	return fmt.Sprintf("%v: no room for %s in a pool of %s: free buffers, wait with AllocContext or raise %s",
+		mpool.ErrNoMemory, quantity.Bytes(e.size), quantity.Bytes(e.limits.Capacity), e.limits.Parameter)
+}
+
+func describe(b raw.Buffer) string {
+	return fmt.Sprintf("the buffer of %s at %#x", quantity.Bytes(b.Size), uintptr(b.Data))
+}
+
+// Stale returns the error for a buffer whose hold has ended.
+func Stale(b raw.Buffer) error {
+	return fmt.Errorf("%w: %s was already freed, reallocated or transferred: use only the newest Buffer, and free it once",
+		mpool.ErrStale, describe(b))
+}
+
+// Stranger returns the error for a buffer whose origin the pool does not own.
+func Stranger(b raw.Buffer) error {
+	switch {
+	case b.Origin == nil:
+		return fmt.Errorf("%w: the zero Buffer has no memory: allocate at least one byte", mpool.ErrInvalid)
+	case b.Origin.Gone():
+		return Stale(b)
+	}
+	return fmt.Errorf("%w: %s is another pool's: give it to the pool that it came from", mpool.ErrInvalid, describe(b))
+}
+
+// NotABuffer returns Lookup's error for memory at which no buffer starts.
+func NotABuffer(mem []byte) error {
+	return fmt.Errorf("%w: no buffer of this pool starts at %#x: pass a slice that begins where Buffer.Bytes did",
+		mpool.ErrInvalid, raw.Addr(mem))
+}
+
+// ErrNoFile is Locate's error for memory that is in no file.
+var ErrNoFile = fmt.Errorf("mpool: %w: this pool keeps its memory in no file: use the sm component", errors.ErrUnsupported)
+
+// Leak returns Finalize's report of buffers that are still held.
+func Leak(buffers, bytes int) error {
+	if buffers == 0 {
+		return nil
+	}
+	count := "1 buffer"
+	if buffers > 1 {
+		count = fmt.Sprintf("%d buffers", buffers)
+	}
+	return fmt.Errorf("%w: %s of %s in all still held at Finalize: free every buffer first",
+		mpool.ErrLeak, count, quantity.Bytes(bytes))
+}
+
+func notSole(b raw.Buffer) error {
+	return fmt.Errorf("%w: %s has other holders, and Realloc and Transfer need the only hold: copy it, or wait until they free it",
+		mpool.ErrInvalid, describe(b))
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: the pool's metadata is damaged: %s", mpool.ErrCorrupt, fmt.Sprintf(format, args...))
+}

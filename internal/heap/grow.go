@@ -1,0 +1,122 @@
+package heap
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+const (
+	// A paged region costs only address space.
+	pagedRegion = 1 << 30
+	// Other regions are backed, and often pinned under a memlock limit of 8 MiB,
+	// so they start small and grow with the heap.
+	firstRegion   = 1 << 20
+	largestRegion = 256 << 20
+)
+
+// grow adds a region for want, unless the regions are no longer those seen.
+func (h *Heap) grow(want request, seen *[]*region) error {
+	h.growMu.Lock()
+	defer h.growMu.Unlock()
+	if h.closed.Load() {
+		return ErrClosed
+	}
+	if h.regions.Load() != seen {
+		return nil
+	}
+	room := MaxRegion
+	if h.limits.Capacity > 0 {
+		room = min(room, h.limits.Capacity-h.mapped)
+	}
+	best := sys.RoundUp(want.bestShape().units<<unitShift, h.supply.Grain())
+	least := sys.RoundUp(want.size, h.supply.Grain())
+	if least > room {
+		return errNoRoom
+	}
+	return h.mapRegion(min(h.regionSize(best), room), least)
+}
+
+func (h *Heap) regionSize(need int) int {
+	size := min(max(h.mapped/2, firstRegion), largestRegion)
+	if h.supply.Paged() {
+		if size = pagedRegion; h.limits.Capacity > 0 {
+			return h.limits.Capacity // in one piece, so that any mix of sizes fits
+		}
+	}
+	// What a large block left of a region would be too little to use.
+	if need > size/4 {
+		return need
+	}
+	return sys.RoundUp(size, h.supply.Grain())
+}
+
+// mapRegion adds a region of size bytes, or of less down to need if the supply
+// is short. The caller holds h.growMu.
+func (h *Heap) mapRegion(size, need int) error {
+	m, err := h.supply.Map(size)
+	for errors.Is(err, mpool.ErrNoMemory) && size > need {
+		size = max(sys.RoundUp(size/4, h.supply.Grain()), need)
+		m, err = h.supply.Map(size)
+	}
+	if err != nil {
+		return err
+	}
+	metaSize, _ := MetadataSize(size)
+	meta, err := sys.MapSparse(metaSize)
+	if err != nil {
+		return errors.Join(err, m.Backing.Unmap())
+	}
+	r := newRegion(meta, size)
+	r.bind(h, m)
+	h.mapped += size
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !m.Paged {
+		r.backed.setRange(0, len(r.units))
+		h.grew(size)
+	}
+	regions := append(slices.Clone(h.allRegions()), r)
+	h.regions.Store(&regions)
+	return nil
+}
+
+// unmapIdle unmaps the regions that have no span, and reports whether there were any.
+func (h *Heap) unmapIdle() (bool, error) {
+	h.growMu.Lock()
+	defer h.growMu.Unlock()
+	if err := h.lock(); err != nil {
+		return false, err
+	}
+	var idle, kept []*region
+	for _, r := range h.allRegions() {
+		if n := len(r.units); r.used.nextSet(0, n) < n || r.Backing.Registered() {
+			kept = append(kept, r)
+			continue
+		}
+		idle = append(idle, r)
+		r.Disown()
+		h.committed -= r.backed.count(0, len(r.units)) << unitShift
+	}
+	if len(idle) > 0 {
+		h.regions.Store(&kept)
+		h.dropCaches()
+	}
+	h.mu.Unlock()
+
+	var errs []error
+	for _, r := range idle {
+		h.mapped -= r.size()
+		errs = append(errs, r.unmap())
+	}
+	return len(idle) > 0, errors.Join(errs...)
+}
+
+// unmap ends a private region that nobody can reach any more.
+func (r *region) unmap() error {
+	r.Origin.Keys.Store(nil)
+	return errors.Join(r.Backing.Unmap(), sys.Unmap(r.meta))
+}

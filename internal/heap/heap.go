@@ -1,0 +1,126 @@
+package heap
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+)
+
+// Heap cuts regions into blocks. Its exported methods are those of an
+// mpool.Mpool and its abilities, and keep their contract.
+type Heap struct {
+	// What Alloc and Free read. See cache.go.
+	cacheCount atomic.Int64
+	caches     atomic.Pointer[atomic.Pointer[cache]] // the first of cacheCount
+	held       blockWord                             // heldBy(peer)
+
+	peer     int
+	limits   Limits
+	supply   Supply   // nil if shared
+	segment  *Segment // nil if private
+	regions  atomic.Pointer[[]*region]
+	bell     *cell
+	closed   atomic.Bool
+	_        [64]byte
+	refusals atomic.Int64
+
+	cacheMu sync.Mutex
+
+	// growMu comes before mu, and is held while the supply is called, which may
+	// take long. It guards mapped.
+	growMu sync.Mutex
+	mapped int
+
+	// mu guards changes to spans, recovery, and the following. It comes before holds.mu.
+	mu        sync.Mutex
+	committed int // an estimate, for pacing sweeps
+	allowance int // what may be committed before the next sweep
+	workDepth int
+	stalled   map[int]uint64 // by peer: the work and pulse that were waited for in vain
+
+	holds   holds
+	waiters waiters
+}
+
+// Limits says how much a heap may hold.
+type Limits struct {
+	Capacity  int    // a multiple of UnitSize, or 0 for no limit
+	Parameter string // what the user changes to get more, for messages
+}
+
+// Supply gives a private heap its regions.
+type Supply interface {
+	// Map returns at least size bytes, a multiple of Grain.
+	Map(size int) (Memory, error)
+	// Grain is a power of two, and at least UnitSize.
+	Grain() int
+	// Paged reports whether regions will be.
+	Paged() bool
+}
+
+// Segment is a shared heap's one region, and the means to tell who is alive.
+type Segment struct {
+	Memory
+	Identity   Identity
+	Meta       []byte // as long as MetadataSize says, with the fixed part backed
+	Locks      SlotLocks
+	TransitTTL time.Duration // for this peer's transfers; 0 is never
+
+	// CommitMeta backs part of Meta.
+	CommitMeta func(offset, size int) error
+	// Sleep waits for Wake, while the 32 bits at addr equal seen.
+	Sleep func(addr uintptr, seen uint32, timeout time.Duration)
+	Wake  func(addr uintptr)
+}
+
+// SlotLocks are locks that the kernel drops when their holder dies.
+type SlotLocks interface {
+	TryLock(slot int) (bool, error)
+	Unlock(slot int) error
+}
+
+// NewPrivate returns an empty heap that maps regions as it needs them.
+func NewPrivate(supply Supply, limits Limits) *Heap {
+	h := &Heap{supply: supply, limits: limits, held: heldBy(0), bell: new(cell), allowance: minAllowance}
+	h.regions.Store(new([]*region))
+	h.waiters.wake = make(chan struct{}, 1)
+	return h
+}
+
+// Join attaches to a segment as a new peer. On failure the segment's memory is
+// still the caller's.
+func Join(segment *Segment, parameter string) (*Heap, error) {
+	h := &Heap{segment: segment, limits: Limits{segment.Identity.Size, parameter}, allowance: minAllowance}
+	r := newRegion(segment.Meta, segment.Identity.Size)
+	r.bind(h, segment.Memory)
+	h.regions.Store(&[]*region{r})
+	h.bell = &r.header.bell
+	if err := h.takeSlot(); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// MarkCommitted records in a new segment's metadata that all its data is backed.
+func MarkCommitted(meta []byte, size int) {
+	r := newRegion(meta, size)
+	r.backed.setRange(0, len(r.units))
+}
+
+func (h *Heap) allRegions() []*region { return *h.regions.Load() }
+
+// shared returns the region of a shared heap.
+func (h *Heap) shared() *region { return h.allRegions()[0] }
+
+func (h *Heap) owner() unsafe.Pointer { return unsafe.Pointer(h) }
+
+// lock takes h.mu unless the heap is closed.
+func (h *Heap) lock() error {
+	h.mu.Lock()
+	if h.closed.Load() {
+		h.mu.Unlock()
+		return ErrClosed
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package heap
+
+import (
+	"fmt"
+
+	"github.com/mcapool/mcapool/internal/proc"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Stats implements mpool.StatsPool, apart from what concerns pins.
+func (h *Heap) Stats() (mpool.Stats, error) {
+	if err := h.lock(); err != nil {
+		return mpool.Stats{}, err
+	}
+	defer h.mu.Unlock()
+	if _, err := h.reap(); err != nil {
+		return mpool.Stats{}, err
+	}
+	stats := mpool.Stats{CapacityBytes: int64(h.limits.Capacity), Refusals: h.refusals.Load(), Peers: 1}
+	for _, r := range h.allRegions() {
+		stats.CommittedBytes += int64(r.backed.count(0, len(r.units))) << unitShift
+		r.liveBlocks(func(_ blockWord, size int) {
+			stats.LiveBuffers++
+			stats.LiveBytes += int64(size)
+		})
+	}
+	if h.segment != nil {
+		r := h.shared()
+		stats.Recoveries = int64(r.header.recoveries.load())
+		for i := range r.slots() {
+			if i != h.peer && r.header.slots[i].occupied() {
+				stats.Peers++
+			}
+		}
+	}
+	return stats, nil
+}
+
+func (r *region) liveBlocks(visit func(w blockWord, size int)) {
+	for s := range r.spans() {
+		if !s.cut() {
+			continue
+		}
+		for _, e := range s.blocks() {
+			if w := e.load(); w.live() {
+				visit(w, s.sizeOf(e.loadNote()))
+			}
+		}
+	}
+}
+
+// Lookup implements mpool.LookupPool.
+func (h *Heap) Lookup(mem []byte) (mpool.Buffer, error) {
+	if h.pin() == nil {
+		return mpool.Buffer{}, ErrClosed
+	}
+	if cap(mem) == 0 {
+		proc.Unpin()
+		return mpool.Buffer{}, nil
+	}
+	for _, r := range h.allRegions() {
+		if offset := raw.Addr(mem) - uintptr(r.base); offset < uintptr(r.size()) {
+			return h.lookupIn(r, int(offset), mem)
+		}
+	}
+	proc.Unpin()
+	return mpool.Buffer{}, NotABuffer(mem)
+}
+
+// lookupIn is called pinned, and unpins.
+func (h *Heap) lookupIn(r *region, offset int, mem []byte) (mpool.Buffer, error) {
+	s := r.spanAt(offset >> unitShift)
+	if s.startsBlock(offset) {
+		e := r.entry(s.class(), offset)
+		if w := e.load(); w == w.as(h.held) && s.admits(w.class()) {
+			b := r.buffer(offset, s.sizeOf(e.loadNote()), w)
+			proc.Unpin()
+			return b.Public(), nil
+		}
+	}
+	proc.Unpin()
+	if s.cut() && !s.startsBlock(offset) {
+		return mpool.Buffer{}, NotABuffer(mem)
+	}
+	if err := h.lockHolds(); err != nil {
+		return mpool.Buffer{}, err
+	}
+	defer h.holds.mu.Unlock()
+	if block, ok := h.holds.blocks[offset]; ok {
+		return r.buffer(offset, block.size, block.words[0]).Public(), nil
+	}
+	return mpool.Buffer{}, fmt.Errorf("%w: this process holds no buffer at %#x: it was freed, reallocated or transferred",
+		mpool.ErrStale, raw.Addr(mem))
+}
+
+// Locate implements mpool.LocatePool.
+func (h *Heap) Locate(buffer mpool.Buffer) (mpool.Location, error) {
+	b := raw.OpenBuffer(buffer)
+	if err := h.verify(b, false); err != nil {
+		return mpool.Location{}, err
+	}
+	r := regionOf(b)
+	if r.Path == "" {
+		return mpool.Location{}, ErrNoFile
+	}
+	return mpool.Location{Path: r.Path, Offset: r.Offset + int64(r.offset(b.Data)), Size: b.Size}, nil
+}

@@ -1,0 +1,22 @@
+package heap
+
+import "errors"
+
+// ErrPagesKept is a Sharer's answer to Release while some peer keeps the pages.
+var ErrPagesKept = errors.New("the pages are pinned")
+
+// Sharer is a source whose one region is a segment that other processes share.
+// It is not public, since the segment's format is not other components' to keep.
+type Sharer interface {
+	// Segment returns all but the Memory, which the pool fills in.
+	Segment() *Segment
+
+	// Privatize puts private pages in place of the data, keeping the contents of
+	// the leaked buffers.
+	Privatize(leaked [][]byte) error
+
+	// KeepPages stops every peer from releasing pages until the matching
+	// AllowRelease, or this peer's end. Calls nest.
+	KeepPages() error
+	AllowRelease() error
+}

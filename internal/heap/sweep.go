@@ -1,0 +1,145 @@
+package heap
+
+import (
+	"errors"
+
+	"github.com/mcapool/mcapool/internal/raw"
+)
+
+// maxRounds bounds how long a request competes with a busy pool before it is refused.
+const maxRounds = 16
+
+// sweep retires the dirty spans that are empty and offers those that have room.
+// It returns whether any was dirty, and the bytes retired. The caller holds h.mu.
+func (h *Heap) sweep() (found bool, retired int) {
+	for _, r := range h.allRegions() {
+		end := len(r.units)
+		for u := r.dirty.nextSet(0, end); u < end; u = r.dirty.nextSet(u+1, end) {
+			found = true
+			// Looking first hides nothing if this peer stops. Looking again
+			// catches a free that saw the bit still set.
+			retired += h.tidy(r.spanAt(u))
+			r.dirty.clear(u)
+			retired += h.tidy(r.spanAt(u))
+		}
+	}
+	if retired > 0 {
+		h.announce()
+	}
+	return found, retired
+}
+
+// tidy retires or offers one span, and returns the bytes retired.
+func (h *Heap) tidy(s span) int {
+	if !s.open() {
+		return 0 // its owner marks it dirty when it is published
+	}
+	var free, live bool
+	for _, e := range s.blocks() {
+		w := e.load()
+		free, live = free || w.state() == blockFree, live || w.live()
+		if free && live {
+			s.offer()
+			break
+		}
+	}
+	if live {
+		return 0
+	}
+	h.beginWork()
+	defer h.endWork()
+	if !s.occupy(h.peer, s.class(), s.units()) {
+		return 0
+	}
+	if !s.retire() {
+		h.announce()
+		return 0
+	}
+	return s.units() << unitShift
+}
+
+// squeeze is the last resort. Cause says why the heap could not grow.
+func (h *Heap) squeeze(want request, cause error) (raw.Buffer, error) {
+	b, err := h.scavenge(want)
+	if !lacksRoom(err) {
+		return b, err
+	}
+	if !errors.Is(err, errNoRoom) {
+		cause = err
+	}
+	// What is idle may be in the wrong place: in regions too short for the
+	// request, or in pages that a full file system counts against it.
+	if h.supply != nil || !errors.Is(cause, errNoRoom) {
+		freed, err := h.giveBack(!errors.Is(cause, errNoRoom))
+		if err != nil {
+			return raw.Buffer{}, err
+		}
+		if freed {
+			if b, cause = h.expand(want); errors.Is(cause, errNoRoom) {
+				b, cause = h.scavenge(want)
+			}
+		}
+	}
+	if errors.Is(cause, errNoRoom) {
+		cause = h.limits.Full(want.size)
+	}
+	return b, cause
+}
+
+// scavenge looks for room until a round passes in which nothing moved.
+func (h *Heap) scavenge(want request) (b raw.Buffer, err error) {
+	if err := h.lock(); err != nil {
+		return b, err
+	}
+	defer h.mu.Unlock()
+	for range maxRounds {
+		before := h.othersWork()
+		swept, _ := h.sweep()
+		if b, err = h.placeAnyhow(want); !lacksRoom(err) {
+			return b, err
+		}
+		reaped, reapErr := h.reap()
+		if reapErr != nil {
+			return b, reapErr
+		}
+		h.awaitOthers()
+		if !swept && !reaped && h.othersWork() == before {
+			break
+		}
+	}
+	// A small buffer in a larger block wastes less than a refusal does.
+	for c := want.class + 1; c < classOf(largeSize); c++ {
+		if b, ok := h.poach(c, want); ok {
+			return b, nil
+		}
+	}
+	return b, err
+}
+
+// placeAnyhow tries every shape of span that would serve. A failure to commit
+// says more than errNoRoom does, so that is the error that it keeps.
+func (h *Heap) placeAnyhow(want request) (raw.Buffer, error) {
+	b, err := h.reuse(want)
+	try := func(form shape) {
+		for _, backedOnly := range [...]bool{true, false} {
+			if !lacksRoom(err) {
+				return
+			}
+			var failure error
+			if b, failure = h.placeIn(form, want, backedOnly); !errors.Is(failure, errNoRoom) {
+				err = failure
+			}
+		}
+	}
+	best, least := want.bestShape(), want.leastShape()
+	try(best)
+	if least != best {
+		try(least)
+	}
+	// The large table is always backed, so committed pages still serve small
+	// buffers when the file system has no room for more entries.
+	if classes[want.class].table != largeTable && !errors.Is(err, errNoRoom) {
+		try(newRequest(4096, want.align).leastShape())
+	}
+	return b, err
+}

@@ -1,0 +1,99 @@
+package heap
+
+import (
+	"errors"
+
+	"github.com/mcapool/mcapool/internal/sys"
+)
+
+// trimRun bounds the units that Trim keeps from other peers at a time.
+const trimRun = 512
+
+// Trim implements mpool.TrimPool.
+func (h *Heap) Trim() error {
+	if err := h.lock(); err != nil {
+		return err
+	}
+	_, err := h.reap()
+	h.sweep()
+	h.mu.Unlock()
+	if err == nil {
+		_, err = h.giveBack(true)
+	}
+	return err
+}
+
+// giveBack returns idle regions to the system, and vacant pages too if asked.
+// It reports whether there were any.
+func (h *Heap) giveBack(pages bool) (freed bool, err error) {
+	if h.supply != nil {
+		freed, err = h.unmapIdle()
+	}
+	if !pages || err != nil {
+		return freed, err
+	}
+	if err := h.lock(); err != nil {
+		return false, err
+	}
+	defer h.mu.Unlock()
+	for _, r := range h.allRegions() {
+		released, failure := h.releaseVacant(r)
+		freed, err = freed || released, errors.Join(err, failure)
+	}
+	return freed, err
+}
+
+// releaseVacant releases each whole page of r that is vacant and backed.
+func (h *Heap) releaseVacant(r *region) (released bool, err error) {
+	if !r.Paged {
+		return false, nil
+	}
+	page, end := unitsFor(r.PageSize), len(r.units)
+	vacant := vacancies{r: r}
+	for u := 0; ; {
+		u = vacant.run(r.backed.nextSet(u, end)&^(page-1), shape{units: page, step: page})
+		if u >= end {
+			return released, nil
+		}
+		to := vacant.next(u, min(u+sys.RoundUp(trimRun, page), end), ^uint64(0)) &^ (page - 1)
+		if to > u && r.backed.nextSet(u, to) < to {
+			ok, err := h.releaseRun(r, u, to)
+			if err != nil {
+				return released, err
+			}
+			released = released || ok
+		}
+		u = max(to, u+page)
+	}
+}
+
+// releaseRun claims the units first, so that it cannot punch a hole in a span
+// that another peer has just opened.
+func (h *Heap) releaseRun(r *region, from, to int) (bool, error) {
+	h.beginWork()
+	defer h.endWork()
+	s, _, ok := r.claim(h.peer, from, to-from)
+	if !ok {
+		return false, nil
+	}
+	// If this peer dies, a clear bit costs a needless commit; a set one, SIGBUS.
+	var was [][2]int
+	for u := r.backed.nextSet(from, to); u < to; u = r.backed.nextSet(u, to) {
+		was = append(was, [2]int{u, r.backed.nextClear(u, to)})
+		u = was[len(was)-1][1]
+	}
+	r.backed.clearRange(from, to)
+	released, err := r.Backing.Release(from<<unitShift, (to-from)<<unitShift)
+	for _, run := range was {
+		if released || err != nil {
+			h.committed = max(h.committed-(run[1]-run[0])<<unitShift, 0)
+		} else {
+			r.backed.setRange(run[0], run[1])
+		}
+	}
+	s.release()
+	if released {
+		h.announce()
+	}
+	return released, err
+}

@@ -1,0 +1,123 @@
+package heap
+
+import "math/bits"
+
+// maxSmallSpan is the longest span that is placed from the top of a region.
+// Longer ones are placed from the bottom. Small spans then do not split the room
+// for large blocks, and a large block can usually grow upwards.
+const maxSmallSpan = 15
+
+// shape is what a span needs of its place.
+type shape struct {
+	class class
+	units int
+	step  int // its head is a multiple of this
+}
+
+func (s shape) fromTop() bool {
+	return s.step == 1 && s.units <= maxSmallSpan && s.class != exactClass && s.class.size() < largeSize
+}
+
+// search remembers that no run of units starts before position, for as long as
+// header.releases stays the same. Filling a region is then linear in its size.
+type search struct {
+	releases        uint64
+	units, position int
+}
+
+// vacancies is a region's vacant units, numbered from the end where the search starts.
+type vacancies struct {
+	r                   *region
+	fromTop, backedOnly bool
+}
+
+func (v vacancies) end() int { return (len(v.r.units) + 63) &^ 63 }
+
+// mirror converts between a run's position and its first unit, either way.
+func (v vacancies) mirror(start, units int) int {
+	if v.fromTop {
+		return v.end() - start - units
+	}
+	return start
+}
+
+func (v vacancies) word(position int) uint64 {
+	first := v.mirror(position&^63, 64)
+	w := ^v.r.used[first>>6].load()
+	if v.backedOnly {
+		w &= v.r.backed[first>>6].load()
+	}
+	if n := len(v.r.units) - first; n < 64 {
+		w &= 1<<n - 1
+	}
+	if v.fromTop {
+		return bits.Reverse64(w)
+	}
+	return w
+}
+
+// next returns the first position in [from, to) that is vacant, or with invert
+// all ones, that is not; or else to.
+func (v vacancies) next(from, to int, invert uint64) int {
+	for ; from < to; from = from&^63 + 64 {
+		if w := (v.word(from) ^ invert) >> (from & 63); w != 0 {
+			return min(from+bits.TrailingZeros64(w), to)
+		}
+	}
+	return to
+}
+
+// run returns the first position at or after from where want fits, or the end.
+func (v vacancies) run(from int, want shape) int {
+	for {
+		from = (v.next(from, v.end(), 0) + want.step - 1) &^ (want.step - 1)
+		to := from + want.units
+		if to > v.end() {
+			return v.end()
+		}
+		taken := v.next(from, to, ^uint64(0))
+		if taken == to {
+			return from
+		}
+		from = taken + 1
+	}
+}
+
+// claimRun claims the first vacant run that fits. The caller holds Heap.mu.
+func (h *Heap) claimRun(r *region, want shape, backedOnly bool) (span, bool) {
+	v := vacancies{r, want.fromTop(), backedOnly}
+	memo := &r.searches[0]
+	if backedOnly {
+		memo = &r.searches[1]
+	}
+	last := &memo[0]
+	if v.fromTop {
+		last = &memo[want.units]
+	}
+	now := search{releases: r.header.releases.load(), units: want.units}
+	if last.releases == now.releases && last.units <= now.units {
+		now.position = last.position
+	}
+	defer func() {
+		if want.step == 1 {
+			*last = now
+		}
+	}()
+	for {
+		if now.position = v.run(now.position, want); now.position == v.end() {
+			return span{}, false
+		}
+		h.beginWork()
+		s, obstacle, ok := r.claim(h.peer, v.mirror(now.position, want.units), want.units)
+		if ok {
+			return s, true // the caller ends the work
+		}
+		h.endWork()
+		// Go round all that a rival is claiming, or each might get half a run.
+		blocked := 1
+		if w := r.unit(obstacle); w.state() == unitClaimed {
+			blocked = max(w.count(), 1)
+		}
+		now.position = max(v.mirror(obstacle, blocked)+blocked, now.position+1)
+	}
+}

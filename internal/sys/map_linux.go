@@ -1,0 +1,32 @@
+package sys
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/raw"
+)
+
+// Discard returns private pages to the system and leaves them mapped.
+func Discard(mem []byte) error {
+	if err := unix.Madvise(mem, unix.MADV_DONTNEED); err != nil {
+		return Failed(err, "madvise(MADV_DONTNEED) of %s", quantity.Bytes(len(mem)))
+	}
+	return nil
+}
+
+// Replace moves the mapping with over the mapping mem, in one step: no thread
+// finds mem unmapped. Both have the same length.
+func Replace(mem, with []byte) error {
+	length := uintptr(len(mem))
+	_, _, errno := unix.Syscall6(unix.SYS_MREMAP, raw.Addr(with), length, length,
+		unix.MREMAP_MAYMOVE|unix.MREMAP_FIXED, raw.Addr(mem), 0)
+	if errno != 0 {
+		return Failed(errno, "mremap of %s", quantity.Bytes(len(mem)))
+	}
+	return nil
+}
+
+func avoidHugePages(mem []byte) {
+	_ = unix.Madvise(mem, unix.MADV_NOHUGEPAGE) // fails only on a kernel that has none
+}

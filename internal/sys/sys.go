@@ -1,0 +1,32 @@
+// Package sys holds the system calls that more than one package needs.
+package sys
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// PageSize is the size of an ordinary page.
+var PageSize = os.Getpagesize()
+
+// RoundUp returns the least multiple of to, a power of two, that is at least n.
+func RoundUp[N ~int | ~uintptr](n, to N) N { return (n + to - 1) &^ (to - 1) }
+
+// Shortage reports whether the kernel refused for want of memory or disk.
+func Shortage(err error) bool {
+	return errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// Failed describes a system call that failed, as mpool.ErrNoMemory if the cause
+// is a shortage and as mpool.ErrUnavailable if not.
+func Failed(err error, format string, args ...any) error {
+	kind := mpool.ErrUnavailable
+	if Shortage(err) {
+		kind = mpool.ErrNoMemory
+	}
+	return fmt.Errorf("%w: %s: %w", kind, fmt.Sprintf(format, args...), err)
+}

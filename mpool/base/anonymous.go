@@ -1,0 +1,22 @@
+package base
+
+import "github.com/mcapool/mcapool/internal/sys"
+
+// Anonymous returns the source of ordinary private pages.
+func Anonymous() Pager { return anonymous{} }
+
+type anonymous struct{}
+
+func (anonymous) Map(size, align int) (Region, error) {
+	mem, err := sys.MapPrivate(size, align)
+	return Region{Bytes: mem}, err
+}
+
+func (anonymous) Unmap(r Region) error { return sys.Unmap(r.Bytes) }
+
+// Commit has nothing to do: the kernel accounted for the region when it was mapped.
+func (anonymous) Commit(Region, int, int) error { return nil }
+
+func (anonymous) Release(r Region, offset, size int) error {
+	return sys.Discard(r.Bytes[offset:][:size])
+}

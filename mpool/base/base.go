@@ -1,0 +1,137 @@
+// Package base builds pools, for the authors of components.
+//
+// A pool is three independent choices: a [Source] of pages, an [Allocator] that
+// cuts them up, and a [Registrar] that pins them. A component supplies what is
+// special about it and calls [New].
+package base
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// New returns a pool of source's memory. The pool owns source from then on, even
+// if New fails.
+func New(source Source, spec Spec, options Options) (mpool.Mpool, error) {
+	if source == nil {
+		return nil, fmt.Errorf("%w: the source is nil", mpool.ErrInvalid)
+	}
+	p, err := build(source, spec, options)
+	if err != nil {
+		return nil, errors.Join(err, closeIfCloser(source))
+	}
+	return p, nil
+}
+
+func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
+	c, err := newCore(source, spec, options)
+	if err != nil {
+		return nil, err
+	}
+	sharer, shared := source.(heap.Sharer)
+	switch options.Allocator {
+	case "", Bucket:
+		if shared {
+			return joinBucketPool(c, sharer)
+		}
+		return &bucketPool{heap.NewPrivate(supply{c}, c.limits), c}, nil
+	case Direct:
+		if shared {
+			return nil, fmt.Errorf("%w: allocator is %q, which maps each buffer apart and cannot serve a shared pool: use %q",
+				mpool.ErrInvalid, Direct, Bucket)
+		}
+		return newDirectPool(c), nil
+	}
+	return nil, fmt.Errorf("%w: allocator is %q: use %q or %q", mpool.ErrInvalid, options.Allocator, Bucket, Direct)
+}
+
+// core is what a pool has whatever its allocator.
+type core struct {
+	source   Source
+	options  Options
+	limits   heap.Limits
+	pageSize int
+	pins     *pins.Table
+	finalize sync.Once
+}
+
+func newCore(source Source, spec Spec, options Options) (*core, error) {
+	if spec.SizeParameter == "" {
+		spec.SizeParameter = "the pool's size"
+	}
+	if spec.Size < 0 || spec.Size > heap.MaxRegion {
+		return nil, fmt.Errorf("%w: %s is %s: use at most %s, or 0 for no limit",
+			mpool.ErrInvalid, spec.SizeParameter, quantity.Bytes(spec.Size), quantity.Bytes(heap.MaxRegion))
+	}
+	if spec.PageSize < 0 || spec.PageSize > heap.MaxRegion || spec.PageSize&(spec.PageSize-1) != 0 {
+		return nil, fmt.Errorf("%w: page size %d: use a power of two", mpool.ErrInvalid, spec.PageSize)
+	}
+	access, err := pins.Complete(options.Access | mpool.LocalWrite)
+	if err != nil {
+		return nil, err
+	}
+	if _, locks := options.Registrar.(mlock); access != mpool.LocalWrite && (options.Registrar == nil || locks) {
+		return nil, fmt.Errorf("%w: access is %v, which needs a registrar that makes keys: set registrar to rdma", mpool.ErrInvalid, access)
+	}
+	options.Access = access
+	c := &core{source: source, options: options, pageSize: max(spec.PageSize, sys.PageSize)}
+	c.limits = heap.Limits{Capacity: sys.RoundUp(spec.Size, c.grain()), Parameter: spec.SizeParameter}
+	c.pins = pins.NewTable(c.pin)
+	return c, nil
+}
+
+func (c *core) grain() int { return max(c.pageSize, heap.UnitSize) }
+
+// Source lets a component find its own state behind a pool.
+func (c *core) Source() Source { return c.source }
+
+// Registrar returns what the pool pins with.
+func (c *core) Registrar() Registrar {
+	if c.options.Registrar == nil {
+		return Mlock()
+	}
+	return c.options.Registrar
+}
+
+func (c *core) pin(mem []byte, access mpool.Access) (raw.Keys, func() error, error) {
+	registrar := c.Registrar()
+	pinned, err := registrar.Pin(mem, access)
+	pinned.Bytes = mem
+	keys := raw.Keys{Local: pinned.LKey, Remote: pinned.RKey, Native: pinned.Native}
+	return keys, func() error { return registrar.Unpin(pinned) }, err
+}
+
+func (c *core) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
+	return c.pins.Register(mem, access)
+}
+
+func (c *core) Deregister(r mpool.Registration) error { return c.pins.Deregister(r) }
+
+// close is Finalize. A pin must end before its memory does, and both before
+// whatever made them.
+func (c *core) close(closeAllocator func() error) (err error) {
+	c.finalize.Do(func() {
+		err = errors.Join(c.pins.Close(heap.ErrClosed), closeAllocator())
+		if c.options.CloseRegistrar {
+			err = errors.Join(err, closeIfCloser(c.options.Registrar))
+		}
+		err = errors.Join(err, closeIfCloser(c.source))
+	})
+	return err
+}
+
+func closeIfCloser(v any) error {
+	if closer, ok := v.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}

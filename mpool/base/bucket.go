@@ -1,0 +1,75 @@
+package base
+
+import (
+	"errors"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// bucketPool embeds the heap, so that Alloc and Free pass through no further call.
+type bucketPool struct {
+	*heap.Heap
+	*core
+}
+
+func (p *bucketPool) Stats() (mpool.Stats, error) {
+	stats, err := p.Heap.Stats()
+	if err == nil {
+		stats.PinnedBytes = p.pins.Bytes()
+	}
+	return stats, err
+}
+
+func (p *bucketPool) Finalize() error {
+	return p.close(func() error { return heap.Close(p.Heap) })
+}
+
+func joinBucketPool(c *core, sharer heap.Sharer) (mpool.Mpool, error) {
+	if c.options.Registrar != nil {
+		if err := sharer.KeepPages(); err != nil {
+			return nil, err
+		}
+	}
+	memory, err := supply{c}.Map(c.limits.Capacity)
+	if err != nil {
+		return nil, err
+	}
+	segment := sharer.Segment()
+	segment.Memory = memory
+	h, err := heap.Join(segment, c.limits.Parameter)
+	if err != nil {
+		return nil, errors.Join(err, memory.Backing.Unmap())
+	}
+	return &bucketPool{h, c}, nil
+}
+
+// supply implements heap.Supply.
+type supply struct{ *core }
+
+func (s supply) Grain() int { return s.grain() }
+
+// Paged is false for pinned regions, which are backed whole.
+func (s supply) Paged() bool {
+	_, ok := s.source.(Pager)
+	return ok && s.options.Registrar == nil
+}
+
+func (s supply) Map(size int) (heap.Memory, error) {
+	m, err := s.mapRegion(size, heap.MaxAlign)
+	if err == nil && !s.Paged() {
+		err = m.settle(size, size)
+	}
+	if err != nil {
+		return heap.Memory{}, err
+	}
+	return heap.Memory{
+		Data:     m.region.Bytes[:size],
+		PageSize: s.pageSize,
+		Keys:     m.keys(),
+		Path:     m.region.Path,
+		Offset:   m.region.Offset,
+		Paged:    s.Paged(),
+		Backing:  m,
+	}, nil
+}

@@ -1,0 +1,283 @@
+package base
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// directPool maps a region for each buffer.
+type directPool struct {
+	*core
+	calls sync.WaitGroup // those that are in the source or the registrar
+
+	mu       sync.Mutex
+	closed   bool
+	blocks   map[uintptr]*directBlock
+	mapped   int           // includes regions that are being mapped or unmapped
+	freed    chan struct{} // closed at the next Free; nil if nobody waits
+	refusals int64
+}
+
+type directBlock struct {
+	raw.Origin
+	*mapping
+	buffer        raw.Buffer
+	mapped, align int
+}
+
+func newDirectPool(c *core) *directPool {
+	return &directPool{core: c, blocks: map[uintptr]*directBlock{}}
+}
+
+func (p *directPool) Alloc(size, align int) (mpool.Buffer, error) {
+	b, err := p.alloc(size, align)
+	if errors.Is(err, mpool.ErrNoMemory) {
+		p.countRefusal()
+	}
+	return b, err
+}
+
+func (p *directPool) countRefusal() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refusals++
+}
+
+func (p *directPool) alloc(size, align int) (mpool.Buffer, error) {
+	block := &directBlock{align: align}
+	if err := p.reserve(block, size); err != nil || size == 0 {
+		return mpool.Buffer{}, err
+	}
+	defer p.calls.Done()
+	var err error
+	if block.mapping, err = p.mapRegion(block.mapped, align); err == nil {
+		err = block.settle(block.mapped, size)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.mapped -= block.mapped
+		return mpool.Buffer{}, err
+	}
+	block.Owner = unsafe.Pointer(p)
+	block.Keys.Store(block.keys())
+	block.buffer = raw.Buffer{Data: unsafe.Pointer(&block.region.Bytes[0]), Size: size, Origin: &block.Origin}
+	p.blocks[raw.Addr(block.region.Bytes)] = block
+	return block.buffer.Public(), nil
+}
+
+// reserve counts a block against the capacity, and as a call in progress.
+func (p *directPool) reserve(block *directBlock, size int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return heap.ErrClosed
+	}
+	if err := p.limits.Check(size, block.align); err != nil || size == 0 {
+		return err
+	}
+	block.mapped = sys.RoundUp(size, p.pageSize)
+	if p.limits.Capacity > 0 && p.mapped+block.mapped > p.limits.Capacity {
+		return p.limits.Full(size)
+	}
+	p.mapped += block.mapped
+	p.calls.Add(1)
+	return nil
+}
+
+// withBlock calls f under p.mu, if buffer is live.
+func (p *directPool) withBlock(buffer mpool.Buffer, f func(*directBlock) error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b := raw.OpenBuffer(buffer)
+	if p.closed {
+		return heap.ErrClosed
+	}
+	if !b.Origin.OwnedBy(unsafe.Pointer(p)) {
+		return heap.Stranger(b)
+	}
+	block := p.blocks[buffer.Addr()]
+	if block.buffer != b {
+		return heap.Stale(b)
+	}
+	return f(block)
+}
+
+func (p *directPool) Free(b mpool.Buffer) error {
+	if b == (mpool.Buffer{}) {
+		_, err := p.alloc(0, 0)
+		return err
+	}
+	return p.free(b, nil)
+}
+
+// free ends b, after copying it to heir.
+func (p *directPool) free(b mpool.Buffer, heir []byte) error {
+	var block *directBlock
+	if err := p.withBlock(b, func(live *directBlock) error {
+		block = live
+		delete(p.blocks, b.Addr())
+		block.Disown()
+		block.Keys.Store(nil)
+		p.calls.Add(1)
+		return nil
+	}); err != nil {
+		return err
+	}
+	defer p.calls.Done()
+	copy(heir, b.Bytes())
+	err := block.Unmap()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		p.mapped -= block.mapped
+		p.wake()
+	}
+	return err
+}
+
+func (p *directPool) wake() {
+	if p.freed != nil {
+		close(p.freed)
+		p.freed = nil
+	}
+}
+
+func (p *directPool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
+	if b == (mpool.Buffer{}) {
+		return p.Alloc(size, 0)
+	}
+	var resized mpool.Buffer
+	var align int
+	err := p.withBlock(b, func(block *directBlock) error {
+		align = block.align
+		// A pin covers exactly its buffer, so a pinned buffer always moves.
+		if block.pin == nil && size > 0 && size <= block.mapped {
+			block.buffer.Size = size
+			block.buffer.Word++
+			resized = block.buffer.Public()
+		}
+		return nil
+	})
+	if err != nil || resized != (mpool.Buffer{}) {
+		return resized, err
+	}
+	if resized, err = p.Alloc(size, align); err != nil {
+		return mpool.Buffer{}, err
+	}
+	if err := p.withBlock(b, func(*directBlock) error { return nil }); err != nil {
+		_ = p.Free(resized) // fails only once the pool is closed, which err then says too
+		return mpool.Buffer{}, err
+	}
+	// The old block is gone even if unpinning it fails, so the caller gets the new one with the error.
+	return resized, p.free(b, resized.Bytes())
+}
+
+func (p *directPool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {
+	if err := heap.CheckContext(ctx); err != nil {
+		return mpool.Buffer{}, err
+	}
+	for {
+		freed := p.nextFree()
+		b, err := p.alloc(size, align)
+		if !errors.Is(err, mpool.ErrNoMemory) {
+			return b, err
+		}
+		select {
+		case <-freed:
+		case <-time.After(heap.PollInterval):
+		case <-ctx.Done():
+			p.countRefusal()
+			return mpool.Buffer{}, heap.GaveUp(ctx, err)
+		}
+	}
+}
+
+func (p *directPool) nextFree() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.freed == nil {
+		p.freed = make(chan struct{})
+	}
+	return p.freed
+}
+
+func (p *directPool) Lookup(mem []byte) (mpool.Buffer, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch block := p.blocks[raw.Addr(mem)]; {
+	case p.closed:
+		return mpool.Buffer{}, heap.ErrClosed
+	case cap(mem) == 0:
+		return mpool.Buffer{}, nil
+	case block == nil:
+		return mpool.Buffer{}, heap.NotABuffer(mem)
+	default:
+		return block.buffer.Public(), nil
+	}
+}
+
+func (p *directPool) Locate(b mpool.Buffer) (location mpool.Location, err error) {
+	err = p.withBlock(b, func(block *directBlock) error {
+		if block.region.Path == "" {
+			return heap.ErrNoFile
+		}
+		location = mpool.Location{Path: block.region.Path, Offset: block.region.Offset, Size: block.buffer.Size}
+		return nil
+	})
+	return location, err
+}
+
+// Trim has nothing to do, since Free keeps nothing.
+func (p *directPool) Trim() error {
+	_, err := p.alloc(0, 0)
+	return err
+}
+
+func (p *directPool) Stats() (mpool.Stats, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return mpool.Stats{}, heap.ErrClosed
+	}
+	return mpool.Stats{
+		LiveBuffers:    int64(len(p.blocks)),
+		LiveBytes:      int64(p.liveBytes()),
+		CommittedBytes: int64(p.mapped),
+		PinnedBytes:    p.pins.Bytes(),
+		CapacityBytes:  int64(p.limits.Capacity),
+		Peers:          1,
+		Refusals:       p.refusals,
+	}, nil
+}
+
+func (p *directPool) liveBytes() (sum int) {
+	for _, block := range p.blocks {
+		sum += block.buffer.Size
+	}
+	return sum
+}
+
+func (p *directPool) Finalize() error {
+	return p.close(func() error {
+		p.mu.Lock()
+		p.closed = true
+		p.wake()
+		p.mu.Unlock()
+		p.calls.Wait()
+		errs := []error{heap.Leak(len(p.blocks), p.liveBytes())}
+		for _, block := range p.blocks {
+			block.Keys.Store(nil)
+			errs = append(errs, block.Abandon(nil))
+		}
+		return errors.Join(errs...)
+	})
+}

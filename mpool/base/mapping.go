@@ -1,0 +1,100 @@
+package base
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// mapping is a region that a pool has mapped, and its pin if it has one. It
+// implements heap.Backing.
+type mapping struct {
+	core   *core
+	region Region
+	pin    *pins.Pin
+}
+
+// mapRegion maps a region, and does not trust the source's answer.
+func (c *core) mapRegion(size, align int) (*mapping, error) {
+	align = max(align, c.pageSize)
+	region, err := c.source.Map(size, align)
+	if err != nil {
+		return nil, err
+	}
+	if addr := raw.Addr(region.Bytes); len(region.Bytes) < size || addr%uintptr(align) != 0 {
+		err := fmt.Errorf("%w: the source %T was asked for %s at a multiple of %s, and returned %s at %#x",
+			mpool.ErrCorrupt, c.source, quantity.Bytes(size), quantity.Bytes(align), quantity.Bytes(len(region.Bytes)), addr)
+		return nil, errors.Join(err, c.source.Unmap(region))
+	}
+	return &mapping{core: c, region: region}, nil
+}
+
+// settle commits the first size bytes, and pins the first pinned of them if the
+// pool has a registrar. On failure the region is unmapped.
+func (m *mapping) settle(size, pinned int) error {
+	err := m.Commit(0, size)
+	if options := m.core.options; err == nil && options.Registrar != nil {
+		m.pin, err = m.core.pins.Pin(m.region.Bytes[:pinned], options.Access)
+	}
+	if err != nil {
+		return errors.Join(err, m.Unmap())
+	}
+	return nil
+}
+
+func (m *mapping) keys() *raw.Keys {
+	if m.pin == nil {
+		return nil
+	}
+	return &m.pin.Keys
+}
+
+func (m *mapping) Commit(offset, size int) error {
+	if pager, ok := m.core.source.(Pager); ok {
+		return pager.Commit(m.region, offset, size)
+	}
+	return nil
+}
+
+// Release leaves pinned pages alone: a device would go on using the old ones.
+func (m *mapping) Release(offset, size int) (bool, error) {
+	pager, ok := m.core.source.(Pager)
+	if !ok || m.pin != nil || m.core.pins.Overlaps(m.region.Bytes[offset:][:size]) {
+		return false, nil
+	}
+	err := pager.Release(m.region, offset, size)
+	if errors.Is(err, heap.ErrPagesKept) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (m *mapping) Registered() bool { return m.core.pins.Overlaps(m.region.Bytes) }
+
+func (m *mapping) unpin() error {
+	if m.pin == nil {
+		return nil
+	}
+	return m.pin.Unpin()
+}
+
+// Unmap keeps a region that cannot be unpinned, so that its address is not used again.
+func (m *mapping) Unmap() error {
+	if err := m.unpin(); err != nil {
+		return err
+	}
+	return m.core.source.Unmap(m.region)
+}
+
+func (m *mapping) Abandon(leaked [][]byte) error {
+	err := m.unpin()
+	if sharer, ok := m.core.source.(heap.Sharer); ok {
+		err = errors.Join(err, sharer.Privatize(leaked))
+	}
+	return err
+}
