@@ -20,8 +20,7 @@ const (
 	magic        = "MCAPOOL\x00"
 	checksumAt   = identitySize - crc32.Size
 
-	flagPersist  = 1 << 0
-	flagOnDemand = 1 << 1
+	flagPersist = 1 << 0
 )
 
 // Identity is the part of a segment's header that never changes.
@@ -29,7 +28,6 @@ type Identity struct {
 	ID         uint64 // random and not zero; handles carry it
 	Size       int    // of the data
 	Persist    bool
-	OnDemand   bool          // the creator did not commit the data
 	TransitTTL time.Duration // for senders that set none
 }
 
@@ -39,9 +37,6 @@ func (id Identity) Write(meta []byte) {
 	var flags uint32
 	if id.Persist {
 		flags |= flagPersist
-	}
-	if id.OnDemand {
-		flags |= flagOnDemand
 	}
 	copy(meta, magic)
 	le.PutUint32(meta[8:], FormatVersion)
@@ -75,11 +70,10 @@ func ReadIdentity(meta []byte) (Identity, error) {
 		ID:         le.Uint64(meta[16:]),
 		Size:       int(le.Uint64(meta[24:])),
 		Persist:    flags&flagPersist != 0,
-		OnDemand:   flags&flagOnDemand != 0,
 		TransitTTL: time.Duration(le.Uint64(meta[32:])),
 	}
 	if id.ID == 0 || id.Size <= 0 || id.Size > MaxRegion || id.Size%UnitSize != 0 ||
-		flags&^(flagPersist|flagOnDemand) != 0 || id.TransitTTL < 0 || id.TransitTTL > MaxTransitTTL {
+		flags&^flagPersist != 0 || id.TransitTTL < 0 || id.TransitTTL > MaxTransitTTL {
 		return bad("its header has impossible values: id %#x, size %d, flags %#x, transit_ttl %v", id.ID, id.Size, flags, id.TransitTTL)
 	}
 	return id, nil
@@ -88,11 +82,12 @@ func ReadIdentity(meta []byte) (Identity, error) {
 // Phase says whether a segment's files may be joined.
 type Phase uint64
 
-// The phases, in order.
+// The phases, in order. They spell words, so that damage does not turn a segment
+// that is ready into one that may be deleted.
 const (
-	Creating Phase = iota
-	Ready
-	Removed
+	Creating Phase = 0x676e697461657263 // "creating"
+	Ready    Phase = 0x0000007964616572 // "ready"
+	Removed  Phase = 0x006465766f6d6572 // "removed"
 )
 
 func headerOf(meta []byte) *header { return (*header)(unsafe.Pointer(unsafe.SliceData(meta))) }

@@ -1,6 +1,8 @@
 package sys
 
 import (
+	"unsafe"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
@@ -29,4 +31,13 @@ func Replace(mem, with []byte) error {
 
 func avoidHugePages(mem []byte) {
 	_ = unix.Madvise(mem, unix.MADV_NOHUGEPAGE) // fails only on a kernel that has none
+}
+
+// Blank puts private zeros in place of the mapping mem, in one step.
+func Blank(mem []byte) error {
+	at := unsafe.Pointer(unsafe.SliceData(mem))
+	if _, err := unix.MmapPtr(-1, 0, at, uintptr(len(mem)), readWrite, anonymous|unix.MAP_NORESERVE|unix.MAP_FIXED); err != nil {
+		return Failed(err, "mmap over %s", quantity.Bytes(len(mem)))
+	}
+	return nil
 }

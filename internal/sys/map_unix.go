@@ -32,9 +32,10 @@ func MapSparse(size int) ([]byte, error) {
 	return mem, err
 }
 
-// MapShared maps part of a file at a multiple of align.
+// MapShared maps part of a file at a multiple of align. It reserves no huge
+// pages: backing the file does that, with a better error.
 func MapShared(fd int, offset int64, size, align int) ([]byte, error) {
-	return Map(fd, offset, size, align, unix.MAP_SHARED)
+	return Map(fd, offset, size, align, unix.MAP_SHARED|unix.MAP_NORESERVE)
 }
 
 // Map is a writable mmap at a multiple of align.

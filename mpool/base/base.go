@@ -91,11 +91,35 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 
 func (c *core) grain() int { return max(c.pageSize, heap.UnitSize) }
 
-// Source lets a component find its own state behind a pool.
-func (c *core) Source() Source { return c.source }
+// SourceOf returns the source of a pool that [New] made, or nil for any other
+// pool. It sees through a decorator's Unwrap, and lets a component find its own
+// state behind a pool.
+func SourceOf(p mpool.Mpool) Source {
+	if c := coreOf(p); c != nil {
+		return c.source
+	}
+	return nil
+}
 
-// Registrar returns what the pool pins with.
-func (c *core) Registrar() Registrar {
+func coreOf(p mpool.Mpool) *core {
+	const maxDecorators = 100
+	for range maxDecorators {
+		switch pool := p.(type) {
+		case *bucketPool:
+			return pool.core
+		case *directPool:
+			return pool.core
+		case interface{ Unwrap() mpool.Mpool }:
+			p = pool.Unwrap()
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+// registrar returns what the pool pins with.
+func (c *core) registrar() Registrar {
 	if c.options.Registrar == nil {
 		return Mlock()
 	}
@@ -103,7 +127,7 @@ func (c *core) Registrar() Registrar {
 }
 
 func (c *core) pin(mem []byte, access mpool.Access) (raw.Keys, func() error, error) {
-	registrar := c.Registrar()
+	registrar := c.registrar()
 	pinned, err := registrar.Pin(mem, access)
 	pinned.Bytes = mem
 	keys := raw.Keys{Local: pinned.LKey, Remote: pinned.RKey, Native: pinned.Native}

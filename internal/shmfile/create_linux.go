@@ -1,0 +1,207 @@
+package shmfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/step"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// create makes the named files, or returns errAgain if another process did first.
+func (f *Files) create(o Options) (err error) {
+	if err := f.createMeta(o); err != nil {
+		return err
+	}
+	step.Point()
+	f.data, err = os.OpenFile(f.dataPath(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	step.Point()
+	if errors.Is(err, fs.ErrExist) {
+		// That file is not ours for Close to remove.
+		heap.SetPhase(f.mapped, heap.Removed)
+		return errors.Join(
+			fmt.Errorf("%w: %s is in the way, without the metadata that belongs to it: remove it, or choose another sm.name", mpool.ErrInvalid, f.dataPath()),
+			unlink(f.metaPath()))
+	}
+	if err != nil {
+		return cannotCreate(err)
+	}
+	if err := setAccess(f.data, o); err != nil {
+		return err
+	}
+	return f.furnish(o)
+}
+
+func cannotCreate(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
+		return fmt.Errorf("%w: %w: set sm.dir to a directory that this user may write to", mpool.ErrUnavailable, err)
+	}
+	return sys.Failed(err, "creating a segment in sm.dir")
+}
+
+// createMeta prepares the metadata file out of sight, then gives it its name.
+func (f *Files) createMeta(o Options) error {
+	fd, err := unix.Open(o.Dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EISDIR) {
+		draft := fmt.Sprintf("%s.%016x.new", f.stem, rand.Uint64())
+		if fd, err = unix.Open(draft, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, 0o600); err == nil {
+			defer func() { _ = unlink(draft) }() // at worst one page is left behind
+		}
+	}
+	if err != nil {
+		return cannotCreate(&os.PathError{Op: "open", Path: o.Dir, Err: err})
+	}
+	f.meta = os.NewFile(uintptr(fd), f.metaPath())
+	if err := setAccess(f.meta, o); err != nil {
+		return err
+	}
+	if err := f.writeHeader(o); err != nil {
+		return err
+	}
+	step.Point()
+	defer step.Point()
+	err = unix.Linkat(unix.AT_FDCWD, sys.ProcPath(f.meta), unix.AT_FDCWD, f.metaPath(), unix.AT_SYMLINK_FOLLOW)
+	if errors.Is(err, fs.ErrExist) {
+		return errAgain
+	}
+	if err != nil {
+		return cannotCreate(&os.PathError{Op: "link", Path: f.metaPath(), Err: err})
+	}
+	return nil
+}
+
+// setAccess does not leave the mode to the umask.
+func setAccess(file *os.File, o Options) error {
+	if o.GID >= 0 {
+		if err := file.Chown(-1, o.GID); err != nil {
+			return fmt.Errorf("%w: sm.group %d: %w: choose a group that this user is in", mpool.ErrInvalid, o.GID, err)
+		}
+	}
+	if err := file.Chmod(o.Mode); err != nil {
+		return sys.Failed(err, "setting sm.mode")
+	}
+	return nil
+}
+
+// writeHeader starts an empty f.meta, and takes the presence byte.
+func (f *Files) writeHeader(o Options) error {
+	f.Identity = heap.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, TransitTTL: o.TransitTTL}
+	if o.Size == 0 {
+		f.Identity.Size = sys.RoundUp(DefaultSize, f.Volume.PageSize)
+	}
+	if err := f.meta.Truncate(int64(f.metaSize())); err != nil {
+		return sys.Failed(err, "sizing a segment's metadata")
+	}
+	if err := f.mapMeta(); err != nil {
+		return err
+	}
+	if err := f.backMeta(0, f.Volume.PageSize); err != nil {
+		return f.explainShortage(o, err)
+	}
+	f.Identity.Write(f.mapped)
+	heap.SetPhase(f.mapped, heap.Creating)
+	_, err := f.lockPresence(sys.Exclusive)
+	return err
+}
+
+// furnish backs new files, and lets other peers in.
+func (f *Files) furnish(o Options) error {
+	if err := f.data.Truncate(int64(f.Identity.Size)); err != nil {
+		return sys.Failed(err, "sizing a segment of %s", quantity.Bytes(f.Identity.Size))
+	}
+	if room, known := f.Volume.Room(f.data); known && room+f.Volume.PageSize < f.needed(o) {
+		return f.explainShortage(o, mpool.ErrNoMemory)
+	}
+	_, fixed := heap.MetadataSize(f.Identity.Size)
+	err := f.backMeta(0, fixed)
+	if err == nil && !o.OnDemand {
+		err = f.backAllData()
+	}
+	if err != nil {
+		_ = f.data.Truncate(0) // so that the message gives the room that there was
+		return f.explainShortage(o, err)
+	}
+	heap.SetPhase(f.mapped, heap.Ready)
+	_, err = f.lockPresence(sys.Shared)
+	return err
+}
+
+func (f *Files) backAllData() error {
+	mem, err := f.MapData(f.Volume.PageSize)
+	if err != nil {
+		return err
+	}
+	if err = f.Volume.Back(f.data, 0, mem); err == nil {
+		heap.MarkCommitted(f.mapped, f.Identity.Size)
+	}
+	return errors.Join(err, sys.Unmap(mem))
+}
+
+// needed returns what a new segment takes of its file system at once.
+func (f *Files) needed(o Options) int {
+	_, size := heap.MetadataSize(f.Identity.Size)
+	if size = sys.RoundUp(size, f.Volume.PageSize); !o.OnDemand {
+		size += f.Identity.Size
+	}
+	return size
+}
+
+func (f *Files) explainShortage(o Options, err error) error {
+	if !errors.Is(err, mpool.ErrNoMemory) {
+		return err
+	}
+	return fmt.Errorf("%w; sm.size is %s: lower it, or choose another sm.dir",
+		f.Volume.NoRoom(f.meta, f.needed(o)), quantity.Bytes(f.Identity.Size))
+}
+
+// CreateUnnamed makes a segment of two memfds.
+func CreateUnnamed(o Options) (_ *Files, err error) {
+	f := &Files{ttl: o.TransitTTL}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, f.Close())
+		}
+	}()
+	if f.meta, err = memfd("mcapool" + metaSuffix); err != nil {
+		return nil, err
+	}
+	if f.data, err = memfd("mcapool" + dataSuffix); err != nil {
+		return nil, err
+	}
+	if f.Volume, err = sys.VolumeOf(sys.ProcPath(f.meta), unnamedDir); err != nil {
+		return nil, sys.Failed(err, "examining a memfd, which needs /proc")
+	}
+	o.Size = sys.RoundUp(o.Size, max(f.Volume.PageSize, heap.UnitSize))
+	if err := f.writeHeader(o); err != nil {
+		return nil, err
+	}
+	if err := f.furnish(o); err != nil {
+		return nil, err
+	}
+	// No peer can then make another fault by cutting the files short.
+	for _, file := range [...]*os.File{f.meta, f.data} {
+		if _, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL); err != nil {
+			return nil, sys.Failed(err, "sealing a memfd")
+		}
+	}
+	return f, nil
+}
+
+// unnamedDir is where messages say that a memfd lies.
+const unnamedDir = "the machine's memory"
+
+func memfd(label string) (*os.File, error) {
+	fd, err := unix.MemfdCreate(label, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, sys.Failed(err, "memfd_create")
+	}
+	return os.NewFile(uintptr(fd), "memfd:"+label), nil
+}

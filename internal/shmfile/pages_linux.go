@@ -1,0 +1,122 @@
+package shmfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// MapData maps all the data.
+func (f *Files) MapData(align int) ([]byte, error) {
+	return sys.MapShared(int(f.data.Fd()), 0, f.Identity.Size, align)
+}
+
+// DataPath returns a path by which other processes can open the data.
+func (f *Files) DataPath() string {
+	if f.named() {
+		return f.dataPath()
+	}
+	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.data.Fd())
+}
+
+// BackData backs mem, which maps the data from offset on.
+func (f *Files) BackData(offset int, mem []byte) error {
+	if err := f.Volume.Back(f.data, offset, mem); errors.Is(err, mpool.ErrNoMemory) {
+		return fmt.Errorf("%w; sm.size is %s, of which only a part is committed", err, quantity.Bytes(f.Identity.Size))
+	} else if err != nil {
+		return err
+	}
+	return nil
+}
+
+func (f *Files) backMeta(offset, size int) error {
+	from := offset &^ (f.Volume.PageSize - 1)
+	return f.Volume.Back(f.meta, from, f.mapped[from:sys.RoundUp(offset+size, f.Volume.PageSize)])
+}
+
+// ReleaseData returns pages to the system, or heap.ErrPagesKept.
+func (f *Files) ReleaseData(offset, size int) error {
+	f.pagesMu.Lock()
+	defer f.pagesMu.Unlock()
+	if f.keepers > 0 {
+		return heap.ErrPagesKept
+	}
+	if ok, err := sys.SetLock(f.locks, pagesByte, sys.Exclusive); err != nil {
+		return err
+	} else if !ok {
+		return heap.ErrPagesKept
+	}
+	err := sys.Punch(f.data, offset, size)
+	if errors.Is(err, errors.ErrUnsupported) {
+		err = heap.ErrPagesKept
+	}
+	_, unlockErr := sys.SetLock(f.locks, pagesByte, sys.Unlocked)
+	return errors.Join(err, unlockErr)
+}
+
+// KeepPages implements heap.Sharer.
+func (f *Files) KeepPages() error {
+	f.pagesMu.Lock()
+	defer f.pagesMu.Unlock()
+	if f.keepers == 0 {
+		if err := f.awaitShared(pagesByte, "trimming "); err != nil {
+			return err
+		}
+	}
+	f.keepers++
+	return nil
+}
+
+// AllowRelease implements heap.Sharer.
+func (f *Files) AllowRelease() (err error) {
+	f.pagesMu.Lock()
+	defer f.pagesMu.Unlock()
+	if f.keepers--; f.keepers == 0 {
+		_, err = sys.SetLock(f.locks, pagesByte, sys.Unlocked)
+	}
+	return err
+}
+
+// awaitShared takes a shared lock, once whoever is doing something has finished.
+func (f *Files) awaitShared(at int, doing string) error {
+	return retry(doing+f.meta.Name(), nil, func() error {
+		ok, err := sys.SetLock(f.locks, at, sys.Shared)
+		if !ok && err == nil {
+			return errAgain
+		}
+		return err
+	})
+}
+
+// Segment implements heap.Sharer.
+func (f *Files) Segment() *heap.Segment {
+	s := &heap.Segment{
+		Identity:   f.Identity,
+		Meta:       f.mapped,
+		Locks:      slotLocks{f.locks},
+		TransitTTL: f.ttl,
+		CommitMeta: f.backMeta,
+		Sleep:      sys.FutexWait,
+		Wake:       sys.FutexWake,
+	}
+	if s.TransitTTL == 0 {
+		s.TransitTTL = f.Identity.TransitTTL
+	}
+	return s
+}
+
+type slotLocks struct{ file *os.File }
+
+func (l slotLocks) TryLock(slot int) (bool, error) {
+	return sys.SetLock(l.file, firstSlotByte+slot, sys.Exclusive)
+}
+
+func (l slotLocks) Unlock(slot int) error {
+	_, err := sys.SetLock(l.file, firstSlotByte+slot, sys.Unlocked)
+	return err
+}

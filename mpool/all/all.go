@@ -1,0 +1,8 @@
+// Package all registers every built-in component, so that a config file can
+// choose any. A program that wants fewer dependencies imports only those it needs.
+package all
+
+import (
+	_ "github.com/mcapool/mcapool/mpool/anon" // private memory
+	_ "github.com/mcapool/mcapool/mpool/sm"   // shared memory
+)

@@ -1,0 +1,125 @@
+package sm
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+func available() error {
+	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
+		return fmt.Errorf("%w: the segment format is little-endian, and this machine is not", mpool.ErrUnavailable)
+	}
+	return nil
+}
+
+// open is Open for the configured pool of the given name.
+func open(options Options, pool string) (mpool.Mpool, error) {
+	if err := available(); err != nil {
+		return nil, err
+	}
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	o, err := options.resolve(pool)
+	if err != nil {
+		return nil, err
+	}
+	openFiles := shmfile.Open
+	if options.Backing == Memfd {
+		openFiles = shmfile.CreateUnnamed
+	}
+	files, err := openFiles(o)
+	if err != nil {
+		return nil, err
+	}
+	return newPool(files, options.Pool)
+}
+
+func newPool(files *shmfile.Files, options base.Options) (mpool.Mpool, error) {
+	spec := base.Spec{Size: files.Identity.Size, SizeParameter: "sm.size", PageSize: files.Volume.PageSize}
+	return base.New(&source{Files: files}, spec, options)
+}
+
+func (o Options) check() error {
+	var problem string
+	switch {
+	case o.Size < 0 || o.Size > heap.MaxRegion:
+		problem = fmt.Sprintf("sm.size is %s: use at most %s", quantity.Bytes(o.Size), quantity.Bytes(heap.MaxRegion))
+	case o.Mode != 0 && (o.Mode&^0o777 != 0 || o.Mode&0o600 != 0o600):
+		problem = fmt.Sprintf("sm.mode is %#o: use plain permissions that let the owner read and write, such as 0660", uint32(o.Mode))
+	case o.TransitTTL < 0 || o.TransitTTL > heap.MaxTransitTTL:
+		problem = fmt.Sprintf("sm.transit_ttl is %v: use at most %v", o.TransitTTL, heap.MaxTransitTTL)
+	case o.Backing != "" && o.Backing != File && o.Backing != Memfd:
+		problem = fmt.Sprintf("sm.backing is %q: use %q or %q", o.Backing, File, Memfd)
+	case o.Backing == Memfd && o.Persist:
+		problem = "sm.persist is on, but sm.backing is memfd, which ends with its last peer: use file"
+	case o.Backing == Memfd && o.AttachOnly:
+		problem = "sm.create is off, but sm.backing is memfd, which has no name to attach by: use sm.Inherit"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: %s", mpool.ErrInvalid, problem)
+}
+
+// resolve fills in the defaults.
+func (o Options) resolve(pool string) (shmfile.Options, error) {
+	resolved := shmfile.Options{
+		Size: o.Size, Mode: cmp.Or(o.Mode, 0o600), GID: -1,
+		AttachOnly: o.AttachOnly, Persist: o.Persist, OnDemand: o.OnDemand, TransitTTL: o.TransitTTL,
+	}
+	var err error
+	if o.Group != "" {
+		resolved.Mode = cmp.Or(o.Mode, 0o660)
+		if resolved.GID, err = lookupGroup(o.Group); err != nil {
+			return resolved, err
+		}
+	}
+	// The files must still be found after the program changes its directory.
+	if resolved.Dir, err = filepath.Abs(cmp.Or(o.Dir, shmfile.DefaultDir)); err != nil {
+		return resolved, fmt.Errorf("%w: sm.dir %q: %w", mpool.ErrInvalid, o.Dir, err)
+	}
+	resolved.Name = onThisNode(cmp.Or(o.Name, defaultName(pool)), resolved.Dir)
+	return resolved, shmfile.CheckName(resolved.Name)
+}
+
+func lookupGroup(name string) (int, error) {
+	if gid, err := strconv.ParseUint(name, 10, 31); err == nil {
+		return int(gid), nil
+	}
+	group, err := user.LookupGroup(name)
+	if err != nil {
+		return 0, fmt.Errorf("%w: sm.group %q is no group of this machine: give a name from /etc/group, or a number", mpool.ErrInvalid, name)
+	}
+	return strconv.Atoi(group.Gid)
+}
+
+func inherit() (mpool.Mpool, error) {
+	files, err := shmfile.Inherit()
+	if err != nil {
+		return nil, err
+	}
+	return newPool(files, base.Options{})
+}
+
+func export(pool mpool.Mpool, cmd *exec.Cmd) error {
+	if pool == nil {
+		return fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
+	}
+	s, ok := base.SourceOf(pool).(*source)
+	if !ok {
+		return fmt.Errorf("mpool: %w: this pool is not shared with other processes: use the sm component", errors.ErrUnsupported)
+	}
+	return s.export(cmd)
+}

@@ -1,0 +1,19 @@
+//go:build !linux
+
+package sm
+
+import (
+	"fmt"
+	"os/exec"
+	"runtime"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+func available() error {
+	return fmt.Errorf("%w: shared pools need Linux, and this is %s", mpool.ErrUnavailable, runtime.GOOS)
+}
+
+func open(Options, string) (mpool.Mpool, error) { return nil, available() }
+func inherit() (mpool.Mpool, error)             { return nil, available() }
+func export(mpool.Mpool, *exec.Cmd) error       { return available() }

@@ -1,0 +1,81 @@
+// Package sm is the component for a heap that processes on one machine share.
+//
+// Any peer may be killed at any instruction: the others go on, and take back
+// what it held. Buffers pass between peers as handles, through mpool.Share,
+// mpool.Transfer and mpool.Import. The peers of a segment trust each other with
+// its contents.
+//
+// Importing the package registers the component "sm". It runs on Linux.
+package sm
+
+import (
+	"io/fs"
+	"os/exec"
+	"time"
+
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+// Backing is what holds a segment's pages.
+type Backing string
+
+const (
+	// File is a pair of files in Options.Dir, which peers open by name.
+	File Backing = "file"
+	// Memfd has no name and leaves nothing behind. Peers join through [Export].
+	Memfd Backing = "memfd"
+)
+
+// Options configure a pool. The zero value opens the user's default segment.
+type Options struct {
+	// Name is what peers meet by. The default is made of the user and, under
+	// mpirun or Slurm, the job and the node.
+	Name string
+
+	// Size is the bytes of data, rounded up to 64 KiB. 0 takes the size of the
+	// segment that exists, and creates one of 32 MiB.
+	Size int
+
+	// Dir holds the files. The default is /dev/shm.
+	Dir string
+
+	// Mode is the files' permissions. The default is 0600, or 0660 with a Group.
+	Mode fs.FileMode
+
+	// Group, a name or a number, is given the files. It also lets this peer join
+	// a segment that another user of the group created.
+	Group string
+
+	// AttachOnly makes a missing segment an error. It is sm.create, turned off.
+	AttachOnly bool
+
+	// Persist keeps the segment, and the blocks in transit, when its last peer leaves.
+	Persist bool
+
+	// Backing is File if empty.
+	Backing Backing
+
+	// OnDemand has the creator leave pages uncommitted until they are allocated.
+	// It is sm.commit set to demand.
+	OnDemand bool
+
+	// TransitTTL is how long this peer's transfers wait to be imported before
+	// their blocks are freed. 0 takes the creator's, for which 0 is for ever.
+	TransitTTL time.Duration
+
+	// Pool holds the choices that every component has.
+	Pool base.Options
+}
+
+// Open joins the segment that options name, creating it if there is none. Each
+// call makes a peer of its own, even within one process.
+func Open(options Options) (mpool.Mpool, error) { return open(options, "") }
+
+// Export arranges for cmd's process to join pool with [Inherit]. It adds to
+// cmd.Env and cmd.ExtraFiles, so call it after setting those, and start cmd
+// before finalizing pool. A pool that is not shared is [errors.ErrUnsupported].
+func Export(pool mpool.Mpool, cmd *exec.Cmd) error { return export(pool, cmd) }
+
+// Inherit joins the pool that the parent process gave to [Export]. It works once.
+func Inherit() (mpool.Mpool, error) { return inherit() }

@@ -1,0 +1,71 @@
+package sm
+
+import (
+	"errors"
+	"os/exec"
+	"sync"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+// source has one region: the segment's data.
+type source struct {
+	*shmfile.Files
+	data []byte
+
+	mu     sync.Mutex
+	closed bool
+}
+
+var (
+	_ base.Pager  = (*source)(nil)
+	_ heap.Sharer = (*source)(nil)
+)
+
+func (s *source) Map(_, align int) (_ base.Region, err error) {
+	s.data, err = s.MapData(align)
+	return base.Region{Bytes: s.data, Path: s.DataPath()}, err
+}
+
+func (s *source) Unmap(r base.Region) error { return sys.Unmap(r.Bytes) }
+
+func (s *source) Commit(r base.Region, offset, size int) error {
+	return s.BackData(offset, r.Bytes[offset:][:size])
+}
+
+func (s *source) Release(_ base.Region, offset, size int) error { return s.ReleaseData(offset, size) }
+
+func (s *source) Privatize(leaked [][]byte) error {
+	private, err := sys.MapSparse(len(s.data))
+	if err == nil {
+		for _, mem := range leaked {
+			copy(private[raw.Addr(mem)-raw.Addr(s.data):], mem)
+		}
+		if err = sys.Replace(s.data, private); err == nil {
+			return nil
+		}
+		err = errors.Join(err, sys.Unmap(private))
+	}
+	// Losing the contents is better than letting a late writer reach another peer's block.
+	return errors.Join(err, sys.Blank(s.data))
+}
+
+func (s *source) export(cmd *exec.Cmd) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return heap.ErrClosed
+	}
+	return s.Export(cmd)
+}
+
+func (s *source) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	return s.Files.Close()
+}
