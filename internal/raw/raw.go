@@ -23,18 +23,21 @@ type Buffer struct {
 type Origin struct {
 	Keys atomic.Pointer[Keys] // nil unless the memory is pinned
 
-	// Owner identifies the allocator, and is nil once the memory is gone. Only
+	// owner identifies the allocator, and is nil once the memory is gone. Only
 	// the owner knows which struct surrounds the Origin.
-	Owner unsafe.Pointer
+	owner unsafe.Pointer
 }
+
+// Own makes the memory owner's.
+func (o *Origin) Own(owner unsafe.Pointer) { atomic.StorePointer(&o.owner, owner) }
 
 // OwnedBy reports whether owner may treat o as its own.
 func (o *Origin) OwnedBy(owner unsafe.Pointer) bool {
-	return o != nil && atomic.LoadPointer(&o.Owner) == owner
+	return o != nil && atomic.LoadPointer(&o.owner) == owner
 }
 
 // Disown marks the memory as gone, after its last buffer was freed.
-func (o *Origin) Disown() { atomic.StorePointer(&o.Owner, nil) }
+func (o *Origin) Disown() { atomic.StorePointer(&o.owner, nil) }
 
 // Gone reports whether Disown was called.
 func (o *Origin) Gone() bool { return o.OwnedBy(nil) }

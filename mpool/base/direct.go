@@ -61,17 +61,14 @@ func (p *directPool) alloc(size, align int) (mpool.Buffer, error) {
 	if block.mapping, err = p.mapRegion(block.mapped, align); err == nil {
 		err = block.settle(block.mapped, size)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if err != nil {
-		p.mapped -= block.mapped
+		p.unreserve(block)
 		return mpool.Buffer{}, err
 	}
-	block.Owner = unsafe.Pointer(p)
-	block.Keys.Store(block.keys())
-	block.buffer = raw.Buffer{Data: unsafe.Pointer(&block.region.Bytes[0]), Size: size, Origin: &block.Origin}
-	p.blocks[raw.Addr(block.region.Bytes)] = block
-	return block.buffer.Public(), nil
+	b := raw.Buffer{Data: unsafe.Pointer(&block.region.Bytes[0]), Size: size, Origin: &block.Origin}
+	block.buffer = b
+	p.attach(block)
+	return b.Public(), nil
 }
 
 // reserve counts a block against the capacity, and as a call in progress.
@@ -116,32 +113,52 @@ func (p *directPool) Free(b mpool.Buffer) error {
 		_, err := p.alloc(0, 0)
 		return err
 	}
-	return p.free(b, nil)
+	block, err := p.detach(b)
+	if err != nil {
+		return err
+	}
+	defer p.calls.Done()
+	return p.discard(block)
 }
 
-// free ends b, after copying it to heir.
-func (p *directPool) free(b mpool.Buffer, heir []byte) error {
-	var block *directBlock
-	if err := p.withBlock(b, func(live *directBlock) error {
+// detach makes b stale, and counts a call in progress.
+func (p *directPool) detach(b mpool.Buffer) (block *directBlock, err error) {
+	err = p.withBlock(b, func(live *directBlock) error {
 		block = live
 		delete(p.blocks, b.Addr())
 		block.Disown()
 		block.Keys.Store(nil)
 		p.calls.Add(1)
 		return nil
-	}); err != nil {
-		return err
-	}
-	defer p.calls.Done()
-	copy(heir, b.Bytes())
-	err := block.Unmap()
+	})
+	return block, err
+}
+
+// attach makes a block's buffer live.
+func (p *directPool) attach(block *directBlock) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil {
-		p.mapped -= block.mapped
+	block.Own(unsafe.Pointer(p))
+	block.Keys.Store(block.keys())
+	p.blocks[raw.Addr(block.region.Bytes)] = block
+}
+
+// discard unmaps a detached block. If that fails, it goes on counting against the capacity.
+func (p *directPool) discard(block *directBlock) error {
+	if err := block.Unmap(); err != nil {
+		return err
+	}
+	p.unreserve(block)
+	return nil
+}
+
+func (p *directPool) unreserve(block *directBlock) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mapped -= block.mapped
+	if block.buffer.Size > 0 {
 		p.wake()
 	}
-	return err
 }
 
 func (p *directPool) wake() {
@@ -173,12 +190,20 @@ func (p *directPool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 	if resized, err = p.Alloc(size, align); err != nil {
 		return mpool.Buffer{}, err
 	}
-	if err := p.withBlock(b, func(*directBlock) error { return nil }); err != nil {
+	block, err := p.detach(b)
+	if err != nil {
 		_ = p.Free(resized) // fails only once the pool is closed, which err then says too
 		return mpool.Buffer{}, err
 	}
-	// The old block is gone even if unpinning it fails, so the caller gets the new one with the error.
-	return resized, p.free(b, resized.Bytes())
+	defer p.calls.Done()
+	copy(resized.Bytes(), b.Bytes())
+	if err := block.unpin(); err != nil {
+		p.attach(block) // an error must leave b as it was
+		return mpool.Buffer{}, errors.Join(err, p.Free(resized))
+	}
+	// It is too late to fail. Pages that the source cannot take back stay in the statistics.
+	_ = p.discard(block)
+	return resized, nil
 }
 
 func (p *directPool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {

@@ -80,7 +80,11 @@ func (m *mapping) unpin() error {
 	if m.pin == nil {
 		return nil
 	}
-	return m.pin.Unpin()
+	err := m.pin.Unpin()
+	if err == nil {
+		m.pin = nil
+	}
+	return err
 }
 
 // Unmap keeps a region that cannot be unpinned, so that its address is not used again.
