@@ -14,7 +14,7 @@ type Buffer struct {
 	data   unsafe.Pointer
 	size   int
 	origin *origin
-	word   uint64
+	word   uint64 //nolint:unused // set through the mirror, and compared by ==
 }
 
 // origin is the part of a region that its buffers can see.

@@ -41,7 +41,7 @@ type Registration struct {
 	addr   uintptr
 	size   int
 	keys   *keys
-	ticket uint64
+	ticket uint64 //nolint:unused // set through the mirror, and compared by ==
 }
 
 // keys is the part of a pin that its registrations can see.

@@ -10,7 +10,8 @@ import (
 )
 
 // A cache belongs to whichever goroutine is pinned to its P. The race detector
-// does not know that, so the functions that touch one are go:norace.
+// does not know that, so the functions that touch one are go:norace, and tell it
+// about each region that they learn of through a cache.
 
 const (
 	binSize = 32
@@ -127,6 +128,7 @@ func (h *Heap) fromCache(want request) (raw.Buffer, error) {
 		for b.n > 0 && uintptr(b.hints[b.n-1].data)&uintptr(want.align-1) == 0 {
 			b.n--
 			t := &b.hints[b.n]
+			proc.Acquired(unsafe.Pointer(t.region))
 			if got, ok := h.take(t.region, t.region.offset(t.data), t.entry, t.word, want); ok {
 				proc.Unpin()
 				return got, nil
@@ -181,6 +183,7 @@ func (b *bin) refill() {
 	if s.r == nil {
 		return
 	}
+	proc.Acquired(unsafe.Pointer(s.r))
 	size, c := s.blockSize(), s.class()
 	last := s.start() + s.units()<<unitShift - size
 	n := uint(0)
@@ -211,6 +214,7 @@ func (b *bin) refill() {
 func (b *bin) spill() {
 	for i := range batch {
 		t := &b.hints[i]
+		proc.Acquired(unsafe.Pointer(t.region))
 		t.region.offerBlock(t.region.offset(t.data))
 		*t = b.hints[batch+i]
 	}

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 )
 
@@ -86,8 +87,9 @@ func newRegion(meta []byte, size int) *region {
 func (r *region) bind(h *Heap, m Memory) {
 	r.Memory = m
 	r.base = unsafe.Pointer(unsafe.SliceData(m.Data))
-	r.Owner = unsafe.Pointer(h)
 	r.Origin.Keys.Store(m.Keys)
+	r.Own(h.owner())
+	proc.Releasing(unsafe.Pointer(r))
 }
 
 func regionOf(b raw.Buffer) *region { return (*region)(unsafe.Pointer(b.Origin)) }
