@@ -45,7 +45,6 @@ type Consumer interface {
 type Result struct {
 	Produced, Consumed Digest
 	Bytes              int64
-	Chunks             int
 	ChunkSize          int
 	Elapsed            time.Duration
 }
@@ -121,7 +120,6 @@ func produce(ctx context.Context, pool mpool.Mpool, in io.Reader, c Consumer, pr
 			return result, err
 		}
 		result.Bytes += int64(n)
-		result.Chunks++
 		progress(n)
 	}
 	result.Produced = Digest(hash.Sum(nil))

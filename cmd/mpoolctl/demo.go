@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/stream"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/registry"
+)
+
+const generatedSize = 256 << 20
+
+func demoCommand() *cobra.Command {
+	var flags configFlags
+	cmd := &cobra.Command{
+		Use:   "demo [FILE]",
+		Short: "Stream a file through a pool to a second process",
+		Long: `Demo reads FILE into buffers of the configured pool (sm if none is configured)
+and hands them to a second process. It prints the SHA-256 that each side
+computed, and the throughput. Without FILE it generates its input. On a pool
+that cannot be shared it streams between goroutines.`,
+		Example: "  mpoolctl demo\n  mpoolctl demo --mca mpool_sm_size 4M video.mkv",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			d := demo{out: cmd.OutOrStdout(), status: cmd.ErrOrStderr()}
+			if len(args) == 0 {
+				d.input, d.inputName = stream.Generate(generatedSize), "generated"
+			} else {
+				if d.input, err = stream.Open(args[0]); err != nil {
+					return err
+				}
+				d.inputName = args[0]
+			}
+			defer d.input.Close()
+			return d.run(cmd.Context(), &flags)
+		},
+	}
+	flags.addTo(cmd)
+	return cmd
+}
+
+type demo struct {
+	input       *stream.Input
+	inputName   string
+	out, status io.Writer
+	outErr      error
+}
+
+func (d *demo) run(ctx context.Context, flags *configFlags) error {
+	cfg, err := demoConfig(flags)
+	if err != nil {
+		return err
+	}
+	description, err := registry.Describe(cfg, flags.pool)
+	if err != nil {
+		return err
+	}
+	// Until here there is nothing to clean up, and a signal may end the process
+	// even while it waits to open a named pipe.
+	ctx = untilSignal(ctx)
+	pool, err := registry.Open(cfg, flags.pool)
+	if err != nil {
+		return err
+	}
+	d.print("pool", "%s, %s", description.Selected, capacityOf(pool))
+	d.print("input", "%s", d.inputName)
+	result, err := d.stream(ctx, pool)
+	finalizeErr := pool.Finalize()
+	// A signal to the whole group explains whatever became of the consumer.
+	if err := errors.Join(cmp.Or(context.Cause(ctx), err), finalizeErr); err != nil {
+		return err
+	}
+
+	d.print("producer", "%x", result.Produced)
+	d.print("consumer", "%x", result.Consumed)
+	seconds := result.Elapsed.Seconds()
+	d.print("moved", "%s in %.2f s, %.0f MiB/s, in buffers of %s",
+		quantity.Bytes(result.Bytes), seconds, float64(result.Bytes)/(1<<20)/seconds, quantity.Bytes(result.ChunkSize))
+	if result.Produced != result.Consumed {
+		return fmt.Errorf("%w: the digests differ: something else wrote to the pool's buffers", mpool.ErrCorrupt)
+	}
+	return d.outErr
+}
+
+func (d *demo) stream(ctx context.Context, pool mpool.Mpool) (stream.Result, error) {
+	consumer, pid, err := startConsumer(pool)
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
+		consumer = stream.StartGoroutine(pool)
+		d.print("route", "between goroutines, since this pool cannot be shared with another process")
+	case err != nil:
+		return stream.Result{}, err
+	default:
+		d.print("route", "by handles to process %d", pid)
+	}
+	bar := display.NewProgress(d.status, d.input.Size)
+	defer bar.Erase()
+	return stream.Run(ctx, pool, d.input, consumer, bar.Add)
+}
+
+func (d *demo) print(label, format string, args ...any) {
+	_, err := fmt.Fprintf(d.out, "%-9s %s\n", label, display.Line(fmt.Sprintf(format, args...)))
+	d.outErr = cmp.Or(d.outErr, err)
+}
+
+func capacityOf(pool mpool.Mpool) string {
+	stats, err := mpool.StatsOf(pool)
+	if err != nil || stats.CapacityBytes == 0 {
+		return "no size limit"
+	}
+	return quantity.Bytes(stats.CapacityBytes)
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/registry"
+)
+
+func infoCommand() *cobra.Command {
+	var flags configFlags
+	cmd := &cobra.Command{
+		Use:   "info",
+		Short: "Show the components, and every parameter with its value and origin",
+		Long: `Info shows which component a program would get with this configuration, whether
+each of the others can run here, and every parameter with its value and origin.
+It opens no pool.`,
+		Example: "  mpoolctl info --config pools.yaml --pool frames",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := flags.load()
+			if err != nil {
+				return err
+			}
+			description, err := registry.Describe(cfg, flags.pool)
+			if err != nil {
+				return err
+			}
+			return writeInfo(cmd.OutOrStdout(), description, cfg.Pools())
+		},
+	}
+	flags.addTo(cmd)
+	return cmd
+}
+
+func writeInfo(w io.Writer, d registry.Description, pools []string) error {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) {
+		for i, cell := range cells {
+			cells[i] = display.Line(cell)
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	// Help goes in the last column, where its length widens nothing else.
+	settings := func(list []config.Setting) {
+		row("  PARAMETER", "TYPE", "VALUE", "ORIGIN", "MEANING")
+		for _, s := range list {
+			row("  "+s.Name, s.Type.String(), cmp.Or(s.Value, `""`), s.Origin.String(), s.Help)
+		}
+	}
+
+	row("pool", cmp.Or(d.Pool, "(default)"))
+	row("selected", cmp.Or(d.Selected, "nothing: no candidate can run here"))
+	if len(pools) > 0 {
+		row("named pools", strings.Join(pools, ", "))
+	}
+	row()
+	row("COMPONENT", "PRIORITY", "RUNS HERE", "STATUS")
+	for _, c := range d.Components {
+		runs, status := "yes", cmp.Or(c.PassedOver, "selected")
+		if c.Unavailable != nil {
+			runs = "no"
+			if !strings.HasPrefix(status, "cannot run here") {
+				status += "; " + c.Unavailable.Error()
+			}
+		}
+		row(c.Name, fmt.Sprint(c.Priority), runs, status)
+	}
+	row()
+	row("Any component")
+	settings(d.Settings)
+	for _, c := range d.Components {
+		row()
+		row(c.Name + ": " + c.Help)
+		settings(c.Settings)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
