@@ -1,0 +1,2 @@
+mpool:
+  components: anon

@@ -1,0 +1,5 @@
+mpool:
+  components: sm
+  sm:
+    name: hello
+    size: 8MiB
