@@ -82,7 +82,7 @@ func (d *demo) run(ctx context.Context, flags *configFlags) error {
 	d.print("producer", "%x", result.Produced)
 	d.print("consumer", "%x", result.Consumed)
 	seconds := result.Elapsed.Seconds()
-	d.print("moved", "%s in %.2f s, %.0f MiB/s, in buffers of %s",
+	d.print("moved", "%s in %.2f s, %.1f MiB/s, in buffers of %s",
 		quantity.Bytes(result.Bytes), seconds, float64(result.Bytes)/(1<<20)/seconds, quantity.Bytes(result.ChunkSize))
 	if result.Produced != result.Consumed {
 		return fmt.Errorf("%w: the digests differ: something else wrote to the pool's buffers", mpool.ErrCorrupt)
