@@ -3,6 +3,7 @@ package heap
 import (
 	"errors"
 	"math/bits"
+	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -24,17 +25,19 @@ func (h *Heap) Alloc(size, align int) (mpool.Buffer, error) {
 	if uint(rounded-1) >= maxClassSize {
 		return h.allocSlow(size, align)
 	}
-	class := classOf(rounded)
-	if c := h.cacheOf(proc.Pin()); c != nil {
-		b := &c.bins[class]
-		if n := b.n - 1; n < binSize {
-			b.n = n
-			t := b.hints[n]
-			if w := t.word ^ blockFree ^ held; t.entry.swap(t.word, w) {
-				t.entry.note = uint64(size)
-				proc.Unpin()
-				proc.Acquired(t.data)
-				return raw.Buffer{Data: t.data, Size: size, Origin: &t.region.Origin, Word: uint64(w)}.Public(), nil
+	if p := uint(proc.Pin()); p < nearCaches {
+		if c := h.near[p].Load(); c != nil {
+			b := &c.bins[classOf(rounded)]
+			if n := b.n - 1; n < binSize {
+				b.n = n
+				t := &b.hints[n]
+				if w, e := t.word^blockFree^held, t.entry; e.swap(t.word, w) {
+					e.note = uint64(size)
+					data, origin := t.data, (*raw.Origin)(unsafe.Pointer(t.region))
+					proc.Unpin()
+					proc.Acquired(data)
+					return raw.Buffer{Data: data, Size: size, Origin: origin, Word: uint64(w)}.Public(), nil
+				}
 			}
 		}
 	}

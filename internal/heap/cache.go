@@ -1,8 +1,6 @@
 package heap
 
 import (
-	"runtime"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/proc"
@@ -16,6 +14,8 @@ import (
 const (
 	binSize = 32
 	batch   = binSize / 2 // hints that a refill or a spill moves
+
+	nearCaches = 1024 // Ps past these always take the slow path
 )
 
 // hint names a block by the word that it had when it was seen free. Any use of
@@ -29,10 +29,10 @@ type hint struct {
 
 // bin is a stack of hints for one class.
 type bin struct {
+	hints [binSize]hint
 	n     uint
 	span  span // where refill goes on, if span.r is set
 	next  int  // the offset there
-	hints [binSize]hint
 }
 
 type cache struct {
@@ -41,10 +41,10 @@ type cache struct {
 
 // cacheOf returns P's cache, or nil if it has none yet or the heap is closed.
 func (h *Heap) cacheOf(p int) *cache {
-	if int64(p) >= h.cacheCount.Load() {
-		return nil
+	if caches := h.caches.Load(); caches != nil && p < len(*caches) {
+		return (*caches)[p]
 	}
-	return (*atomic.Pointer[cache])(unsafe.Add(unsafe.Pointer(h.caches.Load()), uintptr(p)*unsafe.Sizeof(uintptr(0)))).Load()
+	return nil
 }
 
 // pin pins the goroutine and returns its P's cache. If the heap is closed it
@@ -75,30 +75,27 @@ func (h *Heap) pinFor(b raw.Buffer) (*cache, error) {
 	return c, nil
 }
 
-func (h *Heap) allCaches() []atomic.Pointer[cache] {
-	return unsafe.Slice(h.caches.Load(), h.cacheCount.Load())
-}
-
 func (h *Heap) addCache(p int) bool {
 	h.cacheMu.Lock()
 	defer h.cacheMu.Unlock()
 	if h.closed.Load() {
 		return false
 	}
-	caches := h.allCaches()
-	if p >= len(caches) {
-		grown := make([]atomic.Pointer[cache], max(p+1, runtime.GOMAXPROCS(0)))
-		for i := range caches {
-			grown[i].Store(caches[i].Load())
-		}
-		caches = grown
-		h.caches.Store(&caches[0]) // before the count, which cacheOf reads first
-		h.cacheCount.Store(int64(len(caches)))
+	if h.cacheOf(p) != nil {
+		return true
 	}
-	if caches[p].Load() == nil {
-		c := new(cache)
-		c.bins[exactClass].n = binSize // always full, so that Free offers these blocks instead
-		caches[p].Store(c)
+	c := new(cache)
+	c.bins[exactClass].n = binSize // always full, so that Free offers these blocks instead
+	var old []*cache
+	if caches := h.caches.Load(); caches != nil {
+		old = *caches
+	}
+	caches := make([]*cache, max(p+1, len(old)))
+	copy(caches, old)
+	caches[p] = c
+	h.caches.Store(&caches)
+	if p < nearCaches {
+		h.near[p].Store(c)
 	}
 	return true
 }
@@ -107,9 +104,9 @@ func (h *Heap) addCache(p int) bool {
 // to an old cache.
 func (h *Heap) dropCaches() {
 	h.cacheMu.Lock()
-	caches := h.allCaches()
-	for i := range caches {
-		caches[i].Store(nil)
+	h.caches.Store(nil)
+	for p := range h.near {
+		h.near[p].Store(nil)
 	}
 	h.cacheMu.Unlock()
 	proc.Quiesce()

@@ -3,8 +3,8 @@ package heap
 import "math/bits"
 
 // class is a block size: the multiples of 64 up to 1 KiB, then eight sizes to
-// each doubling, so that rounding adds at most an eighth. The numbering and
-// entryIndex are part of the stored format.
+// each doubling, so that rounding adds at most an eighth. The numbering is
+// part of the stored format.
 type class uint8
 
 const (
@@ -31,13 +31,9 @@ type classInfo struct {
 	reciprocal uint32 // divides an offset within a unit by size
 	units      uint16 // the span length that wastes little
 	table      uint8
-	shift      uint8 // tableShift[table]
 }
 
 var classes = func() (table [256]classInfo) {
-	for c := range table {
-		table[c].shift = tableShift[largeTable]
-	}
 	for size := minAlign; size <= maxClassSize; size += max(minAlign, 1<<bits.Len(uint(size))>>4) {
 		info := classInfo{size: uint32(size), table: largeTable}
 		if size < 512 {
@@ -45,7 +41,6 @@ var classes = func() (table [256]classInfo) {
 		} else if size < 4096 {
 			info.table = mediumTable
 		}
-		info.shift = tableShift[info.table]
 		if size < UnitSize {
 			info.reciprocal = uint32((1<<32 + size - 1) / size)
 		}
@@ -66,8 +61,3 @@ func (c class) valid() bool { return c != 0 && c <= exactClass }
 
 // whole reports whether a block of this class fills its span.
 func (c class) whole() bool { return c.size()%UnitSize == 0 }
-
-// entryIndex returns the place in its table of the block that starts at offset.
-func (info *classInfo) entryIndex(offset uintptr) uintptr {
-	return offset>>unitShift<<(info.shift&63) + offset%UnitSize*uintptr(info.reciprocal)>>32
-}

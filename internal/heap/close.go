@@ -7,8 +7,8 @@ import (
 )
 
 // Close is Finalize, to be called once. Afterwards a shared heap's metadata is
-// the caller's to unmap. It is no method, so that pools which embed a Heap do
-// not pass for an io.Closer.
+// the caller's to unmap. It is no method, so that a pool does not pass for an
+// io.Closer.
 func Close(h *Heap) error {
 	h.closed.Store(true)
 	h.growMu.Lock()

@@ -12,18 +12,21 @@ import (
 func (h *Heap) Free(buffer mpool.Buffer) error {
 	b := raw.OpenBuffer(buffer)
 	proc.Releasing(b.Data)
-	if c := h.cacheOf(proc.Pin()); c != nil && b.Origin.OwnedBy(h.owner()) {
-		r, w := regionOf(b), blockWord(b.Word)
-		offset, bin := r.offset(b.Data), &c.bins[w.class()]
-		if n, e := bin.n, r.entry(w.class(), offset); n < binSize && e.swap(w, w.freed()) {
-			bin.hints[n] = hint{r, b.Data, e, w.freed()}
-			bin.n = n + 1
-			if !r.dirty.has(offset >> unitShift) {
-				h.unpin(h.markDirty(r, offset))
-				return nil
+	if p := uint(proc.Pin()); p < nearCaches && b.Origin != nil {
+		if c, owner := h.near[p].Load(), b.Origin.Owner(); c != nil && owner == h.owner() {
+			r, w := regionOf(b), blockWord(b.Word)
+			offset, bin := r.offset(b.Data), &c.bins[w.class()]
+			if n := bin.n; n < binSize {
+				if e, free := r.entry(w.class(), offset), w.freed(); e.swap(w, free) {
+					bin.hints[n], bin.n = hint{r, b.Data, e, free}, n+1
+					if r.isDirty(offset) {
+						proc.Unpin()
+					} else {
+						h.unpin(h.markDirty(r, offset))
+					}
+					return nil
+				}
 			}
-			proc.Unpin()
-			return nil
 		}
 	}
 	proc.Unpin()

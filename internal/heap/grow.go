@@ -71,6 +71,8 @@ func (h *Heap) mapRegion(size, need int) error {
 	}
 	r := newRegion(meta, size)
 	r.bind(h, m)
+	r.header.slots[0].pid.store(1) // the one peer
+	r.header.slotsUsed.store(1)
 	h.mapped += size
 
 	h.mu.Lock()

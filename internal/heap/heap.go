@@ -5,16 +5,19 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/mcapool/mcapool/mpool"
 )
 
-// Heap cuts regions into blocks. Its exported methods are those of an
-// mpool.Mpool and its abilities, and keep their contract.
+// Heap cuts regions into blocks. It is an mpool.Mpool with every ability, and
+// users call it directly: a wrapper would add a tenth to the time of Free.
 type Heap struct {
-	// What Alloc and Free read. See cache.go.
-	cacheCount atomic.Int64
-	caches     atomic.Pointer[atomic.Pointer[cache]] // the first of cacheCount
-	held       blockWord                             // heldBy(peer)
+	near [nearCaches]atomic.Pointer[cache] // the first of caches again, one load away
+	held blockWord                         // heldBy(peer)
 
+	Shell
+
+	caches   atomic.Pointer[[]*cache] // by P; replaced under cacheMu
 	peer     int
 	limits   Limits
 	supply   Supply   // nil if shared
@@ -41,6 +44,15 @@ type Heap struct {
 
 	holds   holds
 	waiters waiters
+}
+
+// Shell is the rest of a pool: all that is not allocation.
+type Shell interface {
+	Register(mem []byte, access mpool.Access) (mpool.Registration, error)
+	Deregister(r mpool.Registration) error
+	Finalize() error
+	// AddStats fills in what concerns pins.
+	AddStats(*mpool.Stats)
 }
 
 // Limits says how much a heap may hold.

@@ -23,6 +23,9 @@ func (s *peerSet) has(peer int) bool { return s[peer>>6]&(1<<(peer&63)) != 0 }
 
 func (s *slot) occupied() bool { return s.pid.load() != 0 }
 
+// rest moves the work count on to an even number, whatever it was.
+func (s *slot) rest() { s.work.store(s.work.load()&^1 + 2) }
+
 // takeSlot gives this peer a name, and recovers the dead.
 func (h *Heap) takeSlot() error {
 	header := h.shared().header
@@ -56,7 +59,7 @@ func (h *Heap) settleIn(i int) error {
 		h.reclaim(&dead)
 		header.recoveries.advance()
 	}
-	header.slots[i].work.clear(1)
+	header.slots[i].rest()
 	header.slots[i].pid.store(uint64(os.Getpid()))
 	if _, err := h.reap(); err != nil {
 		return errors.Join(err, h.vacate(i))
@@ -67,7 +70,7 @@ func (h *Heap) settleIn(i int) error {
 // vacate frees a slot that no word names any more.
 func (h *Heap) vacate(i int) error {
 	s := &h.shared().header.slots[i]
-	s.work.clear(1)
+	s.rest()
 	s.pid.store(0)
 	return h.segment.Locks.Unlock(i)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Stats implements mpool.StatsPool, apart from what concerns pins.
+// Stats implements mpool.StatsPool.
 func (h *Heap) Stats() (mpool.Stats, error) {
 	if err := h.lock(); err != nil {
 		return mpool.Stats{}, err
@@ -34,6 +34,7 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 			}
 		}
 	}
+	h.AddStats(&stats)
 	return stats, nil
 }
 

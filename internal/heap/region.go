@@ -41,8 +41,8 @@ type Backing interface {
 type region struct {
 	raw.Origin // first, so that a Buffer's origin leads here
 	base       unsafe.Pointer
-	tables     [4]unsafe.Pointer
-	dirty      bitmap // units in which a block may have been freed since the last sweep
+	dirty      bitmap          // units in which a block may have been freed since the last sweep
+	indexes    [256]entryIndex // by class
 
 	Memory
 	layout layout
@@ -78,8 +78,9 @@ func newRegion(meta []byte, size int) *region {
 		rooms:  section[cell](meta, l.room, l.bitmapCells*numClasses),
 		record: section[record](meta, l.recordTable, l.records),
 	}
-	for t, offset := range l.tables {
-		r.tables[t] = unsafe.Pointer(&meta[offset])
+	for c, info := range classes {
+		perUnit := uint32(unsafe.Sizeof(entry{})) << tableShift[info.table]
+		r.indexes[c] = entryIndex{unsafe.Pointer(&meta[l.tables[info.table]]), perUnit, info.reciprocal}
 	}
 	return r
 }
@@ -98,11 +99,24 @@ func (r *region) size() int { return len(r.units) << unitShift }
 
 func (r *region) offset(data unsafe.Pointer) int { return int(uintptr(data) - uintptr(r.base)) }
 
+// entryIndex finds the entries of one class. Those of the blocks that start in a
+// unit lie together, in order.
+type entryIndex struct {
+	table               unsafe.Pointer
+	perUnit, reciprocal uint32 // bytes of the table, and see classInfo
+}
+
 // entry returns the entry of the block at offset, which is within the region.
 // It is in bounds for any class, however damaged.
 func (r *region) entry(c class, offset int) *entry {
-	info := &classes[c]
-	return (*entry)(unsafe.Add(r.tables[info.table&3], info.entryIndex(uintptr(offset))*unsafe.Sizeof(entry{})))
+	x, at := &r.indexes[c], uintptr(offset)
+	return (*entry)(unsafe.Add(x.table, at>>unitShift*uintptr(x.perUnit)+at%UnitSize*uintptr(x.reciprocal)>>32*unsafe.Sizeof(entry{})))
+}
+
+// isDirty is dirty.has for the unit at offset, without the bounds check.
+func (r *region) isDirty(offset int) bool {
+	u := uint(offset) >> unitShift
+	return (*cell)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(r.dirty)), u/64*8)).load()&(1<<(u%64)) != 0
 }
 
 func (r *region) buffer(offset, size int, w blockWord) raw.Buffer {

@@ -31,9 +31,12 @@ type Origin struct {
 // Own makes the memory owner's.
 func (o *Origin) Own(owner unsafe.Pointer) { atomic.StorePointer(&o.owner, owner) }
 
+// Owner returns what Own was given.
+func (o *Origin) Owner() unsafe.Pointer { return atomic.LoadPointer(&o.owner) }
+
 // OwnedBy reports whether owner may treat o as its own.
 func (o *Origin) OwnedBy(owner unsafe.Pointer) bool {
-	return o != nil && atomic.LoadPointer(&o.owner) == owner
+	return o != nil && o.Owner() == owner
 }
 
 // Disown marks the memory as gone, after its last buffer was freed.

@@ -43,7 +43,7 @@ func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
 		if shared {
 			return joinBucketPool(c, sharer)
 		}
-		return &bucketPool{heap.NewPrivate(supply{c}, c.limits), c}, nil
+		return newBucketPool(c, heap.NewPrivate(supply{c}, c.limits)), nil
 	case Direct:
 		if shared {
 			return nil, fmt.Errorf("%w: allocator is %q, which maps each buffer apart and cannot serve a shared pool: use %q",
@@ -105,8 +105,8 @@ func coreOf(p mpool.Mpool) *core {
 	const maxDecorators = 100
 	for range maxDecorators {
 		switch pool := p.(type) {
-		case *bucketPool:
-			return pool.core
+		case *heap.Heap:
+			return pool.Shell.(bucketShell).core
 		case *directPool:
 			return pool.core
 		case interface{ Unwrap() mpool.Mpool }:
@@ -139,6 +139,8 @@ func (c *core) Register(mem []byte, access mpool.Access) (mpool.Registration, er
 }
 
 func (c *core) Deregister(r mpool.Registration) error { return c.pins.Deregister(r) }
+
+func (c *core) AddStats(stats *mpool.Stats) { stats.PinnedBytes = c.pins.Bytes() }
 
 // close is Finalize. A pin must end before its memory does, and both before
 // whatever made them.

@@ -7,22 +7,19 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// bucketPool embeds the heap, so that Alloc and Free pass through no further call.
-type bucketPool struct {
-	*heap.Heap
+// bucketShell implements heap.Shell.
+type bucketShell struct {
 	*core
+	heap *heap.Heap
 }
 
-func (p *bucketPool) Stats() (mpool.Stats, error) {
-	stats, err := p.Heap.Stats()
-	if err == nil {
-		stats.PinnedBytes = p.pins.Bytes()
-	}
-	return stats, err
+func newBucketPool(c *core, h *heap.Heap) mpool.Mpool {
+	h.Shell = bucketShell{c, h}
+	return h
 }
 
-func (p *bucketPool) Finalize() error {
-	return p.close(func() error { return heap.Close(p.Heap) })
+func (s bucketShell) Finalize() error {
+	return s.close(func() error { return heap.Close(s.heap) })
 }
 
 func joinBucketPool(c *core, sharer heap.Sharer) (mpool.Mpool, error) {
@@ -41,7 +38,7 @@ func joinBucketPool(c *core, sharer heap.Sharer) (mpool.Mpool, error) {
 	if err != nil {
 		return nil, errors.Join(err, memory.Backing.Unmap())
 	}
-	return &bucketPool{h, c}, nil
+	return newBucketPool(c, h), nil
 }
 
 // supply implements heap.Supply.

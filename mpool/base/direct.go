@@ -273,15 +273,16 @@ func (p *directPool) Stats() (mpool.Stats, error) {
 	if p.closed {
 		return mpool.Stats{}, heap.ErrClosed
 	}
-	return mpool.Stats{
+	stats := mpool.Stats{
 		LiveBuffers:    int64(len(p.blocks)),
 		LiveBytes:      int64(p.liveBytes()),
 		CommittedBytes: int64(p.mapped),
-		PinnedBytes:    p.pins.Bytes(),
 		CapacityBytes:  int64(p.limits.Capacity),
 		Peers:          1,
 		Refusals:       p.refusals,
-	}, nil
+	}
+	p.AddStats(&stats)
+	return stats, nil
 }
 
 func (p *directPool) liveBytes() (sum int) {

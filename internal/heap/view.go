@@ -1,0 +1,89 @@
+package heap
+
+// View looks at a segment's metadata without joining it, and writes nothing.
+type View struct{ r *region }
+
+// NewView returns a view of meta, which is as long as MetadataSize says.
+func NewView(meta []byte, id Identity) View { return View{newRegion(meta, id.Size)} }
+
+// Problems returns the invariants that do not hold, at most 100. A peer that is
+// at work, stopped, or dead and not yet recovered causes none.
+func (v View) Problems() []string {
+	// Some invariants hold only between calls, so they need a segment that nobody is in.
+	before, empty := v.activity()
+	problems := v.r.check(empty)
+	if after, stillEmpty := v.activity(); empty && (!stillEmpty || after != before) {
+		return v.r.check(false)
+	}
+	return problems
+}
+
+// activity returns a sum that moves whenever a peer leaves, and whether none is attached.
+func (v View) activity() (work uint64, empty bool) {
+	empty = true
+	for i := range v.r.header.slots {
+		s := &v.r.header.slots[i]
+		work += s.work.load()
+		empty = empty && !s.occupied()
+	}
+	return work, empty
+}
+
+// Tally counts blocks, and the bytes that were asked for in them.
+type Tally struct{ Buffers, Bytes int64 }
+
+func (t *Tally) add(size int) {
+	t.Buffers++
+	t.Bytes += int64(size)
+}
+
+// Peer is an occupied slot. Its lock says whether the peer is alive.
+type Peer struct {
+	Slot   int
+	PID    int   // as the peer knew itself, in its own PID namespace
+	Held   Tally // by it alone
+	Shared Tally // that it has a hold on, perhaps with others
+}
+
+// Usage is what a segment holds.
+type Usage struct {
+	Live, Transit  Tally // Live includes Transit
+	CommittedBytes int64
+	Recoveries     int64
+	Peers          []Peer
+}
+
+// Usage walks the segment.
+func (v View) Usage() Usage {
+	r := v.r
+	usage := Usage{
+		CommittedBytes: int64(r.backed.count(0, len(r.units))) << unitShift,
+		Recoveries:     int64(r.header.recoveries.load()),
+	}
+	peers := make([]Peer, MaxPeers)
+	r.liveBlocks(func(w blockWord, size int) {
+		usage.Live.add(size)
+		switch w.state() {
+		case blockHeld:
+			peers[w.peer()].Held.add(size)
+		case blockTransit:
+			usage.Transit.add(size)
+		}
+	})
+	records := r.records()
+	for i := range records {
+		if rec := &records[i]; rec.load().state() == recordOpen {
+			holders := rec.holderSet()
+			for peer := holders.nextSet(0, MaxPeers); peer < MaxPeers; peer = holders.nextSet(peer+1, MaxPeers) {
+				peers[peer].Shared.add(int(min(rec.size.load(), uint64(r.size()))))
+			}
+		}
+	}
+	for i, peer := range peers {
+		if pid := r.header.slots[i].pid.load(); pid != 0 {
+			peer.Slot, peer.PID = i, int(pid)
+			usage.Peers = append(usage.Peers, peer)
+		}
+	}
+	return usage
+}
