@@ -41,3 +41,12 @@ func Blank(mem []byte) error {
 	}
 	return nil
 }
+
+// MapReadOnly maps the start of a file that is only to be looked at.
+func MapReadOnly(fd, size int) ([]byte, error) {
+	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ, unix.MAP_SHARED|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil, Failed(err, "mmap of %s", quantity.Bytes(size))
+	}
+	return unsafe.Slice((*byte)(p), size), nil
+}
