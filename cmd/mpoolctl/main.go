@@ -27,6 +27,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(infoCommand(), demoCommand(), consumerCommand())
+	root.AddCommand(segmentCommands()...)
 	root.SetArgs(joinMCAPairs(os.Args[1:]))
 	// Cobra gets this far only with a command line that it accepts.
 	accepted := false

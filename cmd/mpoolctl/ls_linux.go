@@ -1,0 +1,89 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcapool/mcapool/internal/shmfile"
+)
+
+// segmentJSON is one row of ls. Scripts read it, so fields are only ever added.
+type segmentJSON struct {
+	Name           string `json:"name"`
+	State          string `json:"state"`
+	Error          string `json:"error,omitempty"`
+	Path           string `json:"path"`
+	UID            int    `json:"uid"`
+	Persist        bool   `json:"persist"`
+	Peers          int    `json:"peers"`
+	DeadPeers      int    `json:"dead_peers"`
+	CapacityBytes  int64  `json:"capacity_bytes"`
+	CommittedBytes int64  `json:"committed_bytes"`
+	LiveBuffers    int64  `json:"live_buffers"`
+	LiveBytes      int64  `json:"live_bytes"`
+	TransitBuffers int64  `json:"transit_buffers"`
+	TransitBytes   int64  `json:"transit_bytes"`
+	Recoveries     int64  `json:"recoveries"`
+}
+
+func describeSegment(name string, r shmfile.Report) segmentJSON {
+	s := segmentJSON{
+		Name: name, Path: r.DataPath, UID: int(r.Info.Sys().(*syscall.Stat_t).Uid), Persist: r.Persist,
+		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, Recoveries: r.Recoveries,
+		LiveBuffers: r.Live.Buffers, LiveBytes: r.Live.Bytes, TransitBuffers: r.Transit.Buffers, TransitBytes: r.Transit.Bytes,
+	}
+	for _, peer := range r.Peers {
+		if r.Alive[peer.Slot] {
+			s.Peers++
+		} else {
+			s.DeadPeers++
+		}
+	}
+	switch {
+	case r.InUse && r.Ready:
+		s.State = "live"
+	case r.InUse:
+		s.State = "changing"
+	case r.Ready && r.Persist:
+		s.State = "idle"
+	default:
+		s.State = "abandoned"
+	}
+	return s
+}
+
+func lsCommand() *cobra.Command {
+	var flags segmentFlags
+	cmd := &cobra.Command{Use: "ls", Short: "List the shared pools' segments", Args: cobra.NoArgs}
+	return flags.command(cmd, func(w io.Writer, dir string, _ []string) error {
+		names, err := shmfile.List(dir)
+		if err != nil {
+			return err
+		}
+		segments := []segmentJSON{}
+		for _, name := range names {
+			if report, err := shmfile.Inspect(dir, name, false); err == nil {
+				segments = append(segments, describeSegment(name, report))
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				segments = append(segments, segmentJSON{Name: name, State: "unreadable", Error: err.Error()})
+			}
+		}
+		if flags.json {
+			return writeJSON(w, segments)
+		}
+		t := newTable(w)
+		t.row("NAME", "STATE", "PEERS", "SIZE", "BUFFERS", "LIVE", "PERSIST")
+		for _, s := range segments {
+			if s.Error != "" {
+				t.row(s.Name, s.State, "-", "-", "-", "-", s.Error)
+			} else {
+				t.row(s.Name, s.State, s.Peers, roughly(s.CapacityBytes), s.LiveBuffers, roughly(s.LiveBytes), s.Persist)
+			}
+		}
+		return t.Flush()
+	})
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/shmfile"
+)
+
+// segmentCommands look after shared pools from outside, without joining them.
+func segmentCommands() []*cobra.Command {
+	return []*cobra.Command{lsCommand(), peersCommand(), checkCommand(), gcCommand(), rmCommand()}
+}
+
+// segmentFlags say where the segments are and how to print them.
+type segmentFlags struct {
+	configFlags
+	dir  string
+	json bool
+}
+
+// command completes cmd. Run gets the directory of the segments and the arguments.
+func (f *segmentFlags) command(cmd *cobra.Command, run func(w io.Writer, dir string, args []string) error) *cobra.Command {
+	f.addTo(cmd)
+	cmd.Flags().StringVar(&f.dir, "dir", "", "look in `DIR` instead of the configured sm.dir")
+	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		dir, err := f.directory()
+		if err != nil {
+			return err
+		}
+		return run(cmd.OutOrStdout(), dir, args)
+	}
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		var names []string
+		if dir, err := f.directory(); err == nil && cmd.Args(cmd, append(args, "")) == nil {
+			names, _ = shmfile.List(dir) // a shell has nowhere to show an error
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+	return cmd
+}
+
+func (f *segmentFlags) directory() (string, error) {
+	if f.dir != "" {
+		return f.dir, nil
+	}
+	cfg, err := f.load()
+	if err != nil {
+		return "", err
+	}
+	if err := cfg.Check(f.pool); err != nil {
+		return "", err
+	}
+	values, err := cfg.Resolve(f.pool, config.Param{Name: "sm.dir", Type: config.String, Default: shmfile.DefaultDir})
+	return values.String("sm.dir"), err
+}

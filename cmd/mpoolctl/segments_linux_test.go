@@ -1,0 +1,119 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/sm"
+)
+
+func in(t *testing.T, dir string, args ...string) *run {
+	t.Helper()
+	r := mpoolctl(t, args...)
+	r.segments = dir
+	return r
+}
+
+func decoded[T any](t *testing.T, r *run) (v T) {
+	t.Helper()
+	must(t, json.Unmarshal([]byte(r.stdout.String()), &v))
+	return v
+}
+
+// segmentsOfEveryKind returns a directory with the segments "dead", "junk", "kept" and "live".
+func segmentsOfEveryKind(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	open := func(options sm.Options) (mpool.Mpool, mpool.Buffer) {
+		options.Dir, options.Size = dir, 1<<20
+		pool, err := sm.Open(options)
+		must(t, err)
+		t.Cleanup(func() { _ = pool.Finalize() })
+		b, err := pool.Alloc(1000, 0)
+		must(t, err)
+		return pool, b
+	}
+	live, shared := open(sm.Options{Name: "live"})
+	_, err := mpool.Share(live, shared)
+	must(t, err)
+	open(sm.Options{Name: "live"})
+	kept, sent := open(sm.Options{Name: "kept", Persist: true})
+	_, err = mpool.Transfer(kept, sent)
+	must(t, err)
+	must(t, kept.Finalize())
+	must(t, os.WriteFile(filepath.Join(dir, "mcapool.junk.meta"), []byte("not ours"), 0o600))
+
+	demo := in(t, dir, "demo", "--mca", "mpool_sm_name", "dead", "/dev/zero").start()
+	demo.consumer()
+	must(t, syscall.Kill(-demo.Process.Pid, syscall.SIGSTOP)) // so that neither cleans up after the other
+	must(t, syscall.Kill(-demo.Process.Pid, syscall.SIGKILL))
+	demo.exits(-1)
+	return dir
+}
+
+func TestLsTellsSegmentsApart(t *testing.T) {
+	dir := segmentsOfEveryKind(t)
+	in(t, dir, "ls").exits(0).says(`^dead +abandoned +0`, `^junk +unreadable .*too few`, `^kept +idle +0 +1 MiB +1 +1000 B +true`, `^live +live +2`)
+	segments := decoded[[]segmentJSON](t, mpoolctl(t, "ls", "--json", "--dir", dir).exits(0))
+	if len(segments) != 4 || segments[0].DeadPeers == 0 || segments[2].TransitBytes != 1000 || segments[3].LiveBuffers != 2 {
+		t.Errorf("%+v", segments)
+	}
+	mpoolctl(t, "ls", "--json").exits(0).says(`^\[\]$`)
+}
+
+func TestPeersShowsWhatEachHolds(t *testing.T) {
+	dir := segmentsOfEveryKind(t)
+	want := []peerJSON{
+		{Slot: 0, PID: os.Getpid(), Alive: true, SharedBuffers: 1, SharedBytes: 1000},
+		{Slot: 1, PID: os.Getpid(), Alive: true, HeldBuffers: 1, HeldBytes: 1000},
+	}
+	if got := decoded[[]peerJSON](t, in(t, dir, "peers", "live", "--json").exits(0)); !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	in(t, dir, "peers", "dead").exits(0).says(`^0 +\d+ +dead`)
+	in(t, dir, "peers", "kept").exits(0).says(`in transit +1 +1000 B`)
+	in(t, dir, "peers", "nothing").exits(1).says(`no segment named "nothing"`)
+	in(t, dir, "peers", "../live").exits(1).says(`contains "/"`)
+}
+
+func TestCheckPassesSoundSegmentsAndFailsDamagedOnes(t *testing.T) {
+	dir := segmentsOfEveryKind(t)
+	for _, name := range []string{"live", "kept", "dead"} {
+		in(t, dir, "check", name).exits(0).says(name + ": ok")
+	}
+	in(t, dir, "check", "junk").exits(1).says("too few")
+
+	meta, err := os.OpenFile(filepath.Join(dir, "mcapool.kept.meta"), os.O_WRONLY, 0)
+	must(t, err)
+	const firstUnitWord = 36864
+	_, err = meta.WriteAt([]byte{0xff}, firstUnitWord)
+	must(t, err)
+	must(t, meta.Close())
+	if got := decoded[checkJSON](t, in(t, dir, "check", "kept", "--json").exits(1)); got.OK || len(got.Problems) != 1 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestGcRemovesOnlyWhatIsAbandonedAndRmWhatIsIdle(t *testing.T) {
+	dir := segmentsOfEveryKind(t)
+	leaves := func(r *run, files int) {
+		t.Helper()
+		if got := r.files(); len(got) != files {
+			t.Fatalf("%v left %v", r.Args[1:], got)
+		}
+	}
+	leaves(in(t, dir, "gc", "--dry-run").exits(0).says(`^would remove +dead`, `^kept +kept +it is persistent`, `^kept +live +it has a living peer`), 7)
+	gc := in(t, dir, "gc", "--json").exits(0)
+	if got := decoded[[]removalJSON](t, gc); got[0] != (removalJSON{Name: "dead", Action: "removed"}) {
+		t.Errorf("%+v", got)
+	}
+	leaves(gc, 5)
+	leaves(in(t, dir, "rm", "live").exits(1).says("living peer"), 5)
+	leaves(in(t, dir, "rm", "junk").exits(1), 5)
+	leaves(in(t, dir, "rm", "kept").exits(0), 3)
+}
