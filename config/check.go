@@ -26,7 +26,12 @@ func (c *Config) Check(pool string, absent ...string) error {
 			continue
 		}
 		mentioned = mentioned || e.scope != defaultPool
-		if !e.Empty && len(found) <= maxChecked && v.misspelt(e, name, absent) {
+		if e.Empty || len(found) > maxChecked {
+			continue
+		}
+		if advice := v.misplaced(e); advice != "" {
+			found.add(e.origin, "unknown parameter %s; %s", e.Key(), advice)
+		} else if v.misspelt(e, name, absent) {
 			found.add(e.origin, "unknown parameter %s%s", e.Key(), v.hint(name, absent))
 		}
 	}
@@ -60,6 +65,26 @@ func (e entry) nameIn(pool string, pools map[string]string) (string, bool) {
 		}
 	}
 	return name, true
+}
+
+// misplaced explains a nested key whose words are right but whose shape is not.
+// Most of these would otherwise pass for keys of some other program's component.
+func (v vocabulary) misplaced(e entry) string {
+	if len(e.words) == 0 || v.folded[e.name] != "" {
+		return ""
+	}
+	first, rest := spelling.Fold(e.words[0]), v.folded[spelling.Fold(strings.Join(e.words[1:], "_"))]
+	switch isGroup := slices.Contains(v.groups, first); {
+	case isGroup && len(e.words) == 1:
+		return fmt.Sprintf("%s takes a table of parameters, not a value", first)
+	case isGroup:
+		return ""
+	case v.folded[first] != "":
+		return fmt.Sprintf("%s takes a value, not a table", v.folded[first])
+	case e.scope == defaultPool && (rest == components || strings.Contains(rest, ".")):
+		return fmt.Sprintf("a named pool goes under pools, as in pools.%s.%s", e.words[0], rest)
+	}
+	return ""
 }
 
 func (v vocabulary) misspelt(e entry, name string, absent []string) bool {

@@ -25,6 +25,7 @@ import (
 // A Config is what [Load] read. It never changes, and is safe from any
 // goroutine. A nil *Config is an empty one.
 type Config struct {
+	layers  []layer      // each returns what it read the first time
 	entries []entry      // from the lowest precedence to the highest
 	winners *koanf.Koanf // each key's path, and the index of the entry that sets it
 }
@@ -48,11 +49,21 @@ func Load(sources ...Source) (*Config, error) {
 			found = append(found, err)
 		}
 		c.entries = append(c.entries, entries...)
+		c.layers = append(c.layers, layer{l.rank, func(*mistakes) []entry { return entries }})
 	}
 	if len(found) > 0 {
 		return nil, found
 	}
 	return c, nil
+}
+
+// With returns what [Load] would have returned with sources as its last
+// arguments. It does not read c's own sources again, and leaves c as it is.
+func (c *Config) With(sources ...Source) (*Config, error) {
+	if c == nil {
+		return Load(sources...)
+	}
+	return Load(append([]Source{{c.layers}}, sources...)...)
 }
 
 // findConflicts reports keys that one source sets twice, in whichever spellings.

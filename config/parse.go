@@ -127,13 +127,22 @@ func parseFileMode(s string) (fs.FileMode, error) {
 	// Tools that convert YAML to JSON turn 0640 into 416. Read as octal, that
 	// would let everyone write, so the decimal forms of 0600 to 0777 are refused.
 	if n, err := strconv.Atoi(s); err == nil && s[0] != '0' && n >= 0o600 && n <= 0o777 {
-		return 0, fmt.Errorf(`this could be mode %#o in decimal; write it in octal with a leading zero, as in "%#o"`, n, n)
+		return 0, fmt.Errorf(`this could be octal or decimal; write %s`, modeReadings(s, n))
 	}
 	n, err := strconv.ParseUint(strings.TrimPrefix(s, "0o"), 8, 9)
 	if err != nil {
 		return 0, errors.New("write permissions in octal, from 0000 to 0777")
 	}
 	return fs.FileMode(n), nil
+}
+
+// modeReadings spells the modes that digits, whose decimal value is n, may mean.
+func modeReadings(digits string, n int) string {
+	decimal := fmt.Sprintf(`"%#o" if a converter turned that into %d`, n, n)
+	if strings.ContainsAny(digits, "89") {
+		return decimal
+	}
+	return fmt.Sprintf(`"0%d" if you mean chmod %d, or %s`, n, n, decimal)
 }
 
 func (p Param) parseList(text string) ([]string, error) {

@@ -18,12 +18,25 @@ type Option func(*options)
 
 type options struct {
 	registrar base.Registrar
+	trace     func(component string, err error)
 }
 
 // WithRegistrar pins the pool's memory with r, whichever registrar the
 // configuration names. The caller keeps r, and closes it after Finalize.
 func WithRegistrar(r base.Registrar) Option {
 	return func(o *options) { o.registrar = r }
+}
+
+// WithTrace has [Open] call f for each candidate that it passes over, with the
+// reason, and for the one that it opens, with nil.
+func WithTrace(f func(component string, err error)) Option {
+	return func(o *options) { o.trace = f }
+}
+
+func (o options) report(component string, err error) {
+	if o.trace != nil {
+		o.trace(component, err)
+	}
 }
 
 // Open opens a pool with the first candidate that can run here. The pool "" is
@@ -64,12 +77,14 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 			}
 			var pool mpool.Mpool
 			if pool, err = p.openComponent(c, opts); err == nil {
+				o.report(c.Name, nil)
 				return pool, nil
 			}
 			if !errors.Is(err, mpool.ErrUnavailable) {
 				return nil, fmt.Errorf("component %s: %w", c.Name, err)
 			}
 		}
+		o.report(c.Name, err)
 		fmt.Fprintf(&reasons, "\n  %s: %s", c.Name, reason(err))
 	}
 	switch {

@@ -95,12 +95,24 @@ func (c contents) namedRegistrar(v config.Values) (*Registrar, error) {
 
 const importPrefix = "github.com/mcapool/mcapool/mpool/"
 
+// maxSlips is how far a name may be from the one that is suggested for it.
+const maxSlips = 2
+
 func unknown(kind, name string, at config.Origin, known, builtin []string) error {
 	if slices.Contains(builtin, name) {
 		return notLinked(fmt.Sprintf("%v: %s %s is not linked into this program; add import _ %q", at, kind, name, importPrefix+name))
 	}
-	return invalid("%v: there is no %s %.80q; did you mean %s? This program has %s", at, kind, name,
-		spelling.Nearest(name, slices.Concat(known, builtin)), cmp.Or(strings.Join(known, ", "), "none"))
+	hint := "."
+	near := spelling.Nearest(name, slices.Concat(known, builtin))
+	switch {
+	case kind == "component" && strings.ContainsAny(name, " \t;:|"):
+		hint = "; separate names with commas."
+	case kind == "component" && strings.HasPrefix(name, "!"):
+		hint = `; "^" leaves components out.`
+	case name != "" && spelling.Distance(name, near) <= maxSlips:
+		hint = "; did you mean " + near + "?"
+	}
+	return invalid("%v: there is no %s %.80q%s This program has %s", at, kind, name, hint, cmp.Or(strings.Join(known, ", "), "none"))
 }
 
 // notLinked is a mistake in the configuration or a lack in the program,

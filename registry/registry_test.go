@@ -205,3 +205,31 @@ out 99 "" left out by components (Set mpool.components)
 		t.Errorf("selected %s, settings %v, components:\n%s", d.Selected, d.Settings, &got)
 	}
 }
+
+func TestTraceTellsWhatOpenDid(t *testing.T) {
+	link(t)
+	var got []string
+	open(t, "high.fault=absent mid.fault=busy", WithTrace(func(component string, err error) {
+		got = append(got, fmt.Sprint(component, ": ", err))
+	}))
+	if want := "[high: no device mid: mpool: unavailable: in use low: <nil>]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestUnknownComponentGetsOnlyAHintThatFits(t *testing.T) {
+	link(t)
+	for list, want := range map[string]string{
+		"hihg":     `"hihg"; did you mean high?`,
+		"shared":   `"shared". This program has high, low, mid`,
+		"high low": "separate names with commas",
+		"!low":     `"^" leaves components out`,
+	} {
+		cfg, err := config.Load(config.Set("mpool", list))
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = Open(cfg, "")
+		wantError(t, err, mpool.ErrInvalid, want)
+	}
+}

@@ -114,7 +114,21 @@ func (r *reader) yamlMapping(path []string, n *yaml.Node, taken map[string]bool,
 	}
 }
 
+// tagged reports a tag of the file's own, which would silently drop out of the
+// value: "!sm" is an empty string, and "!env HOME" is "HOME".
+func (r *reader) tagged(path []string, n *yaml.Node) bool {
+	if n.Kind != yaml.ScalarNode || strings.HasPrefix(n.ShortTag(), "!!") {
+		return false
+	}
+	r.fault(n.Line, `%.80s: YAML reads %.80q as a tag; quote text that begins with "!", and leave components out with "^"`,
+		strings.Join(path, "."), n.Tag)
+	return true
+}
+
 func (r *reader) yamlValue(path []string, n *yaml.Node, line int) {
+	if r.tagged(path, n) {
+		return
+	}
 	switch n.Kind {
 	case yaml.MappingNode:
 		r.emit(Entry{Path: path, Empty: true, Line: line})
@@ -122,7 +136,7 @@ func (r *reader) yamlValue(path []string, n *yaml.Node, line int) {
 	case yaml.SequenceNode:
 		var items []string
 		for _, item := range n.Content {
-			if item = target(item); !r.spend(line, len(item.Value)) {
+			if item = target(item); !r.spend(line, len(item.Value)) || r.tagged(path, item) {
 				return
 			}
 			if item.Kind != yaml.ScalarNode {
