@@ -55,22 +55,32 @@ type demo struct {
 }
 
 func (d *demo) run(ctx context.Context, flags *configFlags) error {
-	cfg, err := demoConfig(flags)
-	if err != nil {
-		return err
-	}
-	description, err := registry.Describe(cfg, flags.pool)
+	cfg, smNotes, err := demoConfig(flags)
 	if err != nil {
 		return err
 	}
 	// Until here there is nothing to clean up, and a signal may end the process
 	// even while it waits to open a named pipe.
 	ctx = untilSignal(ctx)
-	pool, err := registry.Open(cfg, flags.pool)
+	var selected string
+	var notes []string
+	pool, err := registry.Open(cfg, flags.pool, registry.WithTrace(func(component string, err error) {
+		if err != nil {
+			notes = append(notes, fmt.Sprintf("%s was passed over: %v", component, err))
+		} else {
+			selected = component
+		}
+	}))
 	if err != nil {
 		return err
 	}
-	d.print("pool", "%s, %s", description.Selected, capacityOf(pool))
+	d.print("pool", "%s, %s", selected, capacityOf(pool))
+	if selected == "sm" {
+		notes = append(notes, smNotes...)
+	}
+	for _, note := range notes {
+		d.print("note", "%s", note)
+	}
 	d.print("input", "%s", d.inputName)
 	result, err := d.stream(ctx, pool)
 	finalizeErr := pool.Finalize()

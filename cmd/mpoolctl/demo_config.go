@@ -3,8 +3,8 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
-	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
@@ -12,53 +12,55 @@ import (
 )
 
 // demoConfig is the user's configuration with the demo's own defaults: the sm
-// component, and a segment that no other program opens.
-func demoConfig(flags *configFlags) (*config.Config, error) {
-	for _, path := range append([]string{os.Getenv("MPOOL_CONFIG")}, flags.files...) {
-		if info, err := os.Stat(path); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
-			return nil, fmt.Errorf("%s is a pipe, and the demo reads its configuration twice: save it in a file", path)
-		}
-	}
-	cfg, err := flags.load()
-	if err != nil {
-		return nil, err
+// component, and a segment that no other program opens. The notes name the
+// user's settings that such a segment cannot have.
+func demoConfig(flags *configFlags) (cfg *config.Config, notes []string, err error) {
+	if cfg, err = flags.load(); err != nil {
+		return nil, nil, err
 	}
 	description, err := registry.Describe(cfg, flags.pool)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	given := givenParams(description)
+	given := givenSettings(description)
+	has := func(suffix string) bool {
+		return slices.ContainsFunc(given, func(s config.Setting) bool { return strings.HasSuffix("."+s.Name, "."+suffix) })
+	}
 
 	var overrides []config.Source
-	ranked := slices.ContainsFunc(given, func(name string) bool { return strings.HasSuffix(name, ".priority") })
-	if !ranked && !slices.Contains(given, "components") {
+	if !has("priority") && !has("components") {
 		overrides = append(overrides, flags.set("components", "sm"))
 	}
-	if !slices.Contains(given, "sm.name") {
+	if !has("sm.name") {
 		// Process ids repeat among containers that share /dev/shm.
 		overrides = append(overrides, flags.set("sm.name", "demo-"+strings.ToLower(rand.Text()[:12])))
 		// Nobody else will create a segment of that name, or come back for it.
-		if slices.Contains(given, "sm.create") {
-			overrides = append(overrides, flags.set("sm.create", "true"))
-		}
-		if slices.Contains(given, "sm.persist") {
-			overrides = append(overrides, flags.set("sm.persist", "false"))
+		needed := map[string]bool{"sm.create": true, "sm.persist": false}
+		for _, s := range given {
+			want, ok := needed[s.Name]
+			if !ok {
+				continue
+			}
+			values, err := cfg.Resolve(flags.pool, s.Param)
+			if err != nil {
+				return nil, nil, err
+			}
+			if values.Bool(s.Name) != want {
+				overrides = append(overrides, flags.set(s.Name, strconv.FormatBool(want)))
+				notes = append(notes, fmt.Sprintf("%s = %s (%v) is not applied to the demo's own segment; set sm.name to apply it",
+					s.Name, s.Value, s.Origin))
+			}
 		}
 	}
-	return flags.load(overrides...)
+	cfg, err = cfg.With(overrides...)
+	return cfg, notes, err
 }
 
-// givenParams returns the names of the parameters that the user gave a value.
-func givenParams(d registry.Description) []string {
-	settings := d.Settings
+// givenSettings returns the parameters that the user gave a value.
+func givenSettings(d registry.Description) []config.Setting {
+	settings := slices.Clone(d.Settings)
 	for _, c := range d.Components {
-		settings = slices.Concat(settings, c.Settings)
+		settings = append(settings, c.Settings...)
 	}
-	var names []string
-	for _, s := range settings {
-		if s.Origin != (config.Origin{}) && s.Value != "" {
-			names = append(names, s.Name)
-		}
-	}
-	return names
+	return slices.DeleteFunc(settings, func(s config.Setting) bool { return s.Origin == config.Origin{} || s.Value == "" })
 }

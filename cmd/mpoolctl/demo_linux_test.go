@@ -152,8 +152,25 @@ func TestDemoCleansUpWhenNobodyReadsItsOutput(t *testing.T) {
 	must(t, writer.Close())
 }
 
-func TestDemoRefusesAConfigPipeRatherThanIgnoreIt(t *testing.T) {
-	r := mpoolctl(t, "demo", "--config", "/dev/stdin")
-	r.Stdin = strings.NewReader("mpool = anon\n")
-	r.exits(exitFailure).says("is a pipe")
+func TestDemoReadsItsConfigFromAPipe(t *testing.T) {
+	r := mpoolctl(t, "demo", "--config", "/dev/stdin", os.DevNull)
+	r.Stdin = strings.NewReader("mpool_sm_size = 2M\n")
+	r.exits(0).says(`^pool +sm, 2 MiB$`).leavesNothing()
+}
+
+func TestDemoNamesTheComponentThatOpened(t *testing.T) {
+	file := writeFile(t, "p.yaml", []byte("mpool: {components: [sm, anon], sm: {name: gone, create: no}}"))
+	mpoolctl(t, "demo", "--config", file, os.DevNull).
+		exits(0).says(`^pool +anon\b`, `^note +sm was passed over: .*"gone"`).leavesNothing()
+}
+
+func TestDemoSaysWhichSettingsItsOwnSegmentLacks(t *testing.T) {
+	file := writeFile(t, "p.conf", []byte("mpool_sm_create = no\nmpool_sm_persist = yes\n"))
+	mpoolctl(t, "demo", "--config", file, os.DevNull).
+		exits(0).says(`^note +sm.create = no .*p.conf:1.* set sm.name`, `^note +sm.persist = yes .*p.conf:2`).leavesNothing()
+
+	r := mpoolctl(t, "demo", "--mca", "mpool_sm_persist", "off", os.DevNull).exits(0)
+	if strings.Contains(r.stdout.String(), "note") {
+		t.Errorf("a setting that was applied got a note:\n%s", &r.stdout)
+	}
 }

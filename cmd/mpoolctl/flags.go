@@ -20,8 +20,8 @@ func (f *configFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.pool, "pool", "", "use the pool called `NAME` instead of the default one")
 }
 
-// load reads the files, the environment and --mca, and then the overrides.
-func (f *configFlags) load(overrides ...config.Source) (*config.Config, error) {
+// load reads the files, the environment and --mca.
+func (f *configFlags) load() (*config.Config, error) {
 	sources := []config.Source{config.Env()}
 	for _, file := range f.files {
 		sources = append(sources, config.File(file))
@@ -29,7 +29,7 @@ func (f *configFlags) load(overrides ...config.Source) (*config.Config, error) {
 	for _, pair := range f.mca {
 		sources = append(sources, config.Set(pair.key, pair.value))
 	}
-	return config.Load(append(sources, overrides...)...)
+	return config.Load(sources...)
 }
 
 // set gives a value to a parameter of the chosen pool.

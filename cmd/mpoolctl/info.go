@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -21,7 +24,7 @@ func infoCommand() *cobra.Command {
 		Short: "Show the components, and every parameter with its value and origin",
 		Long: `Info shows which component a program would get with this configuration, whether
 each of the others can run here, and every parameter with its value and origin.
-It opens no pool.`,
+It opens no pool. Without --pool it also checks every named pool.`,
 		Example: "  mpoolctl info --config pools.yaml --pool frames",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -33,11 +36,28 @@ It opens no pool.`,
 			if err != nil {
 				return err
 			}
-			return writeInfo(cmd.OutOrStdout(), description, cfg.Pools())
+			if err := writeInfo(cmd.OutOrStdout(), description, cfg.Pools()); err != nil || flags.pool != "" {
+				return err
+			}
+			return checkNamedPools(cfg)
 		},
 	}
 	flags.addTo(cmd)
 	return cmd
+}
+
+// checkNamedPools finds the mistakes that the default pool's description leaves out.
+func checkNamedPools(cfg *config.Config) error {
+	const maxReported = 10
+	var errs []error
+	for _, pool := range cfg.Pools() {
+		if _, err := registry.Describe(cfg, pool); err != nil {
+			if errs = append(errs, err); len(errs) == maxReported {
+				break
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func writeInfo(w io.Writer, d registry.Description, pools []string) error {
@@ -57,7 +77,11 @@ func writeInfo(w io.Writer, d registry.Description, pools []string) error {
 		}
 	}
 
-	row("pool", cmp.Or(d.Pool, "(default)"))
+	name := cmp.Or(d.Pool, "(default)")
+	if d.Pool != "" && !slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(d.Pool) }) {
+		name += " (not configured, so it takes everything from mpool)"
+	}
+	row("pool", name)
 	row("selected", cmp.Or(d.Selected, "nothing: no candidate can run here"))
 	if len(pools) > 0 {
 		row("named pools", strings.Join(pools, ", "))

@@ -43,3 +43,27 @@ func TestInfoSaysWhyAComponentCannotRunEvenIfItWasLeftOut(t *testing.T) {
 		t.Errorf("no match for %q in:\n%s", want, &out)
 	}
 }
+
+func TestInfoChecksEveryPoolUnlessOneIsNamed(t *testing.T) {
+	file := writeFile(t, "p.yaml", []byte("pools:\n  good: sm\n  frames: {sm: {sise: 1M}}\n"))
+	mpoolctl(t, "info", "--config", file).exits(exitFailure).says(`^selected +anon`, `pool "frames".*p.yaml:3.*did you mean sm.size`)
+	mpoolctl(t, "info", "--config", file, "--pool", "GOOD").exits(0).says(`^pool +GOOD$`)
+	mpoolctl(t, "info", "--config", file, "--pool", "video").exits(0).says(`^pool +video \(not configured`)
+}
+
+func TestInfoExplainsKeysAndValuesOfTheWrongShape(t *testing.T) {
+	for text, want := range map[string]string{
+		"mpool: {components: {sm: true}}":   "components takes a value, not a table",
+		"mpool: {sm: 1G}":                   "sm takes a table of parameters",
+		"mpool: {frames: {components: sm}}": "as in pools.frames.components",
+		"mpool: {frames: {sm: {size: 1M}}}": "as in pools.frames.sm.size",
+		"mpool:\n  components: !sm\n":       `p.yaml:2: .*"!sm" as a tag`,
+		"mpool: {components: [!env X]}":     `"!env" as a tag`,
+		"mpool: {sm: {mode: 440}}":          `"0440" if you mean chmod 440, or "0670" if`,
+		"mpool: {sm: {mode: 384}}":          `write "0600" if`,
+	} {
+		mpoolctl(t, "info", "--config", writeFile(t, "p.yaml", []byte(text))).exits(exitFailure).says(want)
+	}
+	others := "app: !secret x\nmpool: {gpu: {size: 1G, priority: 3, allocator: slab}, sm: {name: !!str 1}}"
+	mpoolctl(t, "info", "--config", writeFile(t, "p.yaml", []byte(others))).exits(0)
+}
