@@ -75,7 +75,10 @@ func (f *Files) mapMeta() (err error) {
 	if f.mapped, err = sys.MapShared(int(f.meta.Fd()), 0, f.metaSize(), f.Volume.PageSize); err != nil {
 		return err
 	}
-	if f.locks, err = os.OpenFile(sys.ProcPath(f.meta), os.O_RDWR, 0); err != nil {
+	if f.locks, err = os.OpenFile(sys.ProcPath(f.meta), os.O_RDWR, 0); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: user %d may not open %s: create the pool with sm.group, or with sm.backing memfd: %w",
+			mpool.ErrInvalid, os.Geteuid(), f.meta.Name(), fs.ErrPermission)
+	} else if err != nil {
 		return sys.Failed(err, "opening %s again for its locks, which needs /proc", f.meta.Name())
 	}
 	return nil

@@ -147,7 +147,8 @@ func (f *Files) enter() error {
 	return nil
 }
 
-// openTrusted opens a segment's file, unless somebody may have planted it.
+// openTrusted opens a segment's file, unless somebody may have planted it. Only
+// those whom the options would let write to the segment are trusted to own it.
 func openTrusted(path string, o Options) (*os.File, error) {
 	file, info, err := openPlain(path, os.O_RDWR)
 	if err != nil {
@@ -157,7 +158,7 @@ func openTrusted(path string, o Options) (*os.File, error) {
 	if group < 0 {
 		group = os.Getegid()
 	}
-	if ownerOf(info) == os.Geteuid() || o.Mode&0o006 != 0 || (o.GID >= 0 || o.Mode&0o060 != 0) && groupOf(info) == group {
+	if ownerOf(info) == os.Geteuid() || o.Mode&0o002 != 0 || (o.GID >= 0 || o.Mode&0o020 != 0) && groupOf(info) == group {
 		return file, nil
 	}
 	return nil, errors.Join(

@@ -27,11 +27,24 @@ func (f *Files) DataPath() string {
 // BackData backs mem, which maps the data from offset on.
 func (f *Files) BackData(offset int, mem []byte) error {
 	if err := f.Volume.Back(f.data, offset, mem); errors.Is(err, mpool.ErrNoMemory) {
-		return fmt.Errorf("%w; sm.size is %s, of which only a part is committed", err, quantity.Bytes(f.Identity.Size))
+		return uncommittedError{err, f.Identity.Size}
 	} else if err != nil {
 		return err
 	}
 	return nil
+}
+
+// uncommittedError adds the pool's size to a shortage. Its text is made late,
+// because a heap that commits in steps puts in the figures of the whole request.
+type uncommittedError struct {
+	shortage error
+	size     int
+}
+
+func (e uncommittedError) Unwrap() error { return e.shortage }
+
+func (e uncommittedError) Error() string {
+	return fmt.Sprintf("%v; sm.size is %s, of which only a part is committed", e.shortage, quantity.Bytes(e.size))
 }
 
 func (f *Files) backMeta(offset, size int) error {
@@ -111,6 +124,10 @@ func (f *Files) Segment() *heap.Segment {
 }
 
 type slotLocks struct{ file *os.File }
+
+func (l slotLocks) IsLocked(slot int) (bool, error) {
+	return sys.IsLocked(l.file, firstSlotByte+slot)
+}
 
 func (l slotLocks) TryLock(slot int) (bool, error) {
 	return sys.SetLock(l.file, firstSlotByte+slot, sys.Exclusive)
