@@ -1,0 +1,121 @@
+package sm_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/sm"
+)
+
+func FuzzReadIdentity(f *testing.F) {
+	sound := loadFixture(f, "testdata/v1").meta[:heap.IdentitySize]
+	f.Add(sound, false)
+	f.Add(sound[:20], false)
+	for at := range sound {
+		damaged := bytes.Clone(sound)
+		damaged[at] ^= 0x80
+		f.Add(damaged, true)
+	}
+	f.Fuzz(func(t *testing.T, header []byte, mendChecksum bool) {
+		const body = heap.IdentitySize - crc32.Size
+		if header = bytes.Clone(header); mendChecksum && len(header) >= heap.IdentitySize {
+			binary.LittleEndian.PutUint32(header[body:], crc32.ChecksumIEEE(header[:body]))
+		}
+		id, err := heap.ReadIdentity(header)
+		if err != nil {
+			if !errors.Is(err, mpool.ErrCorrupt) {
+				t.Fatalf("got %v, want ErrCorrupt", err)
+			}
+			return
+		}
+		if size, fixed := heap.MetadataSize(id.Size); id.ID == 0 || id.Size <= 0 || id.TransitTTL < 0 || fixed <= 0 || size < fixed {
+			t.Fatalf("accepted %+v, whose metadata has %d bytes, %d of them fixed", id, size, fixed)
+		}
+		written := make([]byte, heap.IdentitySize)
+		id.Write(written)
+		if again, err := heap.ReadIdentity(written); err != nil || again != id {
+			t.Fatalf("%+v was read back as %+v (error: %v)", id, again, err)
+		}
+	})
+}
+
+// wordsInUse returns the offsets of the words that are set, and of their
+// neighbours. Of a run of like entries it takes only the start.
+func (f fixture) wordsInUse() (offsets []int) {
+	word := func(at int) uint64 { return binary.LittleEndian.Uint64(f.meta[at:]) }
+	for at := heap.IdentitySize; at < len(f.meta); at += 8 {
+		if word(at)|word(at-8) != 0 && (word(at) != word(at-32) || word(at-8) != word(at-40)) {
+			offsets = append(offsets, at)
+		}
+	}
+	return offsets
+}
+
+func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
+	sound := loadFixture(f, "testdata/v1")
+	offsets, random := sound.wordsInUse(), rand.New(rand.NewPCG(1, 1))
+	for i := range offsets {
+		f.Add(uint(i), random.Uint64())
+		f.Add(uint(i), uint64(1)<<random.IntN(45))
+	}
+	f.Fuzz(func(t *testing.T, which uint, flips uint64) {
+		at, damaged := offsets[which%uint(len(offsets))], sound
+		damaged.meta = bytes.Clone(sound.meta)
+		binary.LittleEndian.PutUint64(damaged.meta[at:], binary.LittleEndian.Uint64(sound.meta[at:])^flips)
+		// A goroutine that loops cannot be failed in any gentler way.
+		defer time.AfterFunc(time.Minute, func() { panic(fmt.Sprintf("a peer loops after %#x was flipped at %d", flips, at)) }).Stop()
+		pool, err := sm.Open(damaged.unpack(t))
+		if err == nil {
+			err = exercise(pool, damaged.blocks)
+		}
+		if errors.Is(err, errOutside) {
+			t.Fatalf("after %#x was flipped at %d: %v", flips, at, err)
+		}
+	})
+}
+
+var errOutside = errors.New("a buffer reaches outside the segment")
+
+// exercise calls everything, and goes on after errors, which damage may cause.
+func exercise(pool mpool.Mpool, blocks []block) error {
+	var errs []error
+	var held []mpool.Buffer
+	keep := func(b mpool.Buffer, err error) bool {
+		if err != nil {
+			errs = append(errs, err)
+			return false
+		}
+		if where, err := mpool.Locate(pool, b); err == nil && (where.Offset < 0 || where.Offset+int64(where.Size) > fixtureSize) {
+			errs = append(errs, errOutside)
+			return false
+		}
+		clear(b.Bytes())
+		held = append(held, b)
+		return true
+	}
+	for _, b := range blocks {
+		keep(mpool.Import(pool, b.Handle))
+	}
+	for _, size := range []int{100, 1000, 200_000, 5000} {
+		for i := 0; i < 600 && keep(pool.Alloc(size, 0)); i++ {
+			if i == 0 {
+				h, _ := mpool.Share(pool, held[len(held)-1]) // Import reports a failure
+				keep(mpool.Import(pool, h))
+			}
+		}
+	}
+	for _, b := range held {
+		errs = append(errs, pool.Free(b))
+	}
+	keep(pool.Alloc(fixtureSize, 0))
+	_, err := mpool.StatsOf(pool)
+	return errors.Join(append(errs, err, mpool.Trim(pool), pool.Finalize())...)
+}

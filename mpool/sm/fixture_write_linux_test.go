@@ -1,0 +1,92 @@
+package sm_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/sm"
+)
+
+var writeFixture = flag.Bool("write-fixture", false, "add the current format version's segment to testdata")
+
+// Without the flag the fixture is thrown away, which keeps its writer working.
+func TestWriteFixture(t *testing.T) {
+	if testenv.Role() == "author" {
+		populateAndDie(t, flag.Arg(0), flag.Arg(1))
+	}
+	segment, parent := t.TempDir(), t.TempDir()
+	if *writeFixture {
+		parent = "testdata"
+	}
+	fixture := filepath.Join(parent, fmt.Sprintf("v%d", heap.FormatVersion))
+	must(t, os.Mkdir(fixture, 0o750))
+	author := testenv.Child(t, "author", "-test.run=^TestWriteFixture$", segment, fixture)
+	if out, err := author.CombinedOutput(); author.ProcessState == nil || author.ProcessState.Exited() {
+		t.Fatalf("the author was not killed (error: %v):\n%s", err, out)
+	}
+	for _, part := range []string{"meta", "data"} {
+		content, err := os.ReadFile(fixturePath(segment, part))
+		must(t, err)
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		_, err = w.Write(content)
+		must(t, err)
+		must(t, w.Close())
+		must(t, os.WriteFile(filepath.Join(fixture, part+".gz"), packed.Bytes(), 0o600))
+	}
+	checkFixture(t, fixture)
+}
+
+func populateAndDie(t *testing.T, segment, fixture string) {
+	t.Helper()
+	options := sm.Options{Name: fixtureName, Dir: segment, Size: fixtureSize, Persist: true}
+	producer, consumer := open(t, options), open(t, options)
+	blocks := populate(t, producer)
+	for _, b := range blocks {
+		if !b.InTransit {
+			_, err := mpool.Import(consumer, b.Handle)
+			must(t, err)
+		}
+	}
+	text, err := json.MarshalIndent(blocks, "", "\t")
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(fixture, "blocks.json"), append(text, '\n'), 0o600))
+	must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+}
+
+// populate holds, shares and transfers a block from each of the heap's tables.
+func populate(t *testing.T, pool mpool.Mpool) (blocks []block) {
+	t.Helper()
+	for _, size := range []int{100, 1000, 200_000} {
+		_, err := pool.Alloc(size, 0)
+		must(t, err)
+		for _, inTransit := range []bool{false, true} {
+			b := block{InTransit: inTransit, Size: size, Fill: byte('a' + len(blocks))}
+			buffer, err := pool.Alloc(size, 0)
+			must(t, err)
+			copy(buffer.Bytes(), b.content())
+			where, err := mpool.Locate(pool, buffer)
+			must(t, err)
+			send := mpool.Share
+			if b.Offset = where.Offset; inTransit {
+				send = mpool.Transfer
+			}
+			b.Handle, err = send(pool, buffer)
+			must(t, err)
+			b.Binary, err = b.Handle.MarshalBinary()
+			must(t, err)
+			blocks = append(blocks, b)
+		}
+	}
+	return blocks
+}
