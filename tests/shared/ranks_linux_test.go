@@ -1,0 +1,41 @@
+package shared
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/mcapool/mcapool/internal/testenv"
+)
+
+func TestTheRanksExampleExchangesBuffersInTwoJobsAtOnce(t *testing.T) {
+	mpirun := testenv.Program(t, "mpirun", "openmpi-bin")
+	program, dir := filepath.Join(t.TempDir(), "ranks"), fresh(t).Dir
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../docs/examples/ranks").CombinedOutput(); err != nil {
+		t.Fatalf("building the example: %v\n%s", err, out)
+	}
+	var want []string
+	for rank := range 4 {
+		want = append(want, fmt.Sprintf("rank %d of 4 read \"hello from rank %d\"\n", rank, (rank+3)%4))
+	}
+	var jobs sync.WaitGroup
+	for range 2 {
+		cmd := exec.CommandContext(t.Context(), mpirun, "--allow-run-as-root", "--oversubscribe", "-np", "4", program)
+		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MPOOL") })
+		cmd.Env = append(cmd.Env, "MPOOL_SM_DIR="+dir, "TMPDIR="+t.TempDir())
+		cmd.Stderr = os.Stderr
+		jobs.Go(func() {
+			out, err := cmd.Output()
+			if got := slices.Sorted(strings.Lines(string(out))); err != nil || !slices.Equal(got, want) {
+				t.Errorf("a job printed %q (error: %v), want %q", got, err, want)
+			}
+		})
+	}
+	jobs.Wait()
+	wantEmpty(t, dir)
+}
