@@ -48,7 +48,10 @@ type slot struct {
 	pid   cell // nonzero from joining until all is given back; the value is only for display
 	work  cell // odd while the peer keeps free memory from the others
 	pulse cell // advances during long work
-	_     [5]cell
+	// What the peer has taken off everybody's list, for others to do if it stops.
+	sweeping cell // one more than the unit whose dirty bit it has cleared, or 0
+	expiring cell // nonzero while it rebuilds header.earliest
+	_        [3]cell
 }
 
 // entry describes one block. Its place follows from the block's class and offset.

@@ -27,6 +27,10 @@ func (h *Heap) grow(want request, seen *[]*region) error {
 	if h.regions.Load() != seen {
 		return nil
 	}
+	// An idle region was too short. Keeping it would let ever larger requests pile them up.
+	if _, err := h.unmapIdle(); err != nil {
+		return err
+	}
 	room := MaxRegion
 	if h.limits.Capacity > 0 {
 		room = min(room, h.limits.Capacity-h.mapped)
@@ -40,12 +44,13 @@ func (h *Heap) grow(want request, seen *[]*region) error {
 }
 
 func (h *Heap) regionSize(need int) int {
-	size := min(max(h.mapped/2, firstRegion), largestRegion)
 	if h.supply.Paged() {
-		if size = pagedRegion; h.limits.Capacity > 0 {
+		if h.limits.Capacity > 0 {
 			return h.limits.Capacity // in one piece, so that any mix of sizes fits
 		}
+		return max(pagedRegion, 2*need) // with room for Realloc
 	}
+	size := min(max(h.mapped/2, firstRegion), largestRegion)
 	// What a large block left of a region would be too little to use.
 	if need > size/4 {
 		return need
@@ -58,7 +63,7 @@ func (h *Heap) regionSize(need int) int {
 func (h *Heap) mapRegion(size, need int) error {
 	m, err := h.supply.Map(size)
 	for errors.Is(err, mpool.ErrNoMemory) && size > need {
-		size = max(sys.RoundUp(size/4, h.supply.Grain()), need)
+		size = max(sys.RoundUp(size/2, h.supply.Grain()), need)
 		m, err = h.supply.Map(size)
 	}
 	if err != nil {
@@ -86,10 +91,9 @@ func (h *Heap) mapRegion(size, need int) error {
 	return nil
 }
 
-// unmapIdle unmaps the regions that have no span, and reports whether there were any.
+// unmapIdle unmaps the regions that have no span, and reports whether there were
+// any. The caller holds h.growMu.
 func (h *Heap) unmapIdle() (bool, error) {
-	h.growMu.Lock()
-	defer h.growMu.Unlock()
 	if err := h.lock(); err != nil {
 		return false, err
 	}

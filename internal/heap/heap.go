@@ -81,6 +81,8 @@ type Segment struct {
 
 	// CommitMeta backs part of Meta.
 	CommitMeta func(offset, size int) error
+	// CheckRoom returns why that much more data certainly cannot be committed.
+	CheckRoom func(size int) error
 	// Sleep waits for Wake, while the 32 bits at addr equal seen.
 	Sleep func(addr uintptr, seen uint32, timeout time.Duration)
 	Wake  func(addr uintptr)
@@ -88,6 +90,7 @@ type Segment struct {
 
 // SlotLocks are locks that the kernel drops when their holder dies.
 type SlotLocks interface {
+	IsLocked(slot int) (bool, error)
 	TryLock(slot int) (bool, error)
 	Unlock(slot int) error
 }

@@ -226,3 +226,15 @@ func TestALargeBlockGrowsAndShrinksInPlace(t *testing.T) {
 	}
 	must(h.Alloc(8<<20-UnitSize, 0))
 }
+
+func TestEverLargerRequestsDoNotPileUpRegions(t *testing.T) {
+	for _, paged := range []bool{true, false} {
+		h := private(t, 0, paged)
+		for size := 300 << 20; size < 1500<<20; size += 50 << 20 {
+			ok(t, h.Free(must(h.Alloc(size, 0))))
+			if committed := must(h.Stats()).CommittedBytes; committed > int64(size) {
+				t.Fatalf("%d bytes committed after one buffer of %d", committed, size)
+			}
+		}
+	}
+}

@@ -23,8 +23,12 @@ func (s *peerSet) has(peer int) bool { return s[peer>>6]&(1<<(peer&63)) != 0 }
 
 func (s *slot) occupied() bool { return s.pid.load() != 0 }
 
-// rest moves the work count on to an even number, whatever it was.
-func (s *slot) rest() { s.work.store(s.work.load()&^1 + 2) }
+// rest ends whatever the slot's last peer was doing. The work count moves on.
+func (s *slot) rest() {
+	s.sweeping.store(0)
+	s.expiring.store(0)
+	s.work.store(s.work.load()&^1 + 2)
+}
 
 // takeSlot gives this peer a name, and recovers the dead.
 func (h *Heap) takeSlot() error {
@@ -87,6 +91,13 @@ func (h *Heap) beginWork() {
 func (h *Heap) endWork() {
 	if h.workDepth--; h.workDepth == 0 && h.segment != nil {
 		h.shared().header.slots[h.peer].work.advance()
+	}
+}
+
+// pulse shows that long work is going on. It is no step, as nothing depends on its value.
+func (h *Heap) pulse() {
+	if h.segment != nil {
+		h.shared().header.slots[h.peer].pulse.v.Add(1)
 	}
 }
 

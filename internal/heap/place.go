@@ -127,15 +127,41 @@ func (h *Heap) openSpan(s span, c class, want request) (raw.Buffer, error) {
 func (h *Heap) commit(r *region, from, to int) error {
 	for from = r.backed.nextClear(from, to); from < to; from = r.backed.nextClear(from, to) {
 		end := r.backed.nextSet(from, to)
-		if r.Paged {
-			offset := from << unitShift &^ (r.PageSize - 1)
-			if err := r.Backing.Commit(offset, sys.RoundUp(end<<unitShift, r.PageSize)-offset); err != nil {
-				return err
-			}
+		if err := h.commitRun(r, from<<unitShift, end<<unitShift); err != nil {
+			return err
 		}
 		r.backed.setRange(from, end)
 		h.grew((end - from) << unitShift)
 		from = end
+	}
+	return nil
+}
+
+// commitStep is small enough that other peers see progress well within their patience.
+const commitStep = 4 << 20
+
+// commitRun commits the pages of [from, to), or none: a request that is refused
+// must not leave the file system full.
+func (h *Heap) commitRun(r *region, from, to int) error {
+	if !r.Paged {
+		return nil
+	}
+	if h.segment != nil && to-from > commitStep {
+		if err := h.segment.CheckRoom(to - from); err != nil {
+			return err
+		}
+	}
+	step, end := max(commitStep, r.PageSize), sys.RoundUp(to, r.PageSize)
+	for at := from &^ (r.PageSize - 1); at < end; at += step {
+		h.pulse()
+		err := r.Backing.Commit(at, min(step, end-at))
+		if err == nil {
+			continue
+		}
+		if first := sys.RoundUp(from, r.PageSize); first < at {
+			_, _ = r.Backing.Release(first, at-first) // Trim gets what this leaves
+		}
+		return err
 	}
 	return nil
 }

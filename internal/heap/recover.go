@@ -1,49 +1,56 @@
 package heap
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 // reap takes back what dead peers held and transfers that have expired, and
-// reports whether it looked for either. The caller holds h.mu.
+// reports whether there was any. The caller holds h.mu.
 func (h *Heap) reap() (bool, error) {
 	if h.segment == nil {
 		return false, nil
 	}
 	r := h.shared()
-	var dead peerSet
-	var locked []int
-	var err error
 	slots := r.slots()
+	var suspects []int
+	overdue := tick(r.header.earliest.load()).passed()
 	for i := range slots {
 		if i == h.peer || !slots[i].occupied() {
 			continue
 		}
-		// Holding the lock keeps a new peer, and another recovery, out of the slot.
-		ok, failure := h.segment.Locks.TryLock(i)
-		if err = failure; err != nil {
-			break
+		overdue = overdue || slots[i].expiring.load() != 0
+		if alive, err := h.segment.Locks.IsLocked(i); err != nil {
+			return false, err
+		} else if !alive {
+			suspects = append(suspects, i)
 		}
-		if ok {
-			if locked = append(locked, i); len(locked) == 1 {
-				h.beginWork()
-			}
+	}
+	if len(suspects) == 0 && !overdue {
+		return false, nil
+	}
+	// The work shows before the lock makes the dead peer look alive.
+	h.beginWork()
+	defer h.endWork()
+	var dead peerSet
+	suspected := len(suspects)
+	var err error
+	// Holding the lock keeps a new peer, and another recovery, out of the slot.
+	locked := slices.DeleteFunc(suspects, func(i int) bool {
+		ok, failure := h.segment.Locks.TryLock(i)
+		if err = errors.Join(err, failure); ok {
 			dead.add(i)
 		}
-	}
-	if len(locked) == 0 {
-		if !tick(r.header.earliest.load()).passed() {
-			return false, err
-		}
-		h.beginWork()
-	}
-	defer h.endWork()
-	h.reclaim(&dead)
+		return !ok
+	})
+	reaped := h.reclaim(&dead)
 	for _, i := range locked {
 		if slots[i].occupied() { // or else it left in good order, just before the lock was tried
 			r.header.recoveries.advance()
 		}
 		err = errors.Join(err, h.vacate(i))
 	}
-	return true, err
+	return reaped || len(locked) < suspected, err
 }
 
 // reapNow is reap for a caller that holds no lock, and has an error of its own
@@ -58,22 +65,30 @@ func (h *Heap) reapNow() bool {
 }
 
 // reclaim removes every trace of the given peers, whose slots' locks the caller
-// holds, and frees the transfers that have expired.
-func (h *Heap) reclaim(gone *peerSet) {
+// holds, and frees the transfers that have expired. It reports whether there
+// were any of either.
+func (h *Heap) reclaim(gone *peerSet) bool {
 	r := h.shared()
-	pulse := &r.header.slots[h.peer].pulse
 	anyGone := *gone != peerSet{}
+	changed := anyGone
 	if anyGone {
 		records := r.records()
 		for i := range records {
+			if i%minRecords == 0 {
+				h.pulse()
+			}
 			h.reclaimRecord(&records[i], gone)
 		}
 	}
-	r.header.earliest.store(0)
+	if expiring := &r.header.slots[h.peer].expiring; tick(r.header.earliest.load()).passed() {
+		expiring.store(1)
+		defer expiring.store(0)
+		r.header.earliest.store(0)
+	}
 	for s := range r.spans() {
-		pulse.v.Add(1) // a sign of life, and no step: nothing depends on its value
-		if s.cut() {
-			r.reclaimBlocks(s, gone)
+		h.pulse()
+		if s.cut() && r.reclaimBlocks(s, gone) {
+			changed = true
 		}
 		if state := s.word.state(); (state == unitClaimed || state == unitBusy) && gone.has(s.word.peer()) {
 			s.finish()
@@ -81,8 +96,11 @@ func (h *Heap) reclaim(gone *peerSet) {
 			r.dirty.add(s.head) // the peer may have died between a free and its mark
 		}
 	}
-	r.header.releases.advance()
-	h.announce()
+	if changed {
+		r.header.releases.advance()
+		h.announce()
+	}
+	return changed
 }
 
 func (h *Heap) reclaimRecord(rec *record, gone *peerSet) {
@@ -98,7 +116,7 @@ func (h *Heap) reclaimRecord(rec *record, gone *peerSet) {
 	}
 }
 
-func (r *region) reclaimBlocks(s span, gone *peerSet) {
+func (r *region) reclaimBlocks(s span, gone *peerSet) (freed bool) {
 	for offset, e := range s.blocks() {
 		w := e.load()
 		lost := w.state() == blockHeld && gone.has(w.peer())
@@ -110,8 +128,10 @@ func (r *region) reclaimBlocks(s span, gone *peerSet) {
 		}
 		if lost && e.swap(w, w.freed()) {
 			r.dirty.add(offset >> unitShift)
+			freed = true
 		}
 	}
+	return freed
 }
 
 // finish ends the change that a dead peer was making to a span.

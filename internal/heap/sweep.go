@@ -2,6 +2,7 @@ package heap
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/mcapool/mcapool/internal/raw"
 )
@@ -13,14 +14,23 @@ const maxRounds = 16
 // It returns whether any was dirty, and the bytes retired. The caller holds h.mu.
 func (h *Heap) sweep() (found bool, retired int) {
 	for _, r := range h.allRegions() {
-		end := len(r.units)
+		end, sweeping := len(r.units), &r.header.slots[h.peer].sweeping
 		for u := r.dirty.nextSet(0, end); u < end; u = r.dirty.nextSet(u+1, end) {
 			found = true
-			// Looking first hides nothing if this peer stops. Looking again
-			// catches a free that saw the bit still set.
-			retired += h.tidy(r.spanAt(u))
+			sweeping.store(uint64(u + 1))
 			r.dirty.clear(u)
 			retired += h.tidy(r.spanAt(u))
+		}
+		if sweeping.load() != 0 {
+			sweeping.store(0)
+		}
+	}
+	if h.segment != nil {
+		r := h.shared()
+		for i := range r.slots() {
+			if u := r.header.slots[i].sweeping.load() - 1; u < uint64(len(r.units)) {
+				retired += h.tidy(r.spanAt(int(u)))
+			}
 		}
 	}
 	if retired > 0 {
@@ -69,8 +79,12 @@ func (h *Heap) squeeze(want request, cause error) (raw.Buffer, error) {
 	}
 	// What is idle may be in the wrong place: in regions too short for the
 	// request, or in pages that a full file system counts against it.
-	if h.supply != nil || !errors.Is(cause, errNoRoom) {
-		freed, err := h.giveBack(!errors.Is(cause, errNoRoom))
+	pages := backedPages
+	if errors.Is(cause, errNoRoom) {
+		pages = noPages
+	}
+	if h.supply != nil || pages != noPages {
+		freed, err := h.giveBack(pages)
 		if err != nil {
 			return raw.Buffer{}, err
 		}
@@ -93,7 +107,7 @@ func (h *Heap) scavenge(want request) (b raw.Buffer, err error) {
 	}
 	defer h.mu.Unlock()
 	for range maxRounds {
-		before := h.othersWork()
+		before := h.othersWork() + h.offersOf(want.class)
 		swept, _ := h.sweep()
 		if b, err = h.placeAnyhow(want); !lacksRoom(err) {
 			return b, err
@@ -103,7 +117,7 @@ func (h *Heap) scavenge(want request) (b raw.Buffer, err error) {
 			return b, reapErr
 		}
 		h.awaitOthers()
-		if !swept && !reaped && h.othersWork() == before {
+		if !swept && !reaped && !h.anyDirty() && h.othersWork()+h.offersOf(want.class) == before {
 			break
 		}
 	}
@@ -114,6 +128,18 @@ func (h *Heap) scavenge(want request) (b raw.Buffer, err error) {
 		}
 	}
 	return b, err
+}
+
+func (h *Heap) anyDirty() bool {
+	return slices.ContainsFunc(h.allRegions(), func(r *region) bool { return r.dirty.nextSet(0, len(r.units)) < len(r.units) })
+}
+
+// offersOf changes whenever a span of the class is put on offer.
+func (h *Heap) offersOf(c class) (sum uint64) {
+	for _, r := range h.allRegions() {
+		sum += r.header.offers[c].load()
+	}
+	return sum
 }
 
 // placeAnyhow tries every shape of span that would serve. A failure to commit

@@ -22,7 +22,12 @@ const tickLength = 10 * time.Millisecond
 func tickAt(t time.Time) tick { return max(tick(t.UnixNano()/int64(tickLength)), 1) }
 
 func (t tick) before(u tick) bool { return int32(t-u) < 0 }
-func (t tick) passed() bool       { return t != 0 && t.before(tickAt(time.Now())) }
+
+// passed counts a deadline too far ahead as one that has wrapped round, as it
+// does in a persistent segment that lies idle for most of a year.
+func (t tick) passed() bool {
+	return t != 0 && t-tickAt(time.Now()) > tick((MaxTransitTTL+24*time.Hour)/tickLength)
+}
 
 func deadlineOf(note uint64) tick { return tick(note >> 32) }
 

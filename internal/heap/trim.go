@@ -18,18 +18,30 @@ func (h *Heap) Trim() error {
 	h.sweep()
 	h.mu.Unlock()
 	if err == nil {
-		_, err = h.giveBack(true)
+		_, err = h.giveBack(allPages)
 	}
 	return err
 }
 
-// giveBack returns idle regions to the system, and vacant pages too if asked.
-// It reports whether there were any.
-func (h *Heap) giveBack(pages bool) (freed bool, err error) {
+// pageChoice says which vacant pages to release.
+type pageChoice int
+
+const (
+	noPages pageChoice = iota
+	backedPages
+	// allPages includes those that a peer committed and died before marking.
+	allPages
+)
+
+// giveBack returns idle regions and vacant pages to the system. It reports
+// whether there were any.
+func (h *Heap) giveBack(pages pageChoice) (freed bool, err error) {
 	if h.supply != nil {
+		h.growMu.Lock()
 		freed, err = h.unmapIdle()
+		h.growMu.Unlock()
 	}
-	if !pages || err != nil {
+	if pages == noPages || err != nil {
 		return freed, err
 	}
 	if err := h.lock(); err != nil {
@@ -37,26 +49,29 @@ func (h *Heap) giveBack(pages bool) (freed bool, err error) {
 	}
 	defer h.mu.Unlock()
 	for _, r := range h.allRegions() {
-		released, failure := h.releaseVacant(r)
+		released, failure := h.releaseVacant(r, pages == allPages && h.segment != nil)
 		freed, err = freed || released, errors.Join(err, failure)
 	}
 	return freed, err
 }
 
-// releaseVacant releases each whole page of r that is vacant and backed.
-func (h *Heap) releaseVacant(r *region) (released bool, err error) {
+// releaseVacant releases each whole page of r that is vacant and, unless all is
+// set, marked as backed.
+func (h *Heap) releaseVacant(r *region, all bool) (released bool, err error) {
 	if !r.Paged {
 		return false, nil
 	}
 	page, end := unitsFor(r.PageSize), len(r.units)
 	vacant := vacancies{r: r}
 	for u := 0; ; {
-		u = vacant.run(r.backed.nextSet(u, end)&^(page-1), shape{units: page, step: page})
-		if u >= end {
+		if !all {
+			u = r.backed.nextSet(u, end) &^ (page - 1)
+		}
+		if u = vacant.run(u, shape{units: page, step: page}); u >= end {
 			return released, nil
 		}
 		to := vacant.next(u, min(u+sys.RoundUp(trimRun, page), end), ^uint64(0)) &^ (page - 1)
-		if to > u && r.backed.nextSet(u, to) < to {
+		if to > u && (all || r.backed.nextSet(u, to) < to) {
 			ok, err := h.releaseRun(r, u, to)
 			if err != nil {
 				return released, err

@@ -8,7 +8,6 @@ import (
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
-	"github.com/mcapool/mcapool/mpool"
 )
 
 // MapData maps all the data.
@@ -26,25 +25,23 @@ func (f *Files) DataPath() string {
 
 // BackData backs mem, which maps the data from offset on.
 func (f *Files) BackData(offset int, mem []byte) error {
-	if err := f.Volume.Back(f.data, offset, mem); errors.Is(err, mpool.ErrNoMemory) {
-		return uncommittedError{err, f.Identity.Size}
-	} else if err != nil {
-		return err
+	return f.inDemand(f.Volume.Back(f.data, offset, mem))
+}
+
+// checkRoom refuses at once what would only fill the file system before it failed.
+func (f *Files) checkRoom(size int) error {
+	if room, known := f.Volume.Room(f.data); known && room+2*f.Volume.PageSize < size {
+		return f.inDemand(f.Volume.NoRoom(f.data, size))
 	}
 	return nil
 }
 
-// uncommittedError adds the pool's size to a shortage. Its text is made late,
-// because a heap that commits in steps puts in the figures of the whole request.
-type uncommittedError struct {
-	shortage error
-	size     int
-}
-
-func (e uncommittedError) Unwrap() error { return e.shortage }
-
-func (e uncommittedError) Error() string {
-	return fmt.Sprintf("%v; sm.size is %s, of which only a part is committed", e.shortage, quantity.Bytes(e.size))
+// inDemand explains how a pool that is open can lack pages.
+func (f *Files) inDemand(err error) error {
+	if shortage, ok := errors.AsType[*sys.NoRoomError](err); ok {
+		shortage.Context = fmt.Sprintf("; sm.size is %s, of which only a part is committed", quantity.Bytes(f.Identity.Size))
+	}
+	return err
 }
 
 func (f *Files) backMeta(offset, size int) error {
@@ -114,6 +111,7 @@ func (f *Files) Segment() *heap.Segment {
 		Locks:      slotLocks{f.locks},
 		TransitTTL: f.ttl,
 		CommitMeta: f.backMeta,
+		CheckRoom:  f.checkRoom,
 		Sleep:      sys.FutexWait,
 		Wake:       sys.FutexWake,
 	}

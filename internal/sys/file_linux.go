@@ -2,7 +2,6 @@ package sys
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"strconv"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/step"
-	"github.com/mcapool/mcapool/mpool"
 )
 
 // ProcPath returns a path that opens f anew, even if f has no name.
@@ -63,12 +61,8 @@ func (v Volume) Room(f *os.File) (room int, known bool) {
 
 // NoRoom returns the error for size bytes that the file system of f cannot back.
 func (v Volume) NoRoom(f *os.File, size int) error {
-	left := "no room"
-	if room, known := v.Room(f); known {
-		left = quantity.Bytes(room)
-	}
-	return fmt.Errorf("%w: %s cannot back %s: it has %s left: free some, or enlarge it (docker run --shm-size, mount -o remount,size=)",
-		mpool.ErrNoMemory, v.Dir, quantity.Bytes(size), left)
+	room, _ := v.Room(f)
+	return &NoRoomError{Dir: v.Dir, Size: size, Room: room}
 }
 
 // backChunk bounds one fallocate. On tmpfs a signal makes the call undo all its

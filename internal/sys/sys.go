@@ -7,6 +7,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -29,4 +30,18 @@ func Failed(err error, format string, args ...any) error {
 		kind = mpool.ErrNoMemory
 	}
 	return fmt.Errorf("%w: %s: %w", kind, fmt.Sprintf(format, args...), err)
+}
+
+// NoRoomError says that a file system cannot back some bytes. It matches mpool.ErrNoMemory.
+type NoRoomError struct {
+	Dir        string
+	Size, Room int
+	Context    string // what else the user should know, if anything
+}
+
+func (e *NoRoomError) Unwrap() error { return mpool.ErrNoMemory }
+
+func (e *NoRoomError) Error() string {
+	return fmt.Sprintf("%v: %s cannot back %s: it has %s left: free some, or enlarge it (docker run --shm-size, mount -o remount,size=)%s",
+		mpool.ErrNoMemory, e.Dir, quantity.Bytes(e.Size), quantity.Bytes(e.Room), e.Context)
 }

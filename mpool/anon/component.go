@@ -14,7 +14,7 @@ func init() {
 		Help:     "private memory outside the Go heap",
 		Priority: 100,
 		Params: []config.Param{
-			{Name: "anon.size", Type: config.Size, Default: "0", Help: "the most that the pool holds; 0 for no limit"},
+			{Name: "anon.size", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
 		},
 		Available: func(config.Values) error { return sys.Mappable() },
 		Open: func(v config.Values, pool base.Options) (mpool.Mpool, error) {

@@ -177,7 +177,7 @@ func (p *directPool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 	err := p.withBlock(b, func(block *directBlock) error {
 		align = block.align
 		// A pin covers exactly its buffer, so a pinned buffer always moves.
-		if block.pin == nil && size > 0 && size <= block.mapped {
+		if block.pin == nil && size > 0 && size <= block.mapped && sys.RoundUp(size, p.pageSize) > block.mapped/2 {
 			block.buffer.Size = size
 			block.buffer.Word++
 			resized = block.buffer.Public()
