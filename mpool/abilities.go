@@ -28,7 +28,8 @@ type TrimPool interface {
 	Trim() error
 }
 
-// Trim returns p's free pages to the system.
+// Trim returns p's free pages to the system, and ends its idle pins. Pages that
+// a live key reaches stay.
 func Trim(p Mpool) error {
 	q, err := ability[TrimPool](p, "cannot be trimmed")
 	if err != nil {
@@ -70,6 +71,36 @@ func AllocContext(ctx context.Context, p Mpool, size, align int) (Buffer, error)
 		return Buffer{}, err
 	}
 	return q.AllocContext(ctx, size, align)
+}
+
+// CachePool is a pool that supports [Cache] and [Uncache].
+type CachePool interface {
+	Mpool
+	Cache(mem []byte) error
+	Uncache(mem []byte) error
+}
+
+const noCache = "has no registration cache"
+
+// Cache promises that mem stays mapped until [Uncache] or Finalize. Pins within
+// it then outlast Deregister and serve later calls of Register, so a remote key
+// to it also works until its pin is evicted. Ranges must not overlap.
+func Cache(p Mpool, mem []byte) error {
+	q, err := ability[CachePool](p, noCache)
+	if err != nil {
+		return err
+	}
+	return q.Cache(mem)
+}
+
+// Uncache withdraws a range that was given to [Cache]. Its idle pins end at
+// once, and the others with their last Deregister.
+func Uncache(p Mpool, mem []byte) error {
+	q, err := ability[CachePool](p, noCache)
+	if err != nil {
+		return err
+	}
+	return q.Uncache(mem)
 }
 
 // SharePool is a pool that supports [Share], [Transfer] and [Import].

@@ -12,4 +12,8 @@ type Stats struct {
 	Peers      int64 // pools attached to the segment, this one included; 1 if private
 	Refusals   int64 // times that this process was answered ErrNoMemory
 	Recoveries int64 // dead peers whose memory has been taken back
+
+	CacheHits      int64 // calls of Register in this process that needed no new pin
+	CacheMisses    int64 // those that made one
+	CacheEvictions int64 // idle pins that were ended to make room
 }

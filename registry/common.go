@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"fmt"
 	"strconv"
 
 	"github.com/mcapool/mcapool/config"
@@ -9,10 +10,13 @@ import (
 )
 
 const (
-	paramComponents = "components"
-	paramAllocator  = "allocator"
-	paramRegistrar  = "registrar"
-	paramAccess     = "access"
+	paramComponents  = "components"
+	paramAllocator   = "allocator"
+	paramRegistrar   = "registrar"
+	paramAccess      = "access"
+	paramLeavePinned = "leave_pinned"
+	paramCacheSize   = "cache_size"
+	paramCacheCount  = "cache_count"
 
 	// noRegistrar lets a named pool undo the registrar of "mpool".
 	noRegistrar = "none"
@@ -33,6 +37,15 @@ var commonParams = []config.Param{{
 	Name: paramAccess, Type: config.List,
 	Choices: []string{"local_write", "remote_read", "remote_write", "remote_atomic"},
 	Help:    "rights to pinned allocations, beyond local reads and writes",
+}, {
+	Name: paramLeavePinned, Type: config.Bool, Default: "true",
+	Help: "pin regions once; off selects the direct allocator, so that Alloc pins and Free unpins",
+}, {
+	Name: paramCacheSize, Type: config.Size, Default: "0",
+	Help: "the most bytes that the registration cache keeps pinned; 0 for no limit",
+}, {
+	Name: paramCacheCount, Type: config.Int, Default: "0",
+	Help: "the most pins that the registration cache keeps; 0 for no limit",
 }}
 
 func priorityParam(c Component) config.Param {
@@ -43,8 +56,19 @@ func priorityParam(c Component) config.Param {
 }
 
 // commonOptions fills in all but the registrar, which has to be opened.
-func commonOptions(v config.Values) base.Options {
-	opts := base.Options{Allocator: base.Allocator(v.String(paramAllocator))}
+func commonOptions(v config.Values) (base.Options, error) {
+	opts := base.Options{
+		Allocator:  base.Allocator(v.String(paramAllocator)),
+		CacheSize:  v.Size(paramCacheSize),
+		CacheCount: v.Int(paramCacheCount),
+	}
+	if !v.Bool(paramLeavePinned) {
+		if v.IsSet(paramAllocator) && opts.Allocator != base.Direct {
+			return opts, fmt.Errorf("%w: leave_pinned is off (%v), which needs the direct allocator, but allocator is %s (%v): drop one of them",
+				mpool.ErrInvalid, v.Origin(paramLeavePinned), opts.Allocator, v.Origin(paramAllocator))
+		}
+		opts.Allocator = base.Direct
+	}
 	for _, name := range v.List(paramAccess) {
 		for right := mpool.LocalWrite; right <= mpool.RemoteAtomic; right <<= 1 {
 			if right.String() == name {
@@ -52,7 +76,7 @@ func commonOptions(v config.Values) base.Options {
 			}
 		}
 	}
-	return opts
+	return opts, nil
 }
 
 var mlock = Registrar{

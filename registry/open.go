@@ -97,10 +97,10 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 }
 
 func (p *plan) baseOptions(o options) (base.Options, error) {
-	opts := commonOptions(p.values)
+	opts, err := commonOptions(p.values)
 	opts.Registrar = o.registrar
-	if p.registrar == nil {
-		return opts, nil
+	if p.registrar == nil || err != nil {
+		return opts, err
 	}
 	r, err := p.registrar.Open(p.values)
 	if err == nil && r == nil {

@@ -6,7 +6,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/internal/pins"
 )
 
 // Heap cuts regions into blocks. It is an mpool.Mpool with every ability, and
@@ -16,6 +16,7 @@ type Heap struct {
 	held blockWord                         // heldBy(peer)
 
 	Shell
+	pins *pins.Table
 
 	caches   atomic.Pointer[[]*cache] // by P; replaced under cacheMu
 	peer     int
@@ -46,13 +47,9 @@ type Heap struct {
 	waiters waiters
 }
 
-// Shell is the rest of a pool: all that is not allocation.
+// Shell is the pool that a heap is a part of.
 type Shell interface {
-	Register(mem []byte, access mpool.Access) (mpool.Registration, error)
-	Deregister(r mpool.Registration) error
 	Finalize() error
-	// AddStats fills in what concerns pins.
-	AddStats(*mpool.Stats)
 }
 
 // Limits says how much a heap may hold.
@@ -96,8 +93,8 @@ type SlotLocks interface {
 }
 
 // NewPrivate returns an empty heap that maps regions as it needs them.
-func NewPrivate(supply Supply, limits Limits) *Heap {
-	h := &Heap{supply: supply, limits: limits, held: heldBy(0), bell: new(cell), allowance: minAllowance}
+func NewPrivate(supply Supply, limits Limits, table *pins.Table) *Heap {
+	h := &Heap{pins: table, supply: supply, limits: limits, held: heldBy(0), bell: new(cell), allowance: minAllowance}
 	h.regions.Store(new([]*region))
 	h.waiters.wake = make(chan struct{}, 1)
 	return h
@@ -105,8 +102,8 @@ func NewPrivate(supply Supply, limits Limits) *Heap {
 
 // Join attaches to a segment as a new peer. On failure the segment's memory is
 // still the caller's.
-func Join(segment *Segment, parameter string) (*Heap, error) {
-	h := &Heap{segment: segment, limits: Limits{segment.Identity.Size, parameter}, allowance: minAllowance}
+func Join(segment *Segment, parameter string, table *pins.Table) (*Heap, error) {
+	h := &Heap{pins: table, segment: segment, limits: Limits{segment.Identity.Size, parameter}, allowance: minAllowance}
 	r := newRegion(segment.Meta, segment.Identity.Size)
 	r.bind(h, segment.Memory)
 	h.regions.Store(&[]*region{r})

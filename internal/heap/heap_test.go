@@ -6,6 +6,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -32,16 +33,11 @@ func (b backing) Release(offset, size int) (bool, error) {
 	return true, sys.Discard(b[offset:][:size])
 }
 
-type noShell struct{ Shell }
-
-func (noShell) AddStats(*mpool.Stats) {}
-
 func private(t *testing.T, capacity int, paged bool) *Heap {
 	t.Helper()
-	h := NewPrivate(pages{paged}, Limits{capacity, "the size"})
-	h.Shell = noShell{}
+	h := NewPrivate(pages{paged}, Limits{capacity, "the size"}, pins.NewTable(nil, pins.Limits{}))
 	t.Cleanup(func() {
-		if err := Close(h); err != nil && !errors.Is(err, mpool.ErrLeak) {
+		if err := errors.Join(h.pins.Close(ErrClosed), Close(h)); err != nil && !errors.Is(err, mpool.ErrLeak) {
 			t.Error(err)
 		}
 	})

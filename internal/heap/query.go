@@ -34,7 +34,7 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 			}
 		}
 	}
-	h.AddStats(&stats)
+	h.pins.AddStats(&stats)
 	return stats, nil
 }
 

@@ -1,6 +1,10 @@
 package heap
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/mcapool/mcapool/internal/pins"
+)
 
 // ErrPagesKept is a Sharer's answer to Release while some peer keeps the pages.
 var ErrPagesKept = errors.New("the pages are pinned")
@@ -17,6 +21,5 @@ type Sharer interface {
 
 	// KeepPages stops every peer from releasing pages until the matching
 	// AllowRelease, or this peer's end. Calls nest.
-	KeepPages() error
-	AllowRelease() error
+	pins.Keeper
 }

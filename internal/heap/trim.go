@@ -11,16 +11,22 @@ const trimRun = 512
 
 // Trim implements mpool.TrimPool.
 func (h *Heap) Trim() error {
+	h.pins.Trim()
+	_, err := h.trim(allPages)
+	return err
+}
+
+func (h *Heap) trim(pages pageChoice) (freed bool, err error) {
 	if err := h.lock(); err != nil {
-		return err
+		return false, err
 	}
-	_, err := h.reap()
+	_, err = h.reap()
 	h.sweep()
 	h.mu.Unlock()
-	if err == nil {
-		_, err = h.giveBack(allPages)
+	if err != nil {
+		return false, err
 	}
-	return err
+	return h.giveBack(pages)
 }
 
 // pageChoice says which vacant pages to release.

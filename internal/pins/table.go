@@ -1,13 +1,10 @@
-// Package pins keeps a pool's registrations.
 package pins
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
-	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -15,129 +12,201 @@ import (
 // Pinner pins memory. Unpin undoes the Pin that returned it.
 type Pinner func(mem []byte, access mpool.Access) (keys raw.Keys, unpin func() error, err error)
 
+// Limits bound the pins of declared ranges. Those in use count, but are never
+// evicted. 0 is no limit.
+type Limits struct{ Bytes, Count int }
+
 // Table tracks what one pool has pinned.
 type Table struct {
+	recent atomic.Pointer[recent]
 	pinner Pinner
+	limits Limits
+	_      [64]byte
+	clock  uint64 // orders releases; goroutines race on it, which only blurs that order
+	_      [64]byte
 	bytes  atomic.Int64
 
-	mu      sync.Mutex
-	closed  error
-	tickets uint64
-	live    map[uint64]*Pin
+	mu       sync.Mutex
+	closed   error
+	all      map[*Pin]struct{} // but for those that PinBuffer made
+	regions  disjoint[*Pin]
+	local    disjoint[*Pin]
+	remote   map[remoteKey]*Pin
+	declared disjoint[[]byte]
+	idle     queue
+	cached   Limits // what the limits are compared with
+	standing map[uint64]struct{}
+	serial   uint64
+	failures []error // of unpins that no call could report
+
+	granted, misses, evictions int64 // granted lacks the seats of pins in all
 }
 
-// Pin is one pinned range.
-type Pin struct {
-	raw.Keys
-	table *Table
-	mem   []byte // also keeps Go memory alive
-	unpin func() error
+type remoteKey struct {
+	extent
+	access mpool.Access
 }
 
-// NewTable returns an empty table.
-func NewTable(pinner Pinner) *Table { return &Table{pinner: pinner, live: map[uint64]*Pin{}} }
-
-const allAccess = mpool.LocalWrite | mpool.RemoteRead | mpool.RemoteWrite | mpool.RemoteAtomic
-
-// Complete checks a set of rights and adds those that it implies.
-func Complete(access mpool.Access) (mpool.Access, error) {
-	if access&^allAccess != 0 {
-		return 0, fmt.Errorf("%w: access %v has unknown bits: combine mpool's Access constants", mpool.ErrInvalid, access)
+// NewTable returns an empty table, which must be closed.
+func NewTable(pinner Pinner, limits Limits) *Table {
+	t := &Table{
+		pinner: pinner, limits: limits,
+		all: map[*Pin]struct{}{}, remote: map[remoteKey]*Pin{}, standing: map[uint64]struct{}{},
 	}
-	if access&(mpool.RemoteWrite|mpool.RemoteAtomic) != 0 {
-		access |= mpool.LocalWrite
-	}
-	return access, nil
+	t.recent.Store(newRecent(0))
+	tables.add(t)
+	return t
 }
 
-// Pin pins the pool's own memory.
-func (t *Table) Pin(mem []byte, access mpool.Access) (*Pin, error) {
-	keys, unpin, err := t.pinner(mem, access)
+// PinRegion pins memory that the pool cuts into buffers. Register finds it.
+func (t *Table) PinRegion(mem []byte, access mpool.Access) (*Pin, error) {
+	p, err := t.PinBuffer(mem, access)
 	if err != nil {
 		return nil, err
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed == nil {
+		t.all[p] = struct{}{}
+		t.list(p)
+	}
+	return p, nil
+}
+
+// PinBuffer pins memory that may be freed at any time, so Register does not find it.
+func (t *Table) PinBuffer(mem []byte, access mpool.Access) (*Pin, error) {
+	return t.pin(mem, access, region, func(bytes int) bool { return shedAnywhere(nil, bytes) })
+}
+
+// Unpin ends a pin from PinRegion or PinBuffer.
+func (p *Pin) Unpin() error {
+	t := p.table
+	t.mu.Lock()
+	if _, ok := t.all[p]; ok {
+		p.shut()
+		t.forget(p)
+	}
+	t.mu.Unlock()
+	return p.end()
+}
+
+// pin pins mem. While the memlock limit is in the way, shed makes room.
+func (t *Table) pin(mem []byte, access mpool.Access, k kind, shed func(bytes int) bool) (*Pin, error) {
+	unguard, err := enterGuards(extentOf(mem))
+	if err != nil {
+		return nil, err
+	}
+	keys, unpin, err := t.pinner(mem, access)
+	for errors.Is(err, mpool.ErrNoMemory) && shed(len(mem)) {
+		keys, unpin, err = t.pinner(mem, access)
+	}
+	if err != nil {
+		return nil, errors.Join(err, unguard())
+	}
 	t.bytes.Add(int64(len(mem)))
 	keys.Owner = t
-	return &Pin{Keys: keys, table: t, mem: mem, unpin: unpin}, nil
-}
-
-// Unpin ends a pin. After an error the bytes still count as pinned.
-func (p *Pin) Unpin() error {
-	if err := p.unpin(); err != nil {
-		return fmt.Errorf("unpinning %s at %#x: %w", quantity.Bytes(len(p.mem)), raw.Addr(p.mem), err)
-	}
-	p.table.bytes.Add(-int64(len(p.mem)))
-	return nil
-}
-
-// Bytes returns how much is pinned.
-func (t *Table) Bytes() int64 { return t.bytes.Load() }
-
-// Register implements mpool.Mpool.
-func (t *Table) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.closed != nil {
-		return mpool.Registration{}, t.closed
-	}
-	if len(mem) == 0 {
-		return mpool.Registration{}, fmt.Errorf("%w: there is nothing to register in an empty slice", mpool.ErrInvalid)
-	}
-	access, err := Complete(access)
-	if err != nil {
-		return mpool.Registration{}, err
-	}
-	p, err := t.Pin(mem, access)
-	if err != nil {
-		return mpool.Registration{}, err
-	}
-	t.tickets++
-	t.live[t.tickets] = p
-	return raw.Registration{Addr: raw.Addr(mem), Size: len(mem), Keys: &p.Keys, Ticket: t.tickets}.Public(), nil
-}
-
-// Deregister implements mpool.Mpool.
-func (t *Table) Deregister(registration mpool.Registration) error {
-	r := raw.OpenRegistration(registration)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch {
-	case t.closed != nil:
-		return t.closed
-	case r.Keys == nil || r.Keys.Owner != t:
-		return fmt.Errorf("%w: the registration at %#x is not this pool's: give it to the pool whose Register returned it", mpool.ErrInvalid, r.Addr)
-	case r.Ticket == 0:
-		return fmt.Errorf("%w: the registration at %#x is a buffer's own: free the buffer instead", mpool.ErrInvalid, r.Addr)
-	}
-	p, ok := t.live[r.Ticket]
-	if !ok {
-		return fmt.Errorf("%w: the registration at %#x was already deregistered", mpool.ErrStale, r.Addr)
-	}
-	delete(t.live, r.Ticket)
-	return p.Unpin()
-}
-
-// Overlaps reports whether a caller's registration reaches into mem.
-func (t *Table) Overlaps(mem []byte) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, p := range t.live {
-		if raw.Addr(p.mem) < raw.Addr(mem)+uintptr(len(mem)) && raw.Addr(mem) < raw.Addr(p.mem)+uintptr(len(p.mem)) {
-			return true
+	p := &Pin{Keys: keys, extent: extentOf(mem), access: access, kind: k, table: t, mem: mem, place: -1}
+	p.unpin = func() error {
+		if err := unpin(); err != nil {
+			return err
 		}
+		return unguard()
 	}
-	return false
+	return p, nil
+}
+
+// list lets later calls find p.
+func (t *Table) list(p *Pin) {
+	p.listed = true
+	switch {
+	case p.kind == region:
+		t.regions.insert(p.extent, p)
+	case p.access&remoteAccess != 0:
+		t.remote[remoteKey{p.extent, p.access}] = p
+	default:
+		t.local.insert(p.extent, p)
+	}
+	if p.kind == declared {
+		t.cached.Bytes += p.size()
+		t.cached.Count++
+		t.idle.add(p)
+	}
+}
+
+// unlist undoes list. The pin ends with its last registration.
+func (t *Table) unlist(p *Pin) {
+	p.watched.Store(true)
+	if !p.listed {
+		return
+	}
+	p.listed = false
+	switch {
+	case p.kind == region:
+		t.regions.remove(p.extent)
+	case p.access&remoteAccess != 0:
+		delete(t.remote, remoteKey{p.extent, p.access})
+	default:
+		t.local.remove(p.extent)
+	}
+	if p.kind == declared {
+		t.cached.Bytes -= p.size()
+		t.cached.Count--
+		t.idle.remove(p)
+	}
+}
+
+func (t *Table) forget(p *Pin) {
+	t.unlist(p)
+	delete(t.all, p)
+	t.granted += p.seated()
+}
+
+// drop unlists a pin of the caller's memory, and ends it if it is idle.
+func (t *Table) drop(p *Pin) error {
+	t.unlist(p)
+	if !p.shut() {
+		return nil
+	}
+	t.forget(p)
+	return p.end()
+}
+
+// note keeps an error for Close.
+func (t *Table) note(err error) {
+	const most = 10
+	if err != nil && len(t.failures) < most {
+		t.failures = append(t.failures, err)
+	}
+}
+
+// AddStats fills in what concerns pins.
+func (t *Table) AddStats(stats *mpool.Stats) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	granted := t.granted
+	for p := range t.all {
+		granted += p.seated()
+	}
+	stats.PinnedBytes = t.bytes.Load()
+	stats.CacheHits, stats.CacheMisses, stats.CacheEvictions = granted-t.misses, t.misses, t.evictions
 }
 
 // Close ends the callers' registrations, and answers later calls with closed.
+// The pool still has its own pins to end.
 func (t *Table) Close(closed error) error {
+	tables.remove(t)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = closed
-	var errs []error
-	for _, p := range t.live {
-		errs = append(errs, p.Unpin())
+	errs := t.failures
+	for p := range t.all {
+		for i := range p.seats {
+			p.seats[i].Or(seatClosed)
+		}
+		if p.kind != region {
+			errs = append(errs, p.end())
+		}
 	}
-	t.live = nil
+	t.all, t.regions, t.local, t.remote, t.declared, t.idle = nil, nil, nil, nil, nil, nil
 	return errors.Join(errs...)
 }

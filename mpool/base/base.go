@@ -37,21 +37,29 @@ func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
 	if err != nil {
 		return nil, err
 	}
-	sharer, shared := source.(heap.Sharer)
-	switch options.Allocator {
+	p, err := c.newPool()
+	if err != nil {
+		return nil, errors.Join(err, c.pins.Close(heap.ErrClosed))
+	}
+	return p, nil
+}
+
+func (c *core) newPool() (mpool.Mpool, error) {
+	sharer, shared := c.source.(heap.Sharer)
+	switch c.options.Allocator {
 	case "", Bucket:
 		if shared {
 			return joinBucketPool(c, sharer)
 		}
-		return newBucketPool(c, heap.NewPrivate(supply{c}, c.limits)), nil
+		return newBucketPool(c, heap.NewPrivate(supply{c}, c.limits, c.pins)), nil
 	case Direct:
 		if shared {
-			return nil, fmt.Errorf("%w: allocator is %q, which maps each buffer apart and cannot serve a shared pool: use %q",
+			return nil, fmt.Errorf("%w: allocator is %q or leave_pinned is off, which maps each buffer apart and cannot serve a shared pool: use %q",
 				mpool.ErrInvalid, Direct, Bucket)
 		}
 		return newDirectPool(c), nil
 	}
-	return nil, fmt.Errorf("%w: allocator is %q: use %q or %q", mpool.ErrInvalid, options.Allocator, Bucket, Direct)
+	return nil, fmt.Errorf("%w: allocator is %q: use %q or %q", mpool.ErrInvalid, c.options.Allocator, Bucket, Direct)
 }
 
 // core is what a pool has whatever its allocator.
@@ -75,6 +83,10 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 	if spec.PageSize < 0 || spec.PageSize > heap.MaxRegion || spec.PageSize&(spec.PageSize-1) != 0 {
 		return nil, fmt.Errorf("%w: page size %d: use a power of two", mpool.ErrInvalid, spec.PageSize)
 	}
+	if options.CacheSize < 0 || options.CacheCount < 0 {
+		return nil, fmt.Errorf("%w: cache_size is %d and cache_count %d: neither may be negative, and 0 is no limit",
+			mpool.ErrInvalid, options.CacheSize, options.CacheCount)
+	}
 	access, err := pins.Complete(options.Access | mpool.LocalWrite)
 	if err != nil {
 		return nil, err
@@ -85,7 +97,7 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 	options.Access = access
 	c := &core{source: source, options: options, pageSize: max(spec.PageSize, sys.PageSize)}
 	c.limits = heap.Limits{Capacity: sys.RoundUp(spec.Size, c.grain()), Parameter: spec.SizeParameter}
-	c.pins = pins.NewTable(c.pin)
+	c.pins = pins.NewTable(c.pin, pins.Limits{Bytes: options.CacheSize, Count: options.CacheCount})
 	return c, nil
 }
 
@@ -97,6 +109,15 @@ func (c *core) grain() int { return max(c.pageSize, heap.UnitSize) }
 func SourceOf(p mpool.Mpool) Source {
 	if c := coreOf(p); c != nil {
 		return c.source
+	}
+	return nil
+}
+
+// RegistrarOf returns what a pool that [New] made pins with, or nil for any
+// other pool. Like [SourceOf], it sees through decorators.
+func RegistrarOf(p mpool.Mpool) Registrar {
+	if c := coreOf(p); c != nil {
+		return c.registrar()
 	}
 	return nil
 }
@@ -133,14 +154,6 @@ func (c *core) pin(mem []byte, access mpool.Access) (raw.Keys, func() error, err
 	keys := raw.Keys{Local: pinned.LKey, Remote: pinned.RKey, Native: pinned.Native}
 	return keys, func() error { return registrar.Unpin(pinned) }, err
 }
-
-func (c *core) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
-	return c.pins.Register(mem, access)
-}
-
-func (c *core) Deregister(r mpool.Registration) error { return c.pins.Deregister(r) }
-
-func (c *core) AddStats(stats *mpool.Stats) { stats.PinnedBytes = c.pins.Bytes() }
 
 // close is Finalize. A pin must end before its memory does, and both before
 // whatever made them.

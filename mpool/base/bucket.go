@@ -23,6 +23,7 @@ func (s bucketShell) Finalize() error {
 }
 
 func joinBucketPool(c *core, sharer heap.Sharer) (mpool.Mpool, error) {
+	// The pages must stay from when they are committed until the pin keeps them.
 	if c.options.Registrar != nil {
 		if err := sharer.KeepPages(); err != nil {
 			return nil, err
@@ -34,7 +35,7 @@ func joinBucketPool(c *core, sharer heap.Sharer) (mpool.Mpool, error) {
 	}
 	segment := sharer.Segment()
 	segment.Memory = memory
-	h, err := heap.Join(segment, c.limits.Parameter)
+	h, err := heap.Join(segment, c.limits.Parameter, c.pins)
 	if err != nil {
 		return nil, errors.Join(err, memory.Backing.Unmap())
 	}
@@ -55,7 +56,7 @@ func (s supply) Paged() bool {
 func (s supply) Map(size int) (heap.Memory, error) {
 	m, err := s.mapRegion(size, heap.MaxAlign)
 	if err == nil && !s.Paged() {
-		err = m.settle(size, size)
+		err = m.settle(size, size, s.pins.PinRegion)
 	}
 	if err != nil {
 		return heap.Memory{}, err

@@ -59,7 +59,7 @@ func (p *directPool) alloc(size, align int) (mpool.Buffer, error) {
 	defer p.calls.Done()
 	var err error
 	if block.mapping, err = p.mapRegion(block.mapped, align); err == nil {
-		err = block.settle(block.mapped, size)
+		err = block.settle(block.mapped, size, p.pins.PinBuffer)
 	}
 	if err != nil {
 		p.unreserve(block)
@@ -261,8 +261,17 @@ func (p *directPool) Locate(b mpool.Buffer) (location mpool.Location, err error)
 	return location, err
 }
 
-// Trim has nothing to do, since Free keeps nothing.
+func (p *directPool) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
+	return p.pins.Register(mem, access)
+}
+
+func (p *directPool) Deregister(r mpool.Registration) error { return p.pins.Deregister(r) }
+func (p *directPool) Cache(mem []byte) error                { return p.pins.Cache(mem) }
+func (p *directPool) Uncache(mem []byte) error              { return p.pins.Uncache(mem) }
+
+// Trim has no pages to return, since Free keeps none.
 func (p *directPool) Trim() error {
+	p.pins.Trim()
 	_, err := p.alloc(0, 0)
 	return err
 }
@@ -281,7 +290,7 @@ func (p *directPool) Stats() (mpool.Stats, error) {
 		Peers:          1,
 		Refusals:       p.refusals,
 	}
-	p.AddStats(&stats)
+	p.pins.AddStats(&stats)
 	return stats, nil
 }
 

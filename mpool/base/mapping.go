@@ -17,6 +17,7 @@ type mapping struct {
 	core   *core
 	region Region
 	pin    *pins.Pin
+	lift   func() // ends the guard of a shared region
 }
 
 // mapRegion maps a region, and does not trust the source's answer.
@@ -31,15 +32,19 @@ func (c *core) mapRegion(size, align int) (*mapping, error) {
 			mpool.ErrCorrupt, c.source, quantity.Bytes(size), quantity.Bytes(align), quantity.Bytes(len(region.Bytes)), addr)
 		return nil, errors.Join(err, c.source.Unmap(region))
 	}
-	return &mapping{core: c, region: region}, nil
+	m := &mapping{core: c, region: region, lift: func() {}}
+	if sharer, ok := c.source.(heap.Sharer); ok {
+		m.lift = pins.Guard(region.Bytes, sharer)
+	}
+	return m, nil
 }
 
 // settle commits the first size bytes, and pins the first pinned of them if the
 // pool has a registrar. On failure the region is unmapped.
-func (m *mapping) settle(size, pinned int) error {
+func (m *mapping) settle(size, pinned int, pin func([]byte, mpool.Access) (*pins.Pin, error)) error {
 	err := m.Commit(0, size)
 	if options := m.core.options; err == nil && options.Registrar != nil {
-		m.pin, err = m.core.pins.Pin(m.region.Bytes[:pinned], options.Access)
+		m.pin, err = pin(m.region.Bytes[:pinned], options.Access)
 	}
 	if err != nil {
 		return errors.Join(err, m.Unmap())
@@ -64,7 +69,7 @@ func (m *mapping) Commit(offset, size int) error {
 // Release leaves pinned pages alone: a device would go on using the old ones.
 func (m *mapping) Release(offset, size int) (bool, error) {
 	pager, ok := m.core.source.(Pager)
-	if !ok || m.pin != nil || m.core.pins.Overlaps(m.region.Bytes[offset:][:size]) {
+	if !ok || m.pin != nil || pins.Registered(m.region.Bytes[offset:][:size]) {
 		return false, nil
 	}
 	err := pager.Release(m.region, offset, size)
@@ -74,7 +79,7 @@ func (m *mapping) Release(offset, size int) (bool, error) {
 	return err == nil, err
 }
 
-func (m *mapping) Registered() bool { return m.core.pins.Overlaps(m.region.Bytes) }
+func (m *mapping) Registered() bool { return pins.Registered(m.region.Bytes) }
 
 func (m *mapping) unpin() error {
 	if m.pin == nil {
@@ -87,16 +92,23 @@ func (m *mapping) unpin() error {
 	return err
 }
 
+// detach ends all that refers to the region's pages.
+func (m *mapping) detach() error {
+	pins.Unmapping(m.region.Bytes)
+	defer m.lift()
+	return m.unpin()
+}
+
 // Unmap keeps a region that cannot be unpinned, so that its address is not used again.
 func (m *mapping) Unmap() error {
-	if err := m.unpin(); err != nil {
+	if err := m.detach(); err != nil {
 		return err
 	}
 	return m.core.source.Unmap(m.region)
 }
 
 func (m *mapping) Abandon(leaked [][]byte) error {
-	err := m.unpin()
+	err := m.detach()
 	if sharer, ok := m.core.source.(heap.Sharer); ok {
 		err = errors.Join(err, sharer.Privatize(leaked))
 	}

@@ -29,4 +29,9 @@ type Options struct {
 
 	// Access is the rights to allocated memory, beyond mpool.LocalWrite.
 	Access mpool.Access
+
+	// CacheSize and CacheCount limit the bytes and the number of pins within the
+	// ranges given to mpool.Cache. Idle pins are evicted to meet them, least
+	// recently used first. 0 means no limit.
+	CacheSize, CacheCount int
 }

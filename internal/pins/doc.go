@@ -1,0 +1,18 @@
+// Package pins keeps a pool's registrations, and is their cache.
+//
+// A pin may serve a later Register only while its memory is certain to be the
+// same memory. Go bypasses libc, so nothing reports a munmap, and that leaves:
+//
+//   - ranges that the caller has declared cacheable, whose pins also stay when idle;
+//   - the Go heap, for as long as a registration keeps the object alive;
+//   - the pool's own regions, which it pins itself.
+//
+// Any other memory gets a pin for each Register.
+//
+// Pins for local access serve any range that they contain, and merge when they
+// overlap. A remote key opens all of its pin, so a pin of the caller's memory
+// with remote rights serves only the very same range and rights.
+//
+// A hit and its release are one compare-and-swap each, on one of the pin's
+// seats, found through a table indexed by page. All else is under Table.mu.
+package pins

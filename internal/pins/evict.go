@@ -1,0 +1,102 @@
+package pins
+
+import "container/heap"
+
+// A release only stamps its pin, so the queue is put in order when it is read:
+// a pin that was used since it was queued goes back in at its new place.
+
+//go:norace
+func (t *Table) touch(p *Pin) {
+	if now := t.clock; p.used != now || now == 0 {
+		t.clock, p.used = now+1, now+1
+	}
+}
+
+//go:norace
+func (p *Pin) lastUsed() uint64 { return p.used }
+
+// queue holds the pins of declared ranges that may be idle, oldest first.
+type queue []*Pin
+
+func (q queue) Len() int           { return len(q) }
+func (q queue) Less(i, j int) bool { return q[i].queued < q[j].queued }
+
+func (q queue) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].place, q[j].place = i, j
+}
+
+func (q *queue) Push(x any) {
+	p := x.(*Pin)
+	p.place = len(*q)
+	*q = append(*q, p)
+}
+
+func (q *queue) Pop() any {
+	last := len(*q) - 1
+	p := (*q)[last]
+	(*q)[last], *q, p.place = nil, (*q)[:last], -1
+	return p
+}
+
+func (q *queue) add(p *Pin) {
+	q.remove(p)
+	p.queued = p.lastUsed()
+	heap.Push(q, p)
+}
+
+func (q *queue) remove(p *Pin) {
+	if p.place >= 0 {
+		heap.Remove(q, p.place)
+	}
+}
+
+// evictOldest ends the least recently used idle pin, and returns its size, or 0
+// if there is none.
+func (t *Table) evictOldest() int {
+	for requeues := len(t.idle); len(t.idle) > 0; {
+		p := t.idle[0]
+		if p.queued != p.lastUsed() && requeues > 0 {
+			requeues--
+			t.idle.add(p)
+			continue
+		}
+		// If it is in use, its last release queues it again.
+		t.idle.remove(p)
+		p.watched.Store(true)
+		if p.shut() {
+			t.evictions++
+			t.note(t.drop(p))
+			return p.size()
+		}
+	}
+	return 0
+}
+
+func (t *Table) enforceLimits() {
+	for t.limits.Bytes > 0 && t.cached.Bytes > t.limits.Bytes || t.limits.Count > 0 && t.cached.Count > t.limits.Count {
+		if t.evictOldest() == 0 {
+			return
+		}
+	}
+}
+
+// shed evicts about the given bytes, and reports whether it evicted any.
+func (t *Table) shed(bytes int) bool {
+	freed := 0
+	for freed < bytes {
+		n := t.evictOldest()
+		if n == 0 {
+			break
+		}
+		freed += n
+	}
+	return freed > 0
+}
+
+// Trim evicts every idle pin.
+func (t *Table) Trim() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.shed(t.cached.Bytes)
+}

@@ -1,0 +1,137 @@
+package pins
+
+import (
+	"errors"
+	"slices"
+	"sync"
+)
+
+// One pool may pin another's memory, and the memlock limit is the process's. So
+// the tables know of each other.
+
+// roster is a list that is read without holding its lock.
+type roster[T comparable] struct {
+	mu      sync.Mutex
+	members []T
+}
+
+func (r *roster[T]) list() []T {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.members
+}
+
+func (r *roster[T]) add(member T) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = append(slices.Clip(r.members), member)
+}
+
+func (r *roster[T]) remove(member T) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = slices.DeleteFunc(slices.Clone(r.members), func(m T) bool { return m == member })
+}
+
+var (
+	tables roster[*Table]
+	guards roster[*guard]
+)
+
+// shedAnywhere evicts idle pins. If the caller has locked a table, that goes
+// first, and busy ones are passed over, since they may be waiting for it.
+func shedAnywhere(locked *Table, bytes int) bool {
+	if locked != nil && locked.shed(bytes) {
+		return true
+	}
+	for _, t := range tables.list() {
+		if locked == nil {
+			t.mu.Lock()
+		} else if t == locked || !t.mu.TryLock() {
+			continue
+		}
+		shed := t.shed(bytes)
+		t.mu.Unlock()
+		if shed {
+			return true
+		}
+	}
+	return false
+}
+
+// Registered reports whether a key that some pool's Register gave out, or has
+// cached, reaches into mem.
+func Registered(mem []byte) bool {
+	return slices.ContainsFunc(tables.list(), func(t *Table) bool {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for p := range t.all {
+			if p.overlaps(extentOf(mem)) && (p.kind != region || p.inUse()) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// Unmapping withdraws every declaration that overlaps memory which is about to go.
+func Unmapping(mem []byte) {
+	for _, t := range tables.list() {
+		t.mu.Lock()
+		t.note(t.withdraw(extentOf(mem)))
+		t.mu.Unlock()
+	}
+}
+
+// Keeper holds on to pages that other processes could release.
+type Keeper interface {
+	KeepPages() error
+	AllowRelease() error
+}
+
+type guard struct {
+	extent
+	mu     sync.Mutex
+	keeper Keeper // nil once lifted
+}
+
+// Guard has keeper keep its pages while any pin overlaps mem, until lift is called.
+func Guard(mem []byte, keeper Keeper) (lift func()) {
+	g := &guard{extent: extentOf(mem), keeper: keeper}
+	guards.add(g)
+	return func() {
+		guards.remove(g)
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.keeper = nil
+	}
+}
+
+func (g *guard) call(method func(Keeper) error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.keeper == nil {
+		return nil
+	}
+	return method(g.keeper)
+}
+
+// enterGuards is called before e is pinned, and leave after it is unpinned.
+func enterGuards(e extent) (leave func() error, err error) {
+	var entered []*guard
+	leave = func() (err error) {
+		for _, g := range entered {
+			err = errors.Join(err, g.call(Keeper.AllowRelease))
+		}
+		return err
+	}
+	for _, g := range guards.list() {
+		if g.overlaps(e) {
+			if err := g.call(Keeper.KeepPages); err != nil {
+				return nil, errors.Join(err, leave())
+			}
+			entered = append(entered, g)
+		}
+	}
+	return leave, nil
+}

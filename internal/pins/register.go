@@ -1,0 +1,177 @@
+package pins
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/proc"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Register implements mpool.Mpool.
+func (t *Table) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
+	want, access := extentOf(mem), implied(access)
+	ways := t.recent.Load().ways(want.from)
+	for i := range ways {
+		if p := ways[i].Load(); p != nil && p.serves(want, access) && len(mem) > 0 && !p.watched.Load() {
+			if ticket := p.sit(); ticket != 0 {
+				return p.registration(want, ticket), nil
+			}
+		}
+	}
+	return t.registerSlow(mem, access)
+}
+
+func (t *Table) registerSlow(mem []byte, access mpool.Access) (mpool.Registration, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed != nil {
+		return mpool.Registration{}, t.closed
+	}
+	if len(mem) == 0 {
+		return mpool.Registration{}, fmt.Errorf("%w: there is nothing to register in an empty slice", mpool.ErrInvalid)
+	}
+	if _, err := Complete(access); err != nil {
+		return mpool.Registration{}, err
+	}
+	want := extentOf(mem)
+	p := t.find(want, access)
+	if p == nil {
+		var err error
+		if p, err = t.pinAnew(mem, access); err != nil {
+			return mpool.Registration{}, err
+		}
+		t.misses++
+	}
+	ticket := p.sit()
+	if ticket == 0 {
+		t.serial++
+		t.granted++
+		p.standing++
+		ticket = t.serial<<seatBits | standing
+		t.standing[ticket] = struct{}{}
+	}
+	if !p.watched.Load() {
+		t.remember(want.from, p)
+	}
+	t.enforceLimits()
+	return p.registration(want, ticket), nil
+}
+
+func (t *Table) find(want extent, access mpool.Access) *Pin {
+	for _, pins := range [...]disjoint[*Pin]{t.regions, t.local} {
+		if found, ok := pins.around(want); ok && found.value.serves(want, access) {
+			return found.value
+		}
+	}
+	return t.remote[remoteKey{want, access}]
+}
+
+// pinAnew serves a miss.
+func (t *Table) pinAnew(mem []byte, access mpool.Access) (p *Pin, err error) {
+	want, k := extentOf(mem), unknown
+	if _, ok := t.declared.around(want); ok {
+		k = declared
+	} else if proc.OnGoHeap(mem) && len(t.declared.overlapping(want)) == 0 {
+		k = goHeap
+	}
+	merges := k != unknown && access&remoteAccess == 0
+	if merges {
+		p = t.pinMerged(mem, access, k)
+	}
+	if p == nil {
+		if p, err = t.pin(mem, access, k, func(bytes int) bool { return shedAnywhere(t, bytes) }); err != nil {
+			return nil, err
+		}
+	}
+	if merges {
+		for old := t.local.overlapping(p.extent); len(old) > 0; old = t.local.overlapping(p.extent) {
+			t.note(t.drop(old[0].value))
+		}
+	}
+	t.all[p] = struct{}{}
+	p.watched.Store(k != declared)
+	if k != unknown {
+		t.list(p)
+	}
+	return p, nil
+}
+
+// pinMerged pins mem together with the pins that it overlaps, or returns nil.
+// They lie in one declared range or one Go object, since they overlap.
+func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
+	want := extentOf(mem)
+	old := t.local.overlapping(want)
+	if len(old) == 0 {
+		return nil
+	}
+	first := &mem[0]
+	if old[0].from < want.from {
+		first = &old[0].value.mem[0]
+	}
+	size := extent{min(want.from, old[0].from), max(want.to, old[len(old)-1].to)}.size()
+	if k == declared && t.limits.Bytes > 0 && size > t.limits.Bytes {
+		return nil
+	}
+	for _, o := range old {
+		access |= o.value.access
+	}
+	// Whatever goes wrong, the exact range is tried next and has the last word.
+	p, _ := t.pin(unsafe.Slice(first, size), access, k, func(int) bool { return false })
+	return p
+}
+
+// Deregister implements mpool.Mpool.
+func (t *Table) Deregister(registration mpool.Registration) error {
+	r := raw.OpenRegistration(registration)
+	if r.Keys == nil || r.Keys.Owner != t || r.Ticket == 0 {
+		return t.refuse(r)
+	}
+	p := (*Pin)(unsafe.Pointer(r.Keys))
+	rose := p.rise(r.Ticket)
+	if rose {
+		t.touch(p)
+		if !p.watched.Load() {
+			return nil
+		}
+	}
+	return t.deregisterSlow(p, r, rose)
+}
+
+func (t *Table) deregisterSlow(p *Pin, r raw.Registration, rose bool) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed != nil {
+		return t.closed
+	}
+	if _, ok := t.standing[r.Ticket]; ok {
+		delete(t.standing, r.Ticket)
+		p.standing--
+	} else if !rose && !p.rise(r.Ticket) { // the seats may have been shut for a moment
+		return fmt.Errorf("%w: the registration at %#x was already deregistered", mpool.ErrStale, r.Addr)
+	}
+	t.touch(p)
+	if _, ok := t.all[p]; !ok || p.inUse() || p.kind == region {
+		return nil
+	}
+	if p.kind != declared || !p.listed {
+		return t.drop(p)
+	}
+	p.watched.Store(false)
+	t.idle.add(p)
+	t.enforceLimits()
+	return nil
+}
+
+func (t *Table) refuse(r raw.Registration) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.closed != nil:
+		return t.closed
+	case r.Keys == nil || r.Keys.Owner != t:
+		return fmt.Errorf("%w: the registration at %#x is not this pool's: give it to the pool whose Register returned it", mpool.ErrInvalid, r.Addr)
+	}
+	return fmt.Errorf("%w: the registration at %#x is a buffer's own: free the buffer instead", mpool.ErrInvalid, r.Addr)
+}
