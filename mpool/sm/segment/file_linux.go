@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
 )
 
 const defaultDir = "/dev/shm"
@@ -137,7 +138,8 @@ func openFile(d Descriptor) (*mapping, error) {
 	case stat.Mode&unix.S_IFMT != unix.S_IFREG:
 		return nil, invalid("%s is not a regular file: find out who put it there", d.place())
 	case !d.expects(stat.Uid):
-		return nil, invalid("%s belongs to user %d, but user %d created it: find out who put it there", d.place(), stat.Uid, d.owner)
+		// It may well be that user's later segment, but it is not opened to find out.
+		return nil, invalid("%w: %s belongs to user %d, but user %d created it: find out who put it there", mpool.ErrStale, d.place(), stat.Uid, d.owner)
 	}
 	f, err := os.OpenFile(sys.ProcPath(found), os.O_RDWR, 0)
 	if err != nil {

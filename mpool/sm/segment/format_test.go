@@ -1,0 +1,134 @@
+package segment
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"hash/crc32"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+var fixtureID = identity{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}
+
+var fixtures = map[string]Descriptor{
+	"testdata/v1-file.descriptor": {id: fixtureID, backing: File, owner: 1000, size: 448, path: "/dev/shm/fixture"},
+	"testdata/v1-sysv.descriptor": {id: fixtureID, backing: SystemV, owner: 1000, size: 448, shmID: 32769},
+}
+
+func check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+func wantError(tb testing.TB, err, kind error, words string) {
+	tb.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
+		tb.Fatalf("got %v, want %q with %q", err, kind, words)
+	}
+}
+
+func read(tb testing.TB, path string) []byte {
+	tb.Helper()
+	b, err := os.ReadFile(path)
+	check(tb, err)
+	return b
+}
+
+func TestVersion1DescriptorsAreReadAndWritten(t *testing.T) {
+	for path, want := range fixtures {
+		text := strings.TrimSpace(string(read(t, path)))
+		got, err := ParseDescriptor(" " + text + "\r\n")
+		if err != nil || got != want || want.String() != text {
+			t.Errorf("%s reads as %#v, %v and is written as %s", path, got, err, want)
+		}
+	}
+}
+
+func TestTheVersion1HeaderIsReadAndWritten(t *testing.T) {
+	stored, want := read(t, "testdata/v1.segment"), header{fixtureID, 24, 256, 64}
+	written := make([]byte, fixedSize)
+	want.put(written)
+	if got, err := parseHeader(stored); err != nil || got != want || !bytes.HasPrefix(stored, written) {
+		t.Errorf("it reads as %v, %v and is written as %x", got, err, written)
+	}
+}
+
+func TestADescriptorSurvivesJSONAndBytes(t *testing.T) {
+	for _, want := range []Descriptor{{}, fixtures["testdata/v1-sysv.descriptor"], {size: 200, path: "/" + strings.Repeat("\xff", maxPath-1)}} {
+		var fromJSON, fromBytes Descriptor
+		text, err := json.Marshal(want)
+		check(t, err)
+		b, err := want.MarshalBinary()
+		check(t, errors.Join(err, json.Unmarshal(text, &fromJSON), fromBytes.UnmarshalBinary(b)))
+		if fromJSON != want || fromBytes != want {
+			t.Errorf("%#v came back as %#v and %#v", want, fromJSON, fromBytes)
+		}
+	}
+}
+
+func TestADamagedDescriptorIsRefused(t *testing.T) {
+	want := fixtures["testdata/v1-file.descriptor"]
+	got, good := want, want.encode()
+	for i := range good {
+		flipped := bytes.Clone(good)
+		flipped[i] ^= 0x10
+		wantError(t, got.UnmarshalBinary(flipped), mpool.ErrInvalid, "descriptor")
+		wantError(t, got.UnmarshalBinary(good[:max(i, 1)]), mpool.ErrInvalid, "descriptor")
+	}
+	if got != want {
+		t.Error("a failure changed the descriptor")
+	}
+	good[descriptorVersionAt]++
+	wantError(t, got.UnmarshalBinary(good), errors.ErrUnsupported, "version 2")
+	for _, text := range []string{
+		"", "raw:", "raw:!", "frames", strings.Repeat("x", 1<<20),
+		Descriptor{size: 200, path: "relative"}.String(),
+		Descriptor{size: 1, path: "/a"}.String(),
+		Descriptor{size: 200, path: "/a", backing: 2}.String(),
+	} {
+		_, err := ParseDescriptor(text)
+		wantError(t, err, mpool.ErrInvalid, "descriptor")
+	}
+}
+
+func FuzzHeader(f *testing.F) {
+	f.Add(read(f, "testdata/v1.segment")[:fixedSize], true)
+	f.Fuzz(func(t *testing.T, b []byte, seal bool) {
+		if b = bytes.Clone(b); seal && len(b) >= fixedSize {
+			binary.LittleEndian.PutUint32(b[checksumAt:], crc32.ChecksumIEEE(b[idAt:fixedSize]))
+		}
+		h, err := parseHeader(b)
+		if err != nil {
+			wantError(t, err, mpool.ErrCorrupt, "")
+		} else if h.control < 0 || h.data < 0 || h.dataOffset() < headerSize+h.control || h.dataOffset()%h.align != 0 || h.size() < h.dataOffset() {
+			t.Fatalf("accepted %+v", h)
+		}
+	})
+}
+
+func FuzzDescriptor(f *testing.F) {
+	for _, d := range fixtures {
+		b := d.encode()
+		f.Add(b[:len(b)-crc32.Size])
+		f.Add([]byte(d.String()))
+	}
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if _, err := ParseDescriptor(string(b)); err != nil {
+			wantError(t, err, mpool.ErrInvalid, "")
+		}
+		sealed := binary.LittleEndian.AppendUint32(bytes.Clone(b), crc32.ChecksumIEEE(b))
+		d, err := decodeDescriptor(sealed)
+		if err != nil {
+			wantError(t, err, mpool.ErrInvalid, "")
+		} else if again, err := ParseDescriptor(d.String()); err != nil || again != d || !bytes.Equal(d.encode(), sealed) {
+			t.Fatalf("%#v came back as %#v, %v", d, again, err)
+		}
+	})
+}
