@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
+  build-tags: [mcapool_steps]
 
 linters:
   default: standard
@@ -12,6 +13,11 @@ linters:
     - nolintlint
     - revive
     - unconvert
+  exclusions:
+    rules:
+      # The package's comment is in off.go, which the build tag hides.
+      - path: internal/step/on\.go
+        text: package-comments
   settings:
     errcheck:
       # A message that cannot be printed has nowhere to be reported.

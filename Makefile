@@ -12,9 +12,9 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build unit race bench-smoke
+.PHONY: test packages lint-tool lint vet build unit steps race bench-smoke kills
 
-test: packages lint vet build unit race bench-smoke
+test: packages lint vet build unit steps race bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -30,6 +30,7 @@ lint: lint-tool
 
 vet:
 	$(call in-modules,$(GO) vet ./...)
+	$(GO) vet -tags mcapool_steps ./...
 
 build:
 	$(GO) build ./...
@@ -37,6 +38,15 @@ build:
 # -count=1, because Go's test cache does not know about the programs that tests build.
 unit:
 	$(GO) test -count=1 ./...
+
+# The tag puts a call around every shared write, so the other tests run without it.
+steps:
+	$(GO) test -count=1 -tags mcapool_steps -run EveryStep ./tests/crash
+
+# Not part of `make test`, whose unit tests include a short run of the same.
+KILLS ?= 10000
+kills:
+	$(GO) test -count=1 -timeout 0 -v -run KilledAtRandom ./tests/crash -kills $(KILLS)
 
 race:
 	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race ./...
