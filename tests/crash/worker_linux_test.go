@@ -3,6 +3,7 @@ package crash
 import (
 	"encoding/json"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -65,20 +66,18 @@ var workerCommand = role("worker", func(orders workerOrders) {
 	counts, _ := mapBoard(boardFD)
 	for life := uint64(0); ; life++ {
 		pool := must(sm.Open(orders.Options))
-		var running []<-chan error
+		var running sync.WaitGroup // a failure ends the process at once, before a kill can hide it
 		for i := range workerHands {
 			w := worker{peer{pool: pool}, rand.New(rand.NewPCG(orders.Seed, life*workerHands+uint64(i))), mailbox{outboxFD, inboxFD}, counts}
-			running = append(running, begin(func() {
+			running.Go(func() {
 				for range w.random.IntN(1000) {
 					w.act()
 					counts.calls[orders.Index][i].Add(1)
 				}
 				w.verify()
-			}))
+			})
 		}
-		for _, done := range running {
-			ok(<-done)
-		}
+		running.Wait()
 		granted(pool.Finalize(), mpool.ErrLeak)
 	}
 })
