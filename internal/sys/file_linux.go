@@ -31,13 +31,14 @@ func VolumeOf(path, dir string) (Volume, error) {
 		return Volume{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	v := Volume{Dir: dir, PageSize: PageSize}
-	const lustre, gpfs, beegfs = 0x0bd00bd0, 0x47504653, 0x19830326
+	const lustre, gpfs, beegfs, panfs, gfs2 = 0x0bd00bd0, 0x47504653, 0x19830326, 0xaad7aaea, 0x01161970
 	switch uint32(fs.Type) {
 	case unix.HUGETLBFS_MAGIC:
 		v.Huge, v.PageSize = true, int(fs.Bsize)
 	case unix.TMPFS_MAGIC:
 		v.inMemory = true
-	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, lustre, gpfs, beegfs:
+	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.OCFS2_SUPER_MAGIC,
+		unix.V9FS_MAGIC, unix.FUSE_SUPER_MAGIC, lustre, gpfs, beegfs, panfs, gfs2:
 		v.Remote = true
 	}
 	return v, nil

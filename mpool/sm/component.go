@@ -1,6 +1,8 @@
 package sm
 
 import (
+	"fmt"
+
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/mpool"
@@ -45,7 +47,9 @@ func init() {
 				Pool:       pool,
 			}
 			if v.IsSet("sm.mode") {
-				options.Mode = v.FileMode("sm.mode")
+				if options.Mode = v.FileMode("sm.mode"); options.Mode == 0 {
+					return nil, fmt.Errorf("%w: sm.mode is 0, which lets nobody in: use a mode such as 0660", mpool.ErrInvalid)
+				}
 			}
 			return open(options, v.Pool())
 		},

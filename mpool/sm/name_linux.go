@@ -1,7 +1,6 @@
 package sm
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -35,7 +34,10 @@ func defaultName(pool string) string {
 			break
 		}
 	}
-	return name + strings.ToLower(cmp.Or(pool, "default"))
+	if pool == "" {
+		return name + "default"
+	}
+	return name + "pool-" + strings.ToLower(pool)
 }
 
 // onThisNode keeps apart the nodes that mount dir. They would not see each
