@@ -13,11 +13,6 @@ linters:
     - nolintlint
     - revive
     - unconvert
-  exclusions:
-    rules:
-      # The package's comment is in off.go, which the build tag hides.
-      - path: internal/step/on\.go
-        text: package-comments
   settings:
     errcheck:
       # A message that cannot be printed has nowhere to be reported.

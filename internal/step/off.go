@@ -1,7 +1,5 @@
 //go:build !mcapool_steps
 
-// Package step marks each point at which a peer changes what other peers see.
-// Crash tests build with the tag mcapool_steps and stop a process at each.
 package step
 
 // Point marks a step. Without the tag it compiles to nothing.
