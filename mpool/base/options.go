@@ -34,4 +34,7 @@ type Options struct {
 	// ranges given to mpool.Cache. Idle pins are evicted to meet them, least
 	// recently used first. 0 means no limit.
 	CacheSize, CacheCount int
+
+	// NUMA places the pages on nodes, before they are committed or pinned.
+	NUMA NUMA
 }
