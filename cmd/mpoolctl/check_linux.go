@@ -30,26 +30,38 @@ func checkCommand() *cobra.Command {
 	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
 		name := args[0]
 		report, err := shmfile.Inspect(dir, name, true)
-		if errors.Is(err, mpool.ErrCorrupt) {
-			report.Problems, err = []string{err.Error()}, nil
+		var verdict error
+		switch {
+		case errors.Is(err, mpool.ErrCorrupt):
+			// It may be a newer release's, and sound. The reason has the remedy.
+			report.Problems, verdict = []string{err.Error()}, fmt.Errorf("segment %q cannot be read", name)
+		case err != nil:
+			return err
+		case !report.Ready && report.InUse:
+			return fmt.Errorf("segment %q was not checked, as a process is creating or removing it: try again", name)
+		case !report.Ready:
+			return fmt.Errorf("segment %q was not checked, as a process died while creating or removing it: run mpoolctl gc", name)
+		case len(report.Problems) > 0:
+			verdict = fmt.Errorf("segment %q is damaged: end its peers, then remove it with mpoolctl rm", name)
 		}
-		if err != nil {
+		return errors.Join(verdict, writeCheck(w, name, report, flags.json))
+	})
+}
+
+func writeCheck(w io.Writer, name string, report shmfile.Report, asJSON bool) error {
+	sound := len(report.Problems) == 0
+	if asJSON {
+		return writeJSON(w, checkJSON{name, sound, append([]string{}, report.Problems...)})
+	}
+	lines := report.Problems
+	if sound {
+		s := describeSegment(name, report)
+		lines = []string{fmt.Sprintf("%s: ok (live buffers: %d, living peers: %d, dead peers: %d)", name, s.LiveBuffers, s.Peers, s.DeadPeers)}
+	}
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(w, display.Line(line)); err != nil {
 			return err
 		}
-		sound := len(report.Problems) == 0
-		switch {
-		case flags.json:
-			err = writeJSON(w, checkJSON{name, sound, append([]string{}, report.Problems...)})
-		case sound:
-			_, err = fmt.Fprintf(w, "%s: ok, with %d live buffers and %d peers\n", display.Line(name), report.Live.Buffers, len(report.Peers))
-		default:
-			for _, problem := range report.Problems {
-				fmt.Fprintln(w, display.Line(problem))
-			}
-		}
-		if !sound {
-			return fmt.Errorf("segment %q is damaged: end its peers, then remove it", name)
-		}
-		return err
-	})
+	}
+	return nil
 }

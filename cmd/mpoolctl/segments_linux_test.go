@@ -88,15 +88,33 @@ func TestCheckPassesSoundSegmentsAndFailsDamagedOnes(t *testing.T) {
 	}
 	in(t, dir, "check", "junk").exits(1).says("too few")
 
-	meta, err := os.OpenFile(filepath.Join(dir, "mcapool.kept.meta"), os.O_WRONLY, 0)
-	must(t, err)
 	const firstUnitWord = 36864
-	_, err = meta.WriteAt([]byte{0xff}, firstUnitWord)
-	must(t, err)
-	must(t, meta.Close())
+	overwrite(t, dir, "kept", firstUnitWord, "\xff")
 	if got := decoded[checkJSON](t, in(t, dir, "check", "kept", "--json").exits(1)); got.OK || len(got.Problems) != 1 {
 		t.Errorf("%+v", got)
 	}
+}
+
+func overwrite(t *testing.T, dir, name string, offset int64, text string) {
+	t.Helper()
+	meta, err := os.OpenFile(filepath.Join(dir, "mcapool."+name+".meta"), os.O_WRONLY, 0)
+	must(t, err)
+	_, err = meta.WriteAt([]byte(text), offset)
+	must(t, err)
+	must(t, meta.Close())
+}
+
+func TestCheckClaimsOnlyWhatItVerified(t *testing.T) {
+	const versionAt, phaseAt = 8, 64
+	dir := segmentsOfEveryKind(t)
+	in(t, dir, "check", "dead").exits(0).says(`living peers: 0, dead peers: [12]`)
+
+	overwrite(t, dir, "dead", phaseAt, "creating")
+	in(t, dir, "check", "dead").exits(1).says("not checked.*mpoolctl gc")
+	overwrite(t, dir, "live", phaseAt, "creating")
+	in(t, dir, "check", "live").exits(1).says("not checked.*try again")
+	overwrite(t, dir, "kept", versionAt, "\x02")
+	in(t, dir, "check", "kept").exits(1).says("format version 2", `"kept" cannot be read`)
 }
 
 func TestGcRemovesOnlyWhatIsAbandonedAndRmWhatIsIdle(t *testing.T) {

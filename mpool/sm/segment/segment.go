@@ -150,8 +150,8 @@ func (s *Segment) Close() error {
 		err = s.m.unlink()
 	}
 	if s.adopted {
-		err = errors.Join(err, s.m.unshare(s.data))
-		if errors.Is(err, mpool.ErrNoMemory) {
+		copyErr := s.m.unshare(s.data)
+		if err = errors.Join(err, copyErr); errors.Is(copyErr, mpool.ErrNoMemory) {
 			return err
 		}
 	}
