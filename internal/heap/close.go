@@ -59,7 +59,7 @@ func (h *Heap) closeRegion(r *region, leaked [][]byte) (err error) {
 		err = r.Backing.Unmap()
 	} else {
 		if h.segment == nil {
-			_, err = h.releaseVacant(r, false)
+			_, err = h.releaseVacant(r)
 		}
 		err = errors.Join(err, r.Backing.Abandon(leaked))
 	}

@@ -2,6 +2,7 @@ package heap
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"time"
@@ -47,7 +48,8 @@ func (id Identity) Write(meta []byte) {
 	le.PutUint32(meta[checksumAt:], crc32.ChecksumIEEE(meta[:checksumAt]))
 }
 
-// ReadIdentity parses the start of a metadata file. Errors match mpool.ErrCorrupt.
+// ReadIdentity parses the start of a metadata file. Errors match mpool.ErrCorrupt,
+// and errors.ErrUnsupported too if the format is newer.
 func ReadIdentity(meta []byte) (Identity, error) {
 	le := binary.LittleEndian
 	bad := func(format string, args ...any) (Identity, error) {
@@ -60,7 +62,8 @@ func ReadIdentity(meta []byte) (Identity, error) {
 		return bad("it starts with %q, so it is not an mcapool segment", meta[:len(magic)])
 	}
 	if version := le.Uint32(meta[8:]); version != FormatVersion {
-		return bad("it has format version %d and this program reads version %d: upgrade mcapool", version, FormatVersion)
+		return Identity{}, fmt.Errorf("%w, or %w: it has format version %d and this program reads version %d: upgrade mcapool",
+			mpool.ErrCorrupt, errors.ErrUnsupported, version, FormatVersion)
 	}
 	if le.Uint32(meta[checksumAt:]) != crc32.ChecksumIEEE(meta[:checksumAt]) {
 		return bad("its header fails its checksum")

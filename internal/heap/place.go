@@ -154,14 +154,10 @@ func (h *Heap) commitRun(r *region, from, to int) error {
 	step, end := max(commitStep, r.PageSize), sys.RoundUp(to, r.PageSize)
 	for at := from &^ (r.PageSize - 1); at < end; at += step {
 		h.pulse()
-		err := r.Backing.Commit(at, min(step, end-at))
-		if err == nil {
-			continue
+		if err := r.Backing.Commit(at, min(step, end-at)); err != nil {
+			r.releaseUnmarked(from>>unitShift, to>>unitShift)
+			return err
 		}
-		if first := sys.RoundUp(from, r.PageSize); first < at {
-			_, _ = r.Backing.Release(first, at-first) // Trim gets what this leaves
-		}
-		return err
 	}
 	return nil
 }

@@ -136,6 +136,7 @@ func (r *region) reclaimBlocks(s span, gone *peerSet) (freed bool) {
 
 // finish ends the change that a dead peer was making to a span.
 func (s span) finish() {
+	s.r.releaseUnmarked(s.head, s.head+s.length())
 	if !s.cut() {
 		s.release()
 		return

@@ -13,7 +13,7 @@ func (h *Heap) Register(mem []byte, access mpool.Access) (mpool.Registration, er
 		return r, err
 	}
 	// Idle regions count against the memlock limit too.
-	if freed, trimErr := h.trim(noPages); !freed || trimErr != nil {
+	if freed, trimErr := h.trim(false); !freed || trimErr != nil {
 		return r, errors.Join(err, trimErr)
 	}
 	return h.pins.Register(mem, access)

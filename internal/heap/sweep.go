@@ -79,11 +79,7 @@ func (h *Heap) squeeze(want request, cause error) (raw.Buffer, error) {
 	}
 	// What is idle may be in the wrong place: in regions too short for the
 	// request, or in pages that a full file system counts against it.
-	pages := backedPages
-	if errors.Is(cause, errNoRoom) {
-		pages = noPages
-	}
-	if h.supply != nil || pages != noPages {
+	if pages := !errors.Is(cause, errNoRoom); pages || h.supply != nil {
 		freed, err := h.giveBack(pages)
 		if err != nil {
 			return raw.Buffer{}, err

@@ -12,11 +12,11 @@ const trimRun = 512
 // Trim implements mpool.TrimPool.
 func (h *Heap) Trim() error {
 	h.pins.Trim()
-	_, err := h.trim(allPages)
+	_, err := h.trim(true)
 	return err
 }
 
-func (h *Heap) trim(pages pageChoice) (freed bool, err error) {
+func (h *Heap) trim(pages bool) (freed bool, err error) {
 	if err := h.lock(); err != nil {
 		return false, err
 	}
@@ -29,25 +29,15 @@ func (h *Heap) trim(pages pageChoice) (freed bool, err error) {
 	return h.giveBack(pages)
 }
 
-// pageChoice says which vacant pages to release.
-type pageChoice int
-
-const (
-	noPages pageChoice = iota
-	backedPages
-	// allPages includes those that a peer committed and died before marking.
-	allPages
-)
-
-// giveBack returns idle regions and vacant pages to the system. It reports
-// whether there were any.
-func (h *Heap) giveBack(pages pageChoice) (freed bool, err error) {
+// giveBack returns idle regions to the system, and vacant pages too if asked.
+// It reports whether there were any.
+func (h *Heap) giveBack(pages bool) (freed bool, err error) {
 	if h.supply != nil {
 		h.growMu.Lock()
 		freed, err = h.unmapIdle()
 		h.growMu.Unlock()
 	}
-	if pages == noPages || err != nil {
+	if !pages || err != nil {
 		return freed, err
 	}
 	if err := h.lock(); err != nil {
@@ -55,29 +45,25 @@ func (h *Heap) giveBack(pages pageChoice) (freed bool, err error) {
 	}
 	defer h.mu.Unlock()
 	for _, r := range h.allRegions() {
-		released, failure := h.releaseVacant(r, pages == allPages && h.segment != nil)
+		released, failure := h.releaseVacant(r)
 		freed, err = freed || released, errors.Join(err, failure)
 	}
 	return freed, err
 }
 
-// releaseVacant releases each whole page of r that is vacant and, unless all is
-// set, marked as backed.
-func (h *Heap) releaseVacant(r *region, all bool) (released bool, err error) {
+// releaseVacant releases each whole page of r that is vacant and backed.
+func (h *Heap) releaseVacant(r *region) (released bool, err error) {
 	if !r.Paged {
 		return false, nil
 	}
 	page, end := unitsFor(r.PageSize), len(r.units)
 	vacant := vacancies{r: r}
 	for u := 0; ; {
-		if !all {
-			u = r.backed.nextSet(u, end) &^ (page - 1)
-		}
-		if u = vacant.run(u, shape{units: page, step: page}); u >= end {
+		if u = vacant.run(r.backed.nextSet(u, end)&^(page-1), shape{units: page, step: page}); u >= end {
 			return released, nil
 		}
 		to := vacant.next(u, min(u+sys.RoundUp(trimRun, page), end), ^uint64(0)) &^ (page - 1)
-		if to > u && (all || r.backed.nextSet(u, to) < to) {
+		if to > u && r.backed.nextSet(u, to) < to {
 			ok, err := h.releaseRun(r, u, to)
 			if err != nil {
 				return released, err
@@ -117,4 +103,17 @@ func (h *Heap) releaseRun(r *region, from, to int) (bool, error) {
 		h.announce()
 	}
 	return released, err
+}
+
+// releaseUnmarked releases the pages of owned units that are not marked as
+// backed, but may be: a commit failed halfway, or a peer died in one or in Trim.
+// Nothing else would ever give them back.
+func (r *region) releaseUnmarked(from, to int) {
+	for from = r.backed.nextClear(from, to); from < to && r.Paged; from = r.backed.nextClear(from, to) {
+		end := r.backed.nextSet(from, to)
+		if first, last := sys.RoundUp(from<<unitShift, r.PageSize), end<<unitShift&^(r.PageSize-1); first < last {
+			_, _ = r.Backing.Release(first, last-first) // pages that stay are used by the next span here
+		}
+		from = end
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -28,6 +29,8 @@ type Files struct {
 	mapped     []byte   // all of meta
 	present    bool     // locks has the presence byte
 	ttl        time.Duration
+	placement  numa.Placement
+	joined     bool // another peer created the files
 
 	pagesMu sync.Mutex
 	keepers int
@@ -43,6 +46,9 @@ func (f *Files) metaSize() int {
 
 // corrupt adds the file and the remedy to what is wrong with it.
 func corrupt(file *os.File, err error) error {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("%s: %w", file.Name(), err)
+	}
 	return fmt.Errorf("%s: %w; the file was left as it is: choose another sm.name, or delete it if nothing needs it", file.Name(), err)
 }
 

@@ -1,6 +1,7 @@
 package shmfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,16 +14,17 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// List returns the sorted names of the segments in dir.
+// List returns the sorted names of the segments in dir that are this node's.
 func List(dir string) ([]string, error) {
+	volume, statErr := sys.VolumeOf(dir, dir)
 	entries, err := os.ReadDir(dir)
-	if err != nil {
+	if err := cmp.Or(err, statErr); err != nil {
 		return nil, fmt.Errorf("%w: sm.dir: %w", mpool.ErrInvalid, err)
 	}
 	var names []string
 	for _, entry := range entries {
 		name, prefixed := strings.CutPrefix(entry.Name(), filePrefix)
-		if name, ok := strings.CutSuffix(name, metaSuffix); ok && prefixed && CheckName(name) == nil {
+		if name, ok := strings.CutSuffix(name, nodeSuffix(volume)+metaSuffix); ok && prefixed && CheckName(name) == nil {
 			names = append(names, name)
 		}
 	}
@@ -86,11 +88,12 @@ func visit(dir, name string, access int, use func(*Files) error) (err error) {
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	f := &Files{stem: stem(dir, name)}
+	f := new(Files)
 	defer func() { err = errors.Join(err, f.Close()) }()
 	if f.Volume, err = sys.VolumeOf(dir, dir); err != nil {
 		return fmt.Errorf("%w: sm.dir: %w", mpool.ErrInvalid, err)
 	}
+	f.stem = stem(dir, name+nodeSuffix(f.Volume))
 	if f.meta, _, err = openPlain(f.metaPath(), access); errors.Is(err, errAbsent) {
 		return fmt.Errorf("%s has no segment named %q: mpoolctl ls lists them: %w", dir, name, fs.ErrNotExist)
 	} else if err != nil {

@@ -53,7 +53,7 @@ func Open(o Options) (*Files, error) {
 		return nil, fmt.Errorf("%w: sm.dir: %w: name a directory that exists", mpool.ErrInvalid, err)
 	}
 	o.Size = sys.RoundUp(o.Size, max(volume.PageSize, heap.UnitSize))
-	path := stem(o.Dir, o.Name)
+	path := stem(o.Dir, o.Name+nodeSuffix(volume))
 	backed := func() int64 {
 		var info syscall.Stat_t
 		_ = syscall.Lstat(path+dataSuffix, &info) // a file that is not there has no blocks

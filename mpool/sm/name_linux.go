@@ -1,12 +1,11 @@
 package sm
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"strings"
 
-	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
 // launchers lists the variables that together identify a job, by launcher. The
@@ -26,11 +25,11 @@ func defaultName(pool string) string {
 	name := fmt.Sprintf("u%d-", os.Geteuid())
 	for _, variables := range launchers {
 		if os.Getenv(variables[0]) != "" {
-			job := []string{hostname()}
+			var job []string
 			for _, v := range variables {
 				job = append(job, os.Getenv(v))
 			}
-			name += "job" + digest(job...) + "-"
+			name += "job" + shmfile.Digest(job...) + "-"
 			break
 		}
 	}
@@ -38,24 +37,4 @@ func defaultName(pool string) string {
 		return name + "default"
 	}
 	return name + "pool-" + strings.ToLower(pool)
-}
-
-// onThisNode keeps apart the nodes that mount dir. They would not see each
-// other's writes, and would grant the same blocks.
-func onThisNode(name, dir string) string {
-	if volume, err := sys.VolumeOf(dir, dir); err == nil && volume.Remote {
-		return name + "@" + digest(hostname())
-	}
-	return name
-}
-
-func hostname() string {
-	name, _ := os.Hostname() // uname does not fail
-	return name
-}
-
-// digest makes any text fit to be in a file's name.
-func digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return fmt.Sprintf("%x", sum[:8])
 }

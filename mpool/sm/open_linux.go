@@ -90,7 +90,7 @@ func (o Options) resolve(pool string) (shmfile.Options, error) {
 	if resolved.Dir, err = filepath.Abs(cmp.Or(o.Dir, shmfile.DefaultDir)); err != nil {
 		return resolved, fmt.Errorf("%w: sm.dir %q: %w", mpool.ErrInvalid, o.Dir, err)
 	}
-	resolved.Name = onThisNode(cmp.Or(o.Name, defaultName(pool)), resolved.Dir)
+	resolved.Name = cmp.Or(o.Name, defaultName(pool))
 	return resolved, shmfile.CheckName(resolved.Name)
 }
 
