@@ -3,8 +3,11 @@ package registry
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/numa"
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -17,9 +20,13 @@ const (
 	paramLeavePinned = "leave_pinned"
 	paramCacheSize   = "cache_size"
 	paramCacheCount  = "cache_count"
+	paramNUMAPolicy  = "numa_policy"
+	paramNUMANodes   = "numa_nodes"
 
 	// noRegistrar lets a named pool undo the registrar of "mpool".
 	noRegistrar = "none"
+	// noPolicy does the same for its NUMA placement.
+	noPolicy = "none"
 )
 
 // commonParams are the parameters of every pool, whatever its component.
@@ -46,6 +53,13 @@ var commonParams = []config.Param{{
 }, {
 	Name: paramCacheCount, Type: config.Int, Default: "0",
 	Help: "the most pins that the registration cache keeps; 0 for no limit",
+}, {
+	Name: paramNUMAPolicy, Type: config.String,
+	Choices: []string{string(base.Bind), string(base.Prefer), string(base.Interleave), noPolicy},
+	Help:    "how pages are spread over numa_nodes; bind if only those are set",
+}, {
+	Name: paramNUMANodes, Type: config.List,
+	Help: "the nodes that pages come from: numbers and ranges such as 0-1, all, or device for the registrar's",
 }}
 
 func priorityParam(c Component) config.Param {
@@ -76,7 +90,27 @@ func commonOptions(v config.Values) (base.Options, error) {
 			}
 		}
 	}
-	return opts, nil
+	var err error
+	opts.NUMA, err = numaOptions(v)
+	return opts, err
+}
+
+func numaOptions(v config.Values) (n base.NUMA, err error) {
+	if n.Policy = base.NUMAPolicy(v.String(paramNUMAPolicy)); n.Policy == noPolicy {
+		return base.NUMA{}, nil
+	}
+	switch list := strings.Join(v.List(paramNUMANodes), ","); strings.ToLower(list) {
+	case "":
+	case "device":
+		n.FollowDevice = true
+	case "all":
+		n.Nodes, err = numa.Allowed()
+	default:
+		if n.Nodes, err = topology.ParseNodes(list); err != nil {
+			err = fmt.Errorf("%w: numa_nodes: %w: write a list such as 0-1,4, or all, or device", mpool.ErrInvalid, err)
+		}
+	}
+	return n, err
 }
 
 var mlock = Registrar{

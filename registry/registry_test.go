@@ -3,6 +3,7 @@ package registry
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -155,7 +156,7 @@ func TestRegistrarIsOwnedOnlyWhenOpenedByName(t *testing.T) {
 		Allocator: base.Direct, Access: mpool.RemoteRead | mpool.RemoteAtomic,
 		Registrar: closingRegistrar{open: &live}, CloseRegistrar: true,
 	}
-	if got != want || live != 1 {
+	if !reflect.DeepEqual(got, want) || live != 1 {
 		t.Errorf("got %+v with %d registrars open, want %+v with 1", got, live, want)
 	}
 	if got := open(t, "registrar=rdma high.fault=busy", WithRegistrar(want.Registrar)).opts; got.CloseRegistrar || got.Registrar != want.Registrar || live != 1 {

@@ -64,6 +64,10 @@ func (f *Files) createMeta(o Options) error {
 		return err
 	}
 	if err := f.writeHeader(o); err != nil {
+		// The room may have gone to a rival that is creating this very segment.
+		if _, absent := os.Lstat(f.metaPath()); absent == nil && errors.Is(err, mpool.ErrNoMemory) {
+			return errAgain
+		}
 		return err
 	}
 	step.Point()
@@ -97,6 +101,9 @@ func (f *Files) writeHeader(o Options) error {
 	if o.Size == 0 {
 		f.Identity.Size = sys.RoundUp(DefaultSize, f.Volume.PageSize)
 	}
+	if err := f.checkHugePages(o); err != nil {
+		return err
+	}
 	if err := f.meta.Truncate(int64(f.metaSize())); err != nil {
 		return sys.Failed(err, "sizing a segment's metadata")
 	}
@@ -112,6 +119,21 @@ func (f *Files) writeHeader(o Options) error {
 	return err
 }
 
+// checkHugePages counts before the header takes a page, so that a refusal gives
+// the numbers that the user sees.
+func (f *Files) checkHugePages(o Options) error {
+	if !f.Volume.Huge {
+		return nil
+	}
+	if room, known := f.Volume.Room(f.meta); known && room < f.needed(o) {
+		return f.explainShortage(o, mpool.ErrNoMemory)
+	}
+	if room, known := f.dataVolume().Room(f.meta); known && !o.OnDemand && room < f.Identity.Size {
+		return f.explainShortage(o, mpool.ErrNoMemory)
+	}
+	return nil
+}
+
 // furnish backs new files, and lets other peers in.
 func (f *Files) furnish(o Options) error {
 	if err := f.data.Truncate(int64(f.Identity.Size)); err != nil {
@@ -122,8 +144,8 @@ func (f *Files) furnish(o Options) error {
 	}
 	_, fixed := heap.MetadataSize(f.Identity.Size)
 	err := f.backMeta(0, fixed)
-	if err == nil && !o.OnDemand {
-		err = f.backAllData()
+	if err == nil {
+		err = f.prepareData(o)
 	}
 	if err != nil {
 		_ = f.data.Truncate(0) // so that the message gives the room that there was
@@ -134,12 +156,16 @@ func (f *Files) furnish(o Options) error {
 	return err
 }
 
-func (f *Files) backAllData() error {
+// prepareData places and backs the data before any other peer can ask for a page.
+func (f *Files) prepareData(o Options) error {
 	mem, err := f.MapData(f.Volume.PageSize)
 	if err != nil {
 		return err
 	}
-	if err = f.Volume.Back(f.data, 0, mem); err == nil {
+	if o.OnDemand {
+		return sys.Unmap(mem)
+	}
+	if err = f.dataVolume().Back(f.data, 0, mem); err == nil {
 		heap.MarkCommitted(f.mapped, f.Identity.Size)
 	}
 	return errors.Join(err, sys.Unmap(mem))
@@ -158,13 +184,16 @@ func (f *Files) explainShortage(o Options, err error) error {
 	if !errors.Is(err, mpool.ErrNoMemory) {
 		return err
 	}
-	return fmt.Errorf("%w; sm.size is %s: lower it, or choose another sm.dir",
-		f.Volume.NoRoom(f.meta, f.needed(o)), quantity.Bytes(f.Identity.Size))
+	volume, size := f.Volume, f.needed(o)
+	if room, _ := volume.Room(f.meta); volume.Huge && !o.OnDemand && f.placement.Bound() != nil && room >= size {
+		volume, size = f.dataVolume(), f.Identity.Size
+	}
+	return fmt.Errorf("%w; sm.size is %s: lower it, or choose another sm.dir", volume.NoRoom(f.meta, size), quantity.Bytes(f.Identity.Size))
 }
 
 // CreateUnnamed makes a segment of two memfds.
 func CreateUnnamed(o Options) (_ *Files, err error) {
-	f := &Files{ttl: o.TransitTTL}
+	f := &Files{ttl: o.TransitTTL, placement: o.Placement}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, f.Close())

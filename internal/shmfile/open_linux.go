@@ -52,6 +52,9 @@ func Open(o Options) (*Files, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: sm.dir: %w: name a directory that exists", mpool.ErrInvalid, err)
 	}
+	if err := checkPlacement(o, volume); err != nil {
+		return nil, err
+	}
 	o.Size = sys.RoundUp(o.Size, max(volume.PageSize, heap.UnitSize))
 	path := stem(o.Dir, o.Name+nodeSuffix(volume))
 	backed := func() int64 {
@@ -61,7 +64,7 @@ func Open(o Options) (*Files, error) {
 	}
 	var f *Files
 	attempt := func(open func(*Files, Options) error) error {
-		f = &Files{Volume: volume, stem: path, ttl: o.TransitTTL}
+		f = &Files{Volume: volume, stem: path, ttl: o.TransitTTL, placement: o.Placement}
 		err := open(f, o)
 		if err != nil {
 			if closeErr := f.Close(); closeErr != nil {
@@ -88,6 +91,7 @@ func Open(o Options) (*Files, error) {
 }
 
 func (f *Files) attach(o Options) (err error) {
+	f.joined = true
 	if f.meta, err = openTrusted(f.metaPath(), o); err != nil {
 		return err
 	}

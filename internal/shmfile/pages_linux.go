@@ -10,9 +10,16 @@ import (
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
-// MapData maps all the data.
+// MapData maps all the data, under this peer's NUMA policy.
 func (f *Files) MapData(align int) ([]byte, error) {
-	return sys.MapShared(int(f.data.Fd()), 0, f.Identity.Size, align)
+	mem, err := sys.MapShared(int(f.data.Fd()), 0, f.Identity.Size, align)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.place(mem); err != nil {
+		return nil, errors.Join(err, sys.Unmap(mem))
+	}
+	return mem, nil
 }
 
 // DataPath returns a path by which other processes can open the data.
@@ -25,13 +32,17 @@ func (f *Files) DataPath() string {
 
 // BackData backs mem, which maps the data from offset on.
 func (f *Files) BackData(offset int, mem []byte) error {
-	return f.inDemand(f.Volume.Back(f.data, offset, mem))
+	if err := f.dataVolume().Back(f.data, offset, mem); err != nil || !f.Volume.Huge {
+		return f.inDemand(err)
+	}
+	// A peer with another policy may have been first to a huge page.
+	return f.placement.Check(mem)
 }
 
 // checkRoom refuses at once what would only fill the file system before it failed.
 func (f *Files) checkRoom(size int) error {
-	if room, known := f.Volume.Room(f.data); known && room+2*f.Volume.PageSize < size {
-		return f.inDemand(f.Volume.NoRoom(f.data, size))
+	if room, known := f.dataVolume().Room(f.data); known && room+2*f.Volume.PageSize < size {
+		return f.inDemand(f.dataVolume().NoRoom(f.data, size))
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -51,6 +52,7 @@ type Options struct {
 	Persist    bool
 	OnDemand   bool
 	TransitTTL time.Duration
+	Placement  numa.Placement // of the data
 }
 
 // CheckName returns why name cannot be part of a file's name.

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/step"
+	"github.com/mcapool/mcapool/internal/topology"
 )
 
 // ProcPath returns a path that opens f anew, even if f has no name.
@@ -22,7 +24,15 @@ type Volume struct {
 	Huge     bool   // it is a hugetlbfs
 	Remote   bool   // other machines may mount it, and do not share its pages
 	inMemory bool
+
+	// Placed says that the mappings given to Back have a NUMA policy, and Nodes
+	// which nodes it binds them to, if any.
+	Placed bool
+	Nodes  []int
 }
+
+// InMemory reports whether v is a tmpfs.
+func (v Volume) InMemory() bool { return v.inMemory }
 
 // VolumeOf describes the file system of path, which messages call dir.
 func VolumeOf(path, dir string) (Volume, error) {
@@ -50,6 +60,12 @@ func (v Volume) Room(f *os.File) (room int, known bool) {
 	if unix.Fstatfs(int(f.Fd()), &fs) == nil && fs.Blocks > 0 {
 		room, known = int(fs.Bavail)*int(fs.Bsize), true
 	}
+	if pages := v.hugePages(); pages != nil {
+		// The promised pages may be this mount's, by its min_size.
+		if all := pages.Room() + pages.Promised*pages.Size; !known || all <= room {
+			room, known = all, true
+		}
+	}
 	// A tmpfs may be allowed more than there is, and a memfd has no limit at all.
 	var machine unix.Sysinfo_t
 	if v.inMemory && unix.Sysinfo(&machine) == nil {
@@ -63,7 +79,20 @@ func (v Volume) Room(f *os.File) (room int, known bool) {
 // NoRoom returns the error for size bytes that the file system of f cannot back.
 func (v Volume) NoRoom(f *os.File, size int) error {
 	room, _ := v.Room(f)
-	return &NoRoomError{Dir: v.Dir, Size: size, Room: room}
+	err := &NoRoomError{Dir: v.Dir, Size: size, Room: room}
+	// With less room than free pages, it is the mount's own size that is too small.
+	if pages := v.hugePages(); pages != nil && (room >= size || room >= pages.Room()) {
+		err.hugePages = pages
+	}
+	return err
+}
+
+// hugePages counts the pages behind a hugetlbfs, if /sys shows them.
+func (v Volume) hugePages() *topology.HugePages {
+	if !v.Huge || !slices.Contains(topology.HugePageSizes(), v.PageSize) {
+		return nil
+	}
+	return new(topology.CountHugePages(v.PageSize, v.Nodes))
 }
 
 // backChunk bounds one fallocate. On tmpfs a signal makes the call undo all its
@@ -76,12 +105,13 @@ const backChunk = 4 << 20
 func (v Volume) Back(f *os.File, offset int, mem []byte) error {
 	for done := 0; done < len(mem); {
 		n := min(len(mem)-done, max(backChunk, v.PageSize))
-		err := unix.Fallocate(int(f.Fd()), 0, int64(offset+done), int64(n))
+		// On a hugetlbfs, fallocate ignores the policy that a fault obeys.
+		var err error = unix.EOPNOTSUPP
+		if !v.Huge || !v.Placed {
+			err = unix.Fallocate(int(f.Fd()), 0, int64(offset+done), int64(n))
+		}
 		if errors.Is(err, unix.EOPNOTSUPP) {
-			// This faults the pages in, and fails with EFAULT where a store would raise SIGBUS.
-			if err = unix.Madvise(mem[done:][:n], unix.MADV_POPULATE_WRITE); errors.Is(err, unix.EFAULT) {
-				err = unix.ENOSPC
-			}
+			err = Populate(mem[done:][:n])
 		}
 		switch {
 		case err == nil:

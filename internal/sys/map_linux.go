@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"errors"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,22 @@ func Discard(mem []byte) error {
 		return Failed(err, "madvise(MADV_DONTNEED) of %s", quantity.Bytes(len(mem)))
 	}
 	return nil
+}
+
+// Populate faults mem in for writing, under the mapping's NUMA policy. The error
+// is a bare errno: ENOSPC where a store would have raised SIGBUS.
+func Populate(mem []byte) error {
+	err := unix.Madvise(mem, unix.MADV_POPULATE_WRITE)
+	if errors.Is(err, unix.EFAULT) {
+		return unix.ENOSPC
+	}
+	return err
+}
+
+// CanPopulate reports whether the kernel has what [Populate] needs.
+func CanPopulate() bool {
+	_, _, errno := unix.Syscall(unix.SYS_MADVISE, 0, 0, unix.MADV_POPULATE_WRITE)
+	return errno == 0
 }
 
 // Replace moves the mapping with over the mapping mem, in one step: no thread

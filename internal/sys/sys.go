@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -37,11 +38,16 @@ type NoRoomError struct {
 	Dir        string
 	Size, Room int
 	Context    string // what else the user should know, if anything
+
+	hugePages *topology.HugePages // set if it is these that are lacking
 }
 
 func (e *NoRoomError) Unwrap() error { return mpool.ErrNoMemory }
 
 func (e *NoRoomError) Error() string {
+	if e.hugePages != nil {
+		return fmt.Sprintf("%v: %s cannot back %s: %s%s", mpool.ErrNoMemory, e.Dir, quantity.Bytes(e.Size), e.hugePages.Shortage(e.Size), e.Context)
+	}
 	return fmt.Sprintf("%v: %s cannot back %s: it has %s left: free some, or enlarge it (docker run --shm-size, mount -o remount,size=)%s",
 		mpool.ErrNoMemory, e.Dir, quantity.Bytes(e.Size), quantity.Bytes(e.Room), e.Context)
 }

@@ -3,6 +3,7 @@
 package all
 
 import (
-	_ "github.com/mcapool/mcapool/mpool/anon" // private memory
-	_ "github.com/mcapool/mcapool/mpool/sm"   // shared memory
+	_ "github.com/mcapool/mcapool/mpool/anon"     // private memory
+	_ "github.com/mcapool/mcapool/mpool/hugepage" // huge pages
+	_ "github.com/mcapool/mcapool/mpool/sm"       // shared memory
 )

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -64,12 +65,13 @@ func (c *core) newPool() (mpool.Mpool, error) {
 
 // core is what a pool has whatever its allocator.
 type core struct {
-	source   Source
-	options  Options
-	limits   heap.Limits
-	pageSize int
-	pins     *pins.Table
-	finalize sync.Once
+	source    Source
+	options   Options
+	limits    heap.Limits
+	pageSize  int
+	placement numa.Placement
+	pins      *pins.Table
+	finalize  sync.Once
 }
 
 func newCore(source Source, spec Spec, options Options) (*core, error) {
@@ -96,6 +98,9 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 	}
 	options.Access = access
 	c := &core{source: source, options: options, pageSize: max(spec.PageSize, sys.PageSize)}
+	if c.placement, err = numa.Resolve(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar); err != nil {
+		return nil, err
+	}
 	c.limits = heap.Limits{Capacity: sys.RoundUp(spec.Size, c.grain()), Parameter: spec.SizeParameter}
 	c.pins = pins.NewTable(c.pin, pins.Limits{Bytes: options.CacheSize, Count: options.CacheCount})
 	return c, nil

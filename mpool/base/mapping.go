@@ -32,11 +32,26 @@ func (c *core) mapRegion(size, align int) (*mapping, error) {
 			mpool.ErrCorrupt, c.source, quantity.Bytes(size), quantity.Bytes(align), quantity.Bytes(len(region.Bytes)), addr)
 		return nil, errors.Join(err, c.source.Unmap(region))
 	}
+	if err := c.place(region.Bytes[:size]); err != nil {
+		return nil, errors.Join(err, c.source.Unmap(region))
+	}
 	m := &mapping{core: c, region: region, lift: func() {}}
 	if sharer, ok := c.source.(heap.Sharer); ok {
 		m.lift = pins.Guard(region.Bytes, sharer)
 	}
 	return m, nil
+}
+
+// place gives a new region the pool's NUMA policy.
+func (c *core) place(mem []byte) error {
+	// A segment has pages before it is a pool, so its source does the placing.
+	if _, shared := c.source.(heap.Sharer); shared || !c.placement.IsSet() {
+		return nil
+	}
+	if _, empty := c.source.(Pager); empty {
+		return c.placement.Apply(mem)
+	}
+	return c.placement.Move(mem)
 }
 
 // settle commits the first size bytes, and pins the first pinned of them if the

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/mpool"
@@ -34,6 +35,10 @@ func open(options Options, pool string) (mpool.Mpool, error) {
 	}
 	o, err := options.resolve(pool)
 	if err != nil {
+		return nil, err
+	}
+	asked := options.Pool.NUMA
+	if o.Placement, err = numa.Resolve(asked.Policy, asked.Nodes, asked.FollowDevice, options.Pool.Registrar); err != nil {
 		return nil, err
 	}
 	openFiles := shmfile.Open

@@ -1,0 +1,93 @@
+// Package numa checks where a pool's pages were asked to lie, and tells the kernel.
+package numa
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/mcapool/mcapool/internal/topology"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+const (
+	bind       = "bind"
+	prefer     = "prefer"
+	interleave = "interleave"
+)
+
+// Placement is a policy that the kernel accepts. The zero value places nothing.
+type Placement struct {
+	policy string
+	nodes  []int // in order
+}
+
+// IsSet reports whether p places anything.
+func (p Placement) IsSet() bool { return p.policy != "" }
+
+// Bound returns the only nodes that pages may come from, or nil if any will do.
+func (p Placement) Bound() []int {
+	if p.policy != bind {
+		return nil
+	}
+	return p.nodes
+}
+
+func (p Placement) String() string {
+	return fmt.Sprintf("numa_policy %s with numa_nodes %s", p.policy, topology.FormatNodes(p.nodes))
+}
+
+// Resolve turns the fields of a base.NUMA, and the pool's registrar, into a placement.
+func Resolve[Policy ~string](policy Policy, nodes []int, followDevice bool, registrar any) (Placement, error) {
+	if policy == "" && len(nodes) == 0 && !followDevice {
+		return Placement{}, nil
+	}
+	p := Placement{policy: cmp.Or(string(policy), bind), nodes: slices.Compact(slices.Sorted(slices.Values(nodes)))}
+	device, hasDevice := registrar.(interface{ NUMANode() (int, bool) })
+	switch {
+	case p.policy != bind && p.policy != prefer && p.policy != interleave:
+		return Placement{}, invalid("numa_policy is %.40q: use %s, %s or %s", policy, bind, prefer, interleave)
+	case followDevice && len(nodes) > 0:
+		return Placement{}, invalid("numa_nodes is both device and %s: choose one", topology.FormatNodes(nodes))
+	case followDevice && !hasDevice:
+		return Placement{}, invalid("numa_nodes is device, but the pool's registrar has none: set registrar to rdma, or name the nodes")
+	case !followDevice && len(nodes) == 0 && p.policy != interleave:
+		return Placement{}, invalid("numa_policy is %s, but numa_nodes is empty: name nodes such as 0 or 0-1", p.policy)
+	}
+	allowed, err := Allowed()
+	if err != nil {
+		return Placement{}, err
+	}
+	if followDevice {
+		if p.nodes, err = nodeOf(device.NUMANode); err != nil {
+			return Placement{}, err
+		}
+	} else if len(nodes) == 0 {
+		p.nodes = allowed
+	}
+	// The kernel would drop such a node without a word, if another remains.
+	for _, node := range p.nodes {
+		if !slices.Contains(allowed, node) {
+			return Placement{}, invalid("numa_nodes has node %d, which has no memory that this process may use: choose from %s",
+				node, topology.FormatNodes(allowed))
+		}
+	}
+	return p, p.probe()
+}
+
+func nodeOf(device func() (int, bool)) ([]int, error) {
+	if node, known := device(); known {
+		return []int{node}, nil
+	}
+	// Firmware often names no node where there is only one.
+	all := topology.Nodes()
+	if len(all) == 1 {
+		return all, nil
+	}
+	return nil, fmt.Errorf("%w: numa_nodes is device, but the kernel does not say which node the device is on: choose from %s",
+		mpool.ErrUnavailable, topology.FormatNodes(all))
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", mpool.ErrInvalid, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,77 @@
+// Package topology reads from /sys what memory the machine has: its NUMA nodes
+// and its huge pages. Where the kernel shows nothing, the answer is none.
+package topology
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// MaxNodes is the most that a kernel can be built for.
+const MaxNodes = 1024
+
+const nodeDir = "/sys/devices/system/node"
+
+// Nodes returns the nodes that have memory, in order.
+func Nodes() []int {
+	nodes, _ := ParseNodes(read(nodeDir + "/has_memory")) // a kernel without NUMA has no such file
+	return nodes
+}
+
+// ParseNodes reads a list such as "0-1,4". The result is in order, without repeats.
+func ParseNodes(list string) ([]int, error) {
+	var named [MaxNodes]bool
+	for item := range strings.SplitSeq(list, ",") {
+		first, last, isRange := strings.Cut(item, "-")
+		if !isRange {
+			last = first
+		}
+		from, err := strconv.ParseUint(strings.TrimSpace(first), 10, 16)
+		to, lastErr := strconv.ParseUint(strings.TrimSpace(last), 10, 16)
+		if err != nil || lastErr != nil || from > to || to >= MaxNodes {
+			return nil, fmt.Errorf("%.40q is neither a node from 0 to %d nor a rising range of them", item, MaxNodes-1)
+		}
+		for node := from; node <= to; node++ {
+			named[node] = true
+		}
+	}
+	var nodes []int
+	for node, ok := range named {
+		if ok {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes, nil
+}
+
+// FormatNodes is the inverse of [ParseNodes].
+func FormatNodes(nodes []int) string {
+	nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
+	var items []string
+	for len(nodes) > 0 {
+		item, n := strconv.Itoa(nodes[0]), 1
+		for n < len(nodes) && nodes[n] == nodes[0]+n {
+			n++
+		}
+		if n > 1 {
+			item += "-" + strconv.Itoa(nodes[n-1])
+		}
+		items, nodes = append(items, item), nodes[n:]
+	}
+	return strings.Join(items, ",")
+}
+
+// read returns "" for a file that cannot be read.
+func read(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}
+
+// number returns 0 for a file that cannot be read.
+func number(path string) int {
+	n, _ := strconv.Atoi(read(path))
+	return n
+}

@@ -1,0 +1,41 @@
+package hugepage
+
+import (
+	"errors"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/registry"
+)
+
+func init() {
+	registry.Register(registry.Component{
+		Name:     "hugepage",
+		Help:     "private memory in huge pages",
+		Priority: 40,
+		Params: []config.Param{
+			{Name: "hugepage.size", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded up to whole pages; 0 for no limit"},
+			{Name: "hugepage.page_size", Type: config.Size, Default: "0", Help: "the size of a page, such as 2M or 1G; 0 for the system's default"},
+			{Name: "hugepage.transparent", Type: config.Bool, Default: "false",
+				Help: "ask for transparent huge pages, which need no reserving and are not guaranteed"},
+		},
+		Available: func(v config.Values) error {
+			// A bad parameter is for Open to report: it is no reason to try the next component.
+			if _, _, err := newSource(optionsOf(v, base.Options{})); errors.Is(err, mpool.ErrUnavailable) {
+				return err
+			}
+			return nil
+		},
+		Open: func(v config.Values, pool base.Options) (mpool.Mpool, error) { return Open(optionsOf(v, pool)) },
+	})
+}
+
+func optionsOf(v config.Values, pool base.Options) Options {
+	return Options{
+		Size:        v.Size("hugepage.size"),
+		PageSize:    v.Size("hugepage.page_size"),
+		Transparent: v.Bool("hugepage.transparent"),
+		Pool:        pool,
+	}
+}

@@ -1,0 +1,108 @@
+package hugepage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/topology"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+// explicit is the source of the pages that an administrator has set aside.
+//
+// It does not rely on the reservation that mmap can make, which names no node
+// and so leaves a bound mapping to raise SIGBUS. Commit takes the pages instead.
+type explicit struct {
+	pageSize int
+	nodes    []int // nil unless the pool is bound
+}
+
+func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
+	sizes := topology.HugePageSizes()
+	pageSize := cmp.Or(o.PageSize, topology.DefaultHugePageSize())
+	if len(sizes) == 0 {
+		return nil, 0, fmt.Errorf("%w: this kernel shows no explicit huge pages in /sys: try hugepage.transparent", mpool.ErrUnavailable)
+	}
+	if !slices.Contains(sizes, pageSize) {
+		var names []string
+		for _, size := range sizes {
+			names = append(names, quantity.Bytes(size))
+		}
+		return nil, 0, fmt.Errorf("%w: hugepage.page_size is %s, which this machine does not have: use %s",
+			mpool.ErrInvalid, quantity.Bytes(pageSize), strings.Join(names, " or "))
+	}
+	if !sys.CanPopulate() {
+		return nil, 0, fmt.Errorf("%w: explicit huge pages need Linux 5.14: try hugepage.transparent", mpool.ErrUnavailable)
+	}
+	if pages, need := topology.CountHugePages(pageSize, nodes), max(o.Size, pageSize); pages.Room() < need {
+		reason := pages.Shortage(need)
+		if o.Size > pageSize {
+			reason += "; hugepage.size is " + quantity.Bytes(o.Size)
+		}
+		return nil, 0, tooFewError(reason)
+	}
+	return explicit{pageSize, nodes}, pageSize, nil
+}
+
+// tooFewError is a shortage at Open, where another component may be tried.
+type tooFewError string
+
+func (e tooFewError) Error() string { return mpool.ErrUnavailable.Error() + ": " + string(e) }
+func (tooFewError) Unwrap() []error { return []error{mpool.ErrUnavailable, mpool.ErrNoMemory} }
+
+func (s explicit) Map(size, align int) (base.Region, error) {
+	flags := unix.MAP_PRIVATE | unix.MAP_ANON | unix.MAP_NORESERVE | unix.MAP_HUGETLB | bits.TrailingZeros(uint(s.pageSize))<<unix.MAP_HUGE_SHIFT
+	// After a fork, a write would need a second page, and raise SIGBUS without one.
+	return mapAdvised(size, align, flags, unix.MADV_DONTFORK)
+}
+
+func (explicit) Unmap(r base.Region) error { return sys.Unmap(r.Bytes) }
+
+func (s explicit) Commit(r base.Region, offset, size int) error {
+	// Counting first leaves other programs their pages. Those at the two ends of
+	// the range may be committed already.
+	if fresh := size - 2*s.pageSize; fresh > 0 && topology.CountHugePages(s.pageSize, s.nodes).Room() < fresh {
+		return s.shortage(size)
+	}
+	err := sys.Populate(r.Bytes[offset:][:size])
+	if sys.Shortage(err) {
+		return s.shortage(size)
+	}
+	if err != nil {
+		return sys.Failed(err, "populating %s of huge pages", quantity.Bytes(size))
+	}
+	return nil
+}
+
+func (s explicit) shortage(size int) error {
+	return fmt.Errorf("%w: %s", mpool.ErrNoMemory, topology.CountHugePages(s.pageSize, s.nodes).Shortage(size))
+}
+
+func (explicit) Release(r base.Region, offset, size int) error {
+	err := sys.Discard(r.Bytes[offset:][:size])
+	if errors.Is(err, unix.EINVAL) { // before Linux 5.18
+		return heap.ErrPagesKept
+	}
+	return err
+}
+
+func mapAdvised(size, align, flags, advice int) (base.Region, error) {
+	mem, err := sys.Map(-1, 0, size, align, flags)
+	if err != nil {
+		return base.Region{}, err
+	}
+	if err := unix.Madvise(mem, advice); err != nil {
+		return base.Region{}, errors.Join(sys.Failed(err, "madvise of %s of huge pages", quantity.Bytes(size)), sys.Unmap(mem))
+	}
+	return base.Region{Bytes: mem}, nil
+}

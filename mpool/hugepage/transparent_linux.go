@@ -1,0 +1,37 @@
+package hugepage
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/topology"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+// transparent is ordinary memory that the kernel is asked to back with huge pages.
+type transparent struct{ base.Pager }
+
+func newTransparent(o Options) (base.Pager, int, error) {
+	t := topology.TransparentHugePages()
+	// The answer 3 spares regions that ask, as these do.
+	disabled, _ := unix.PrctlRetInt(unix.PR_GET_THP_DISABLE, 0, 0, 0, 0)
+	switch {
+	case t.Size == 0:
+		return nil, 0, fmt.Errorf("%w: this kernel has no transparent huge pages: turn hugepage.transparent off", mpool.ErrUnavailable)
+	case o.PageSize != 0 && o.PageSize != t.Size:
+		return nil, 0, fmt.Errorf("%w: hugepage.page_size is %s, but hugepage.transparent gives only pages of %s: drop one of them",
+			mpool.ErrInvalid, quantity.Bytes(o.PageSize), quantity.Bytes(t.Size))
+	case t.Mode == "never":
+		return nil, 0, fmt.Errorf("%w: hugepage.transparent is on, but %s says never: write madvise to it", mpool.ErrUnavailable, t.Path)
+	case disabled == 1:
+		return nil, 0, fmt.Errorf("%w: hugepage.transparent is on, but this process runs under PR_SET_THP_DISABLE: start it without", mpool.ErrUnavailable)
+	}
+	return transparent{base.Anonymous()}, t.Size, nil
+}
+
+func (transparent) Map(size, align int) (base.Region, error) {
+	return mapAdvised(size, align, unix.MAP_PRIVATE|unix.MAP_ANON, unix.MADV_HUGEPAGE)
+}
