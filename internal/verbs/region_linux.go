@@ -1,0 +1,56 @@
+//go:build cgo
+
+package verbs
+
+/*
+#include "abi.h"
+
+static struct mca_mr *reg_mr(void *f, void *pd, uintptr_t addr, size_t length, int access) {
+	return ((struct mca_mr *(*)(void *, void *, size_t, int))f)(pd, (void *)addr, length, access);
+}
+
+static int dereg_mr(void *f, void *mr) { return ((int (*)(void *))f)(mr); }
+*/
+import "C"
+
+import (
+	"syscall"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Register is ibv_reg_mr, and its error is the errno. Memory of Go's must be
+// pinned until [Deregister].
+func (d Domain) Register(mem []byte, access mpool.Access) (Region, error) {
+	mr, errno := C.reg_mr(ibv.regMR, d.Pointer, C.uintptr_t(raw.Addr(mem)), C.size_t(len(mem)), flagsOf(access))
+	if mr == nil {
+		return Region{}, cause(errno)
+	}
+	return Region{Pointer: unsafe.Pointer(mr), LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
+}
+
+// Deregister is ibv_dereg_mr, and its error is the errno.
+func Deregister(mr unsafe.Pointer) error {
+	if status := C.dereg_mr(ibv.deregMR, mr); status != 0 {
+		return syscall.Errno(status)
+	}
+	return nil
+}
+
+func flagsOf(access mpool.Access) (flags C.int) {
+	if access&mpool.LocalWrite != 0 {
+		flags |= C.MCA_ACCESS_LOCAL_WRITE
+	}
+	if access&mpool.RemoteRead != 0 {
+		flags |= C.MCA_ACCESS_REMOTE_READ
+	}
+	if access&mpool.RemoteWrite != 0 {
+		flags |= C.MCA_ACCESS_REMOTE_WRITE | C.MCA_ACCESS_LOCAL_WRITE
+	}
+	if access&mpool.RemoteAtomic != 0 {
+		flags |= C.MCA_ACCESS_REMOTE_ATOMIC | C.MCA_ACCESS_LOCAL_WRITE
+	}
+	return flags
+}

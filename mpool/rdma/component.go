@@ -1,0 +1,43 @@
+package rdma
+
+import (
+	"slices"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/registry"
+)
+
+func init() {
+	device := []config.Param{
+		{Name: "rdma.device", Type: config.String, Help: "the device, such as mlx5_0; if empty, the first by name with an active port"},
+	}
+	registry.Register(registry.Component{
+		Name:     "rdma",
+		Help:     "private memory registered with an RDMA device",
+		Priority: 20,
+		Params: slices.Concat(device, []config.Param{
+			{Name: "rdma.size", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
+		}),
+		Available: available,
+		Open: func(v config.Values, pool base.Options) (mpool.Mpool, error) {
+			return Open(Options{Device: v.String("rdma.device"), Size: v.Size("rdma.size"), Pool: pool})
+		},
+	})
+	registry.RegisterRegistrar(registry.Registrar{
+		Name:      "rdma",
+		Help:      "registers memory with an RDMA device",
+		Params:    device,
+		Available: available,
+		Open:      func(v config.Values) (base.Registrar, error) { return OpenRegistrar(v.String("rdma.device")) },
+	})
+}
+
+func available(v config.Values) error {
+	r, err := openRegistrar(v.String("rdma.device"))
+	if err != nil {
+		return err
+	}
+	return r.Close()
+}

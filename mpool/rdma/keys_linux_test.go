@@ -1,0 +1,145 @@
+package rdma_test
+
+import (
+	"os"
+	"runtime"
+	"testing"
+	"unsafe"
+	"weak"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+func TestGuestSendWriteAndReadMoveBytesBetweenBuffers(t *testing.T) {
+	guest(t)
+	for _, lifecycle := range lifecycles {
+		t.Run(lifecycle, func(t *testing.T) {
+			near, far := open(t, lifecycle), open(t, lifecycle+" access=remote_read,remote_write,remote_atomic")
+			a, b, link := alloc(t, near), alloc(t, far), connect(t, near, far)
+			for _, op := range []operation{link.Send, link.Write, link.Read} {
+				op.moves(t, a, b)
+			}
+
+			small, err := far.Alloc(100, 0)
+			must(t, err)
+			grown, err := far.Realloc(small, payload)
+			must(t, err)
+			operation(link.Write).moves(t, a, fill(t, grown))
+			must(t, far.Free(grown))
+		})
+	}
+}
+
+func TestGuestEachRemoteRightIsOptIn(t *testing.T) {
+	guest(t)
+	for _, access := range []string{"local_write", "remote_read", "remote_atomic"} {
+		pool := open(t, "access="+access)
+		operation(connect(t, pool, pool).Write).isDenied(t, alloc(t, pool), alloc(t, pool))
+	}
+	pool := open(t, "access=remote_write")
+	operation(connect(t, pool, pool).Read).isDenied(t, alloc(t, pool), alloc(t, pool))
+}
+
+func TestGuestFreeUnpinsExactlyItsBufferAndKillsItsKey(t *testing.T) {
+	guest(t)
+	pool := open(t, "leave_pinned=false access=remote_write")
+	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
+	before, page := vmPin(t), os.Getpagesize()
+	b, err := pool.Alloc(payload, 0)
+	must(t, err)
+	if got, want := vmPin(t)-before, (payload+page-1)/page*page; got != want {
+		t.Errorf("Alloc pinned %d bytes, want %d", got, want)
+	}
+	target := fill(t, b)
+	write.moves(t, source, target)
+	must(t, pool.Free(b))
+	if after := vmPin(t); after != before {
+		t.Errorf("VmPin is %d after Free, and was %d before Alloc", after, before)
+	}
+	write.isDenied(t, source, memory{key: target.key})
+}
+
+func TestGuestARegionIsPinnedOnceAndTrimLeavesItsKeyWorking(t *testing.T) {
+	guest(t)
+	pool := open(t, "access=remote_write")
+	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
+	before := vmPin(t)
+	for range 3 {
+		b, err := pool.Alloc(payload, 0)
+		must(t, err)
+		target := fill(t, b)
+		if target.key.Native() != source.key.Native() || vmPin(t) != before {
+			t.Fatal("Alloc made a pin of its own")
+		}
+		// Had Trim released these pages, the device would write to the old ones.
+		write.moves(t, source, target)
+		must(t, pool.Free(b))
+		must(t, mpool.Trim(pool))
+	}
+}
+
+func TestGuestAGoSliceIsReachableUntilDeregistered(t *testing.T) {
+	guest(t)
+	pool := open(t, "")
+	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
+	target := register(t, pool, make([]byte, payload), mpool.RemoteWrite)
+	key, object := target.key, weak.Make(&target.bytes[0])
+	runtime.GC()
+	write.moves(t, source, target)
+	must(t, pool.Deregister(key))
+	write.isDenied(t, source, memory{key: key})
+	runtime.GC()
+	if object.Value() != nil {
+		t.Error("the slice is still pinned after Deregister")
+	}
+}
+
+func TestGuestACachedPinGrantsNoMoreThanWasAsked(t *testing.T) {
+	guest(t)
+	pool := open(t, "")
+	source, mem := alloc(t, pool), mapPages(t, 2*payload, unix.PROT_READ|unix.PROT_WRITE)
+	must(t, mpool.Cache(pool, mem))
+	wide := register(t, pool, mem, mpool.RemoteWrite)
+	must(t, pool.Deregister(wide.key))
+
+	local := register(t, pool, mem[:payload], mpool.LocalWrite)
+	operation(connect(t, pool, pool).Write).isDenied(t, source, local)
+	narrow := register(t, pool, mem[:payload], mpool.RemoteWrite)
+	if narrow.key.RKey() == wide.key.RKey() {
+		t.Error("half of the range got the key to all of it")
+	}
+	must(t, pool.Deregister(local.key))
+	must(t, pool.Deregister(narrow.key))
+
+	must(t, mpool.Uncache(pool, mem))
+	operation(connect(t, pool, pool).Write).isDenied(t, source, wide)
+}
+
+func TestGuestMemoryMappedAgainGetsAKeyToItsNewPages(t *testing.T) {
+	guest(t)
+	const protection = unix.PROT_READ | unix.PROT_WRITE
+	pool := open(t, "")
+	source, send := alloc(t, pool), operation(connect(t, pool, pool).Send)
+	mem := mapPages(t, payload, protection)
+	old := register(t, pool, mem, mpool.LocalWrite)
+	must(t, errOf(unix.MmapPtr(-1, 0, unsafe.Pointer(&mem[0]), payload, protection, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED)))
+	fresh := register(t, pool, mem, mpool.LocalWrite)
+	send.moves(t, source, fresh)
+	must(t, pool.Deregister(old.key))
+	must(t, pool.Deregister(fresh.key))
+}
+
+func TestGuestAFailedPinLeaksNothing(t *testing.T) {
+	guest(t)
+	pool := open(t, "")
+	mem := mapPages(t, mib, unix.PROT_READ|unix.PROT_WRITE)
+	must(t, unix.Mprotect(mem[mib/2:], unix.PROT_READ))
+	before := vmPin(t)
+	wantError(t, errOf(pool.Register(mem, mpool.LocalWrite)), mpool.ErrInvalid, "writable")
+	if stats, err := mpool.StatsOf(pool); err != nil || stats.PinnedBytes != 0 || vmPin(t) != before {
+		t.Fatalf("StatsOf = %+v, %v, and VmPin went from %d to %d", stats, err, before, vmPin(t))
+	}
+	must(t, pool.Deregister(register(t, pool, mem, mpool.RemoteRead).key))
+}

@@ -1,0 +1,130 @@
+package rdma
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/verbs"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+// domainUser is either of this package's registrars.
+type domainUser interface {
+	protectionDomain() (verbs.Domain, error)
+}
+
+// registrar pins within a domain that it does not free.
+type registrar struct {
+	mu     sync.RWMutex // held for reading while the domain is in use
+	domain verbs.Domain
+	err    error // why the domain cannot be used
+}
+
+// owner is a registrar that opened its domain.
+type owner struct{ registrar }
+
+// pinners maps each live ibv_mr to the *runtime.Pinner of its memory. It is
+// global because the device outlives a pool that is dropped without Finalize,
+// and because the runtime panics if it collects a Pinner that is in use.
+var pinners sync.Map
+
+func borrow(pd unsafe.Pointer) *registrar {
+	if pd == nil {
+		return &registrar{err: fmt.Errorf("%w: rdma.Registrar was given a nil protection domain: pass what ibv_alloc_pd returned", mpool.ErrInvalid)}
+	}
+	return &registrar{domain: verbs.Domain{Pointer: pd}, err: verbs.Load()}
+}
+
+func openRegistrar(device string) (*owner, error) {
+	domain, err := verbs.Open(device)
+	if err != nil {
+		return nil, err
+	}
+	return &owner{registrar{domain: domain}}, nil
+}
+
+func (r *registrar) protectionDomain() (verbs.Domain, error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.err != nil {
+		return verbs.Domain{}, r.err
+	}
+	return r.domain, nil
+}
+
+func (r *registrar) Pin(mem []byte, access mpool.Access) (base.Pinned, error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.err != nil {
+		return base.Pinned{}, r.err
+	}
+	if len(mem) == 0 {
+		return base.Pinned{}, fmt.Errorf("%w: there is nothing to pin in an empty slice", mpool.ErrInvalid)
+	}
+	pinner := new(runtime.Pinner)
+	pinner.Pin(&mem[0]) // does nothing outside the Go heap
+	mr, err := r.domain.Register(mem, access)
+	if err != nil {
+		pinner.Unpin()
+		return base.Pinned{}, refusal(err, r.domain.Device().Name, len(mem), access)
+	}
+	pinners.Store(mr.Pointer, pinner)
+	return base.Pinned{Bytes: mem, LKey: mr.LKey, RKey: mr.RKey, Native: mr.Pointer}, nil
+}
+
+func (*registrar) Unpin(p base.Pinned) error {
+	mr, _ := p.Native.(unsafe.Pointer)
+	// The entry goes first: another Pin may get the ibv_mr's address at once.
+	pinner, live := pinners.LoadAndDelete(mr)
+	if !live {
+		return fmt.Errorf("%w: this is no live pin of the rdma registrar", mpool.ErrInvalid)
+	}
+	if err := verbs.Deregister(mr); err != nil {
+		pinners.Store(mr, pinner)
+		return fmt.Errorf("%w: %s stay pinned: ibv_dereg_mr: %w: unbind any memory window from them first",
+			mpool.ErrLeak, quantity.Bytes(len(p.Bytes)), err)
+	}
+	pinner.(*runtime.Pinner).Unpin()
+	return nil
+}
+
+// NUMANode returns the node that the device is attached to. A device in software
+// has none, and nor has one whose firmware does not say.
+func (r *registrar) NUMANode() (node int, known bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.err != nil {
+		return 0, false
+	}
+	return nodeOf(r.domain.Device().Path)
+}
+
+func nodeOf(sysfs string) (node int, known bool) {
+	text, err := os.ReadFile(filepath.Join(sysfs, "device", "numa_node"))
+	if err != nil {
+		return 0, false
+	}
+	if node, err = strconv.Atoi(strings.TrimSpace(string(text))); err != nil || node < 0 {
+		return 0, false
+	}
+	return node, true
+}
+
+// Close frees the domain, and does nothing the second time.
+func (o *owner) Close() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err != nil {
+		return nil
+	}
+	o.err = fmt.Errorf("%w: its protection domain has been closed", mpool.ErrClosed)
+	return o.domain.Close()
+}
