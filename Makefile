@@ -12,9 +12,9 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build unit steps race bench-smoke kills
+.PHONY: test packages lint-tool lint vet build unit steps race guest bench-smoke kills
 
-test: packages lint vet build unit steps race bench-smoke
+test: packages lint vet build unit steps race guest bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -50,6 +50,10 @@ kills:
 
 race:
 	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race ./...
+
+# The tests that need an RDMA device, huge pages or a second NUMA node.
+guest:
+	@GO="$(GO)" scripts/with-cgo.sh "the guest's tests" scripts/guest.sh
 
 # One iteration of each benchmark shows that it still runs. It measures nothing.
 bench-smoke:
