@@ -14,28 +14,35 @@ func BenchmarkAllocFree(b *testing.B) {
 	for _, size := range []int{64, 4 << 10, 1 << 20} {
 		for _, goroutines := range []int{1, 2} {
 			b.Run(fmt.Sprintf("size=%d/goroutines=%d", size, goroutines), func(b *testing.B) {
-				eachContender(b, 32<<20, func(b *testing.B, c contender) { timeCycles(b, c, size, goroutines) })
+				eachContender(b, 32<<20, func(b *testing.B, c contender) {
+					timeLoop(b, goroutines, 100, func(_, n int) error { return c.cycle(n, size) })
+				})
 			})
 		}
 	}
 }
 
-// timeCycles times goroutines that are warm and write nothing in common.
-func timeCycles(b *testing.B, c contender, size, goroutines int) {
+func needProcessors(b *testing.B, goroutines int) {
 	b.Helper()
 	if runtime.GOMAXPROCS(0) < goroutines {
 		b.Skipf("%d goroutines need as many processors", goroutines)
 	}
+}
+
+// timeLoop times goroutines that are warm and each do b.N operations.
+func timeLoop(b *testing.B, goroutines, warmup int, loop func(goroutine, n int) error) {
+	b.Helper()
+	needProcessors(b, goroutines)
 	errs := make([]error, goroutines)
 	start := make(chan struct{})
 	var warm, done sync.WaitGroup
 	warm.Add(goroutines)
 	for i := range goroutines {
 		done.Go(func() {
-			err := c.cycle(100, size)
+			err := loop(i, warmup)
 			warm.Done()
 			<-start
-			errs[i] = errors.Join(err, c.cycle(b.N, size))
+			errs[i] = errors.Join(err, loop(i, b.N))
 		})
 	}
 	warm.Wait()

@@ -9,4 +9,7 @@
 // An operation allocates, writes the first and the last byte, and frees. With
 // two goroutines each does b.N operations, so a pool that scales perfectly
 // shows the same ns/op as with one.
+//
+// BenchmarkRegisterHit has UCX's registration cache for its base, under the key
+// /cache. Such peers are programs in peers/, which a benchmark builds and runs.
 package bench
