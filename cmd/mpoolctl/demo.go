@@ -13,6 +13,7 @@ import (
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/stream"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/rdma"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -26,7 +27,8 @@ func demoCommand() *cobra.Command {
 		Long: `Demo reads FILE into buffers of the configured pool (sm if none is configured)
 and hands them to a second process. It prints the SHA-256 that each side
 computed, and the throughput. Without FILE it generates its input. On a pool
-that cannot be shared it streams between goroutines.`,
+that cannot be shared it streams by RDMA WRITE if the pool is registered with a
+device, and between goroutines if not.`,
 		Example: "  mpoolctl demo\n  mpoolctl demo --mca mpool_sm_size 4M video.mkv",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -101,19 +103,26 @@ func (d *demo) run(ctx context.Context, flags *configFlags) error {
 }
 
 func (d *demo) stream(ctx context.Context, pool mpool.Mpool) (stream.Result, error) {
-	consumer, pid, err := startConsumer(pool)
-	switch {
-	case errors.Is(err, errors.ErrUnsupported):
-		consumer = stream.StartGoroutine(pool)
-		d.print("route", "between goroutines, since this pool cannot be shared with another process")
-	case err != nil:
+	consumer, route, err := chooseRoute(pool)
+	if err != nil {
 		return stream.Result{}, err
-	default:
-		d.print("route", "by handles to process %d", pid)
 	}
+	d.print("route", "%s", route)
 	bar := display.NewProgress(d.status, d.input.Size)
 	defer bar.Erase()
 	return stream.Run(ctx, pool, d.input, consumer, bar.Add)
+}
+
+// chooseRoute starts the first consumer that the pool can reach.
+func chooseRoute(pool mpool.Mpool) (consumer stream.Consumer, route string, err error) {
+	if consumer, pid, err := startConsumer(pool); !errors.Is(err, errors.ErrUnsupported) {
+		return consumer, fmt.Sprintf("by handles to process %d", pid), err
+	}
+	if _, err := rdma.ProtectionDomain(pool); err == nil {
+		consumer, err := stream.StartRDMA(pool)
+		return consumer, "by RDMA WRITE between two queue pairs of this process", err
+	}
+	return stream.StartGoroutine(pool), "between goroutines, since this pool cannot be shared with another process", nil
 }
 
 func (d *demo) print(label, format string, args ...any) {

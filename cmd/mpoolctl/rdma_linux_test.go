@@ -1,0 +1,22 @@
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"testing"
+)
+
+func TestGuestDemoMovesAFileByRDMAWrite(t *testing.T) {
+	if os.Getenv("MCAPOOL_GUEST") != "1" {
+		t.Skip("needs an RDMA device: `make guest` runs it")
+	}
+	data := make([]byte, 3<<20+17)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // cannot fail
+	file, digest := writeFile(t, "input", data), fmt.Sprintf("%x", sha256.Sum256(data))
+	for _, setting := range []string{"mpool_leave_pinned=true", "mpool_leave_pinned=false", "mpool_rdma_size=256K"} {
+		mpoolctl(t, "demo", "--mca", "mpool", "rdma", "--mca", setting, file).start().exits(0).
+			says(`route +by RDMA WRITE`, `producer +`+digest, `consumer +`+digest)
+	}
+}
