@@ -2,8 +2,10 @@ package hugepage_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/testenv/pages"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -85,11 +87,19 @@ func TestGuestTrimReturnsPages(t *testing.T) {
 	}
 }
 
-// This comes last, since the buffers that the suite leaks keep their pages.
+// The suite leaks buffers on purpose, and each keeps a page until its process
+// ends. So each run is a short one, in a process of its own.
 func TestGuestConformance(t *testing.T) {
 	pages.InGuest(t)
 	for name, pool := range map[string]base.Options{"plain": {}, "pinned": {Registrar: base.Mlock()}} {
 		t.Run(name, func(t *testing.T) {
+			if testenv.Role() == "" {
+				out, err := testenv.Child(t, "suite", "-test.v", "-test.short", "-test.run=^"+t.Name()+"$").CombinedOutput()
+				if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
+					t.Fatalf("%v:\n%s", err, out)
+				}
+				return
+			}
 			mpooltest.Run(t, mpooltest.Config{Open: func(t *testing.T, size int) mpool.Mpool {
 				t.Helper()
 				if pool.Registrar != nil {
