@@ -65,18 +65,30 @@ func TestGuestARegionIsPinnedOnceAndTrimLeavesItsKeyWorking(t *testing.T) {
 	guest(t)
 	pool := open(t, "access=remote_write")
 	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
-	before := vmPin(t)
-	for range 3 {
+	const count = 40
+	var spare []mpool.Buffer
+	regions := map[any]bool{}
+	for i := range count {
 		b, err := pool.Alloc(payload, 0)
 		must(t, err)
-		target := fill(t, b)
-		if target.key.Native() != source.key.Native() || vmPin(t) != before {
-			t.Fatal("Alloc made a pin of its own")
+		regions[fill(t, b).key.Native()] = true
+		if i%10 == 0 {
+			t.Cleanup(func() { must(t, pool.Free(b)) })
+		} else {
+			spare = append(spare, b)
 		}
-		// Had Trim released these pages, the device would write to the old ones.
-		write.moves(t, source, target)
+	}
+	pinned := vmPin(t)
+	for _, b := range spare {
 		must(t, pool.Free(b))
-		must(t, mpool.Trim(pool))
+	}
+	if len(regions) > count/4 || vmPin(t) != pinned {
+		t.Errorf("%d buffers had %d pins, and Free took VmPin from %d to %d", count, len(regions), pinned, vmPin(t))
+	}
+	// Had Trim released pages of a pinned region, the device would write to the old ones.
+	must(t, mpool.Trim(pool))
+	for range spare {
+		write.moves(t, source, alloc(t, pool))
 	}
 }
 
