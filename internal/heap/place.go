@@ -146,12 +146,13 @@ func (h *Heap) commitRun(r *region, from, to int) error {
 	if !r.Paged {
 		return nil
 	}
+	step, end := MaxRegion, sys.RoundUp(to, r.PageSize)
 	if h.segment != nil && to-from > commitStep {
 		if err := h.segment.CheckRoom(to - from); err != nil {
 			return err
 		}
+		step = max(commitStep, r.PageSize)
 	}
-	step, end := max(commitStep, r.PageSize), sys.RoundUp(to, r.PageSize)
 	for at := from &^ (r.PageSize - 1); at < end; at += step {
 		h.pulse()
 		if err := r.Backing.Commit(at, min(step, end-at)); err != nil {
