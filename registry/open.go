@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ type Option func(*options)
 type options struct {
 	registrar base.Registrar
 	trace     func(component string, err error)
+	logger    *slog.Logger
 }
 
 // WithRegistrar pins the pool's memory with r, whichever registrar the
@@ -31,6 +33,12 @@ func WithRegistrar(r base.Registrar) Option {
 // reason, and for the one that it opens, with nil.
 func WithTrace(f func(component string, err error)) Option {
 	return func(o *options) { o.trace = f }
+}
+
+// WithLogger gives l the output of the pool's plugin, and its starts and deaths.
+// Without it they go nowhere.
+func WithLogger(l *slog.Logger) Option {
+	return func(o *options) { o.logger = l }
 }
 
 func (o options) report(component string, err error) {
