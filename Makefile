@@ -12,7 +12,7 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build unit steps race guest bench-smoke kills
+.PHONY: test packages lint-tool lint vet build unit steps race guest bench-smoke kills proto
 
 test: packages lint vet build unit steps race guest bench-smoke
 	@scripts/packages.sh report
@@ -58,3 +58,10 @@ guest:
 # One iteration of each benchmark shows that it still runs. It measures nothing.
 bench-smoke:
 	cd tests/bench && $(GO) test -count=1 -bench=. -benchtime=1x ./...
+
+# Regenerates the plugin protocol's Go code, which is committed. It needs protoc.
+proto:
+	GOBIN="$(CACHE)/protoc" $(GO) install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+	GOBIN="$(CACHE)/protoc" $(GO) install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+	PATH="$(CACHE)/protoc:$$PATH" protoc --go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. \
+		mpool/plugin/internal/pluginv1/plugin.proto
