@@ -122,12 +122,8 @@ func (p *pool) await(n, size int) <-chan error {
 
 func waitEnds(t *testing.T, p *pool) {
 	b := p.waitable()
-	late, stop := context.WithTimeout(t.Context(), 5*time.Millisecond)
-	defer stop()
-	canceled, cancel := context.WithCancel(t.Context())
-	time.AfterFunc(20*time.Millisecond, cancel)
-	for _, ctx := range []context.Context{late, canceled} {
-		_, err := mpool.AllocContext(ctx, p, 100, 0)
+	for _, deadline := range []bool{true, false} {
+		ctx, err := p.waitBriefly(deadline)
 		if ctx.Err() == nil {
 			t.Fatalf("AllocContext did not wait in a full pool: got error %v", err)
 		}
@@ -136,6 +132,30 @@ func waitEnds(t *testing.T, p *pool) {
 	}
 	p.free(b)
 	p.wantAllRoom()
+}
+
+// waitBriefly calls AllocContext with a context that ends during the call.
+func (p *pool) waitBriefly(deadline bool) (context.Context, error) {
+	for limit := 5 * time.Millisecond; ; limit *= 4 {
+		ctx, cancel := context.WithCancel(context.Background())
+		stop := cancel
+		if deadline {
+			ctx, stop = context.WithTimeout(ctx, limit)
+		} else {
+			time.AfterFunc(limit, cancel)
+		}
+		_, err := mpool.AllocContext(ctx, p, 100, 0)
+		ended := ctx.Err() != nil
+		stop()
+		cancel()
+		if !ended {
+			return context.Background(), err
+		}
+		// On a slow machine the context may end before the call begins.
+		if errors.Is(err, mpool.ErrNoMemory) || limit > time.Second {
+			return ctx, err
+		}
+	}
 }
 
 func waitIsWoken(t *testing.T, p *pool) {
