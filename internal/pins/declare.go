@@ -25,9 +25,9 @@ func (t *Table) Cache(mem []byte) error {
 			mpool.ErrInvalid, quantity.Bytes(e.size()), e.from, quantity.Bytes(old[0].size()), old[0].from)
 	}
 	// Pins from before may reach outside the range, so they must not merge with later ones.
-	err := t.dropWithin(e)
+	t.note(t.dropWithin(e))
 	t.declared.insert(e, mem)
-	return err
+	return nil
 }
 
 // Uncache implements mpool.CachePool.

@@ -15,4 +15,7 @@
 //
 // A hit and its release are one compare-and-swap each, on one of the pin's
 // seats, found through a table indexed by page. All else is under Table.mu.
+//
+// Locks are taken in this order: a pool's own, one Table.mu, a guard's. Nothing
+// holds two tables' locks.
 package pins

@@ -67,6 +67,7 @@ func (t *Table) evictOldest() int {
 		if p.shut() {
 			t.evictions++
 			t.note(t.drop(p))
+			evicted.Add(1)
 			return p.size()
 		}
 	}
@@ -81,9 +82,8 @@ func (t *Table) enforceLimits() {
 	}
 }
 
-// shed evicts about the given bytes, and reports whether it evicted any.
-func (t *Table) shed(bytes int) bool {
-	freed := 0
+// shed evicts about the given bytes, and returns how many it was.
+func (t *Table) shed(bytes int) (freed int) {
 	for freed < bytes {
 		n := t.evictOldest()
 		if n == 0 {
@@ -91,10 +91,10 @@ func (t *Table) shed(bytes int) bool {
 		}
 		freed += n
 	}
-	return freed > 0
+	return freed
 }
 
-// Trim evicts every idle pin.
+// Trim evicts every idle pin. As with any eviction, Close reports a failed unpin.
 func (t *Table) Trim() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
@@ -134,6 +135,9 @@ func (p *Pin) registration(want extent, ticket uint64) mpool.Registration {
 // end unpins the memory. After an error the bytes still count as pinned.
 func (p *Pin) end() error {
 	if err := p.unpin(); err != nil {
+		if proc.OnGoHeap(p.mem) {
+			stranded.add(&p.mem[0])
+		}
 		return fmt.Errorf("unpinning %s at %#x: %w", quantity.Bytes(p.size()), p.from, err)
 	}
 	p.table.bytes.Add(-int64(p.size()))

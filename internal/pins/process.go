@@ -2,8 +2,12 @@ package pins
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"github.com/mcapool/mcapool/mpool"
 )
 
 // One pool may pin another's memory, and the memlock limit is the process's. So
@@ -36,31 +40,47 @@ func (r *roster[T]) remove(member T) {
 var (
 	tables roster[*Table]
 	guards roster[*guard]
+
+	// stranded keeps Go memory that could not be unpinned from being used again.
+	stranded roster[*byte]
+
+	evicted atomic.Uint64 // counts the evictions of all tables
 )
 
-// shedAnywhere evicts idle pins. If the caller has locked a table, that goes
-// first, and busy ones are passed over, since they may be waiting for it.
-func shedAnywhere(locked *Table, bytes int) bool {
-	if locked != nil && locked.shed(bytes) {
-		return true
-	}
-	for _, t := range tables.list() {
-		if locked == nil {
-			t.mu.Lock()
-		} else if t == locked || !t.mu.TryLock() {
-			continue
+// withRoom calls pin, and again while the memlock limit is in the way and idle
+// pins have been evicted. The caller holds no table's lock.
+func withRoom(bytes int, pin func() error) error {
+	// Other calls may take the room each time, so the rounds are bounded. Each
+	// asks for twice as much, and the last ones for all there is.
+	const rounds = 48
+	for round := 0; ; round++ {
+		before := evicted.Load()
+		err := pin()
+		if !errors.Is(err, mpool.ErrNoMemory) || round == rounds {
+			return err
 		}
-		shed := t.shed(bytes)
-		t.mu.Unlock()
-		if shed {
-			return true
+		shedAnywhere(bytes)
+		if evicted.Load() == before {
+			return err
 		}
+		bytes = min(bytes, math.MaxInt/2) * 2
 	}
-	return false
 }
 
-// Registered reports whether a key that some pool's Register gave out, or has
-// cached, reaches into mem.
+// shedAnywhere evicts about the given bytes.
+func shedAnywhere(bytes int) {
+	for _, t := range tables.list() {
+		if bytes <= 0 {
+			return
+		}
+		t.mu.Lock()
+		bytes -= t.shed(bytes)
+		t.mu.Unlock()
+	}
+}
+
+// Registered reports whether a key that some pool's Register gave out, has
+// cached or could not end, reaches into mem.
 func Registered(mem []byte) bool {
 	return slices.ContainsFunc(tables.list(), func(t *Table) bool {
 		t.mu.Lock()
@@ -70,7 +90,7 @@ func Registered(mem []byte) bool {
 				return true
 			}
 		}
-		return false
+		return slices.ContainsFunc(t.stuck, extentOf(mem).overlaps)
 	})
 }
 

@@ -1,6 +1,7 @@
 package pins
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
 
@@ -23,7 +24,15 @@ func (t *Table) Register(mem []byte, access mpool.Access) (mpool.Registration, e
 	return t.registerSlow(mem, access)
 }
 
-func (t *Table) registerSlow(mem []byte, access mpool.Access) (mpool.Registration, error) {
+func (t *Table) registerSlow(mem []byte, access mpool.Access) (r mpool.Registration, err error) {
+	err = withRoom(len(mem), func() error {
+		r, err = t.findOrPin(mem, access)
+		return err
+	})
+	return r, err
+}
+
+func (t *Table) findOrPin(mem []byte, access mpool.Access) (mpool.Registration, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed != nil {
@@ -81,7 +90,12 @@ func (t *Table) pinAnew(mem []byte, access mpool.Access) (p *Pin, err error) {
 		p = t.pinMerged(mem, access, k)
 	}
 	if p == nil {
-		if p, err = t.pin(mem, access, k, func(bytes int) bool { return shedAnywhere(t, bytes) }); err != nil {
+		// This pool's idle pins go before those of others.
+		p, err = t.pin(mem, access, k)
+		for errors.Is(err, mpool.ErrNoMemory) && t.shed(len(mem)) > 0 {
+			p, err = t.pin(mem, access, k)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -118,7 +132,7 @@ func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
 		access |= o.value.access
 	}
 	// Whatever goes wrong, the exact range is tried next and has the last word.
-	p, _ := t.pin(unsafe.Slice(first, size), access, k, func(int) bool { return false })
+	p, _ := t.pin(unsafe.Slice(first, size), access, k)
 	return p
 }
 

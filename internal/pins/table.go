@@ -37,7 +37,8 @@ type Table struct {
 	cached   Limits // what the limits are compared with
 	standing map[uint64]struct{}
 	serial   uint64
-	failures []error // of unpins that no call could report
+	stuck    []extent // of the caller's pins that could not be ended
+	failures []error  // of unpins that no call could report
 
 	granted, misses, evictions int64 // granted lacks the seats of pins in all
 }
@@ -74,8 +75,12 @@ func (t *Table) PinRegion(mem []byte, access mpool.Access) (*Pin, error) {
 }
 
 // PinBuffer pins memory that may be freed at any time, so Register does not find it.
-func (t *Table) PinBuffer(mem []byte, access mpool.Access) (*Pin, error) {
-	return t.pin(mem, access, region, func(bytes int) bool { return shedAnywhere(nil, bytes) })
+func (t *Table) PinBuffer(mem []byte, access mpool.Access) (p *Pin, err error) {
+	err = withRoom(len(mem), func() error {
+		p, err = t.pin(mem, access, region)
+		return err
+	})
+	return p, err
 }
 
 // Unpin ends a pin from PinRegion or PinBuffer.
@@ -90,16 +95,13 @@ func (p *Pin) Unpin() error {
 	return p.end()
 }
 
-// pin pins mem. While the memlock limit is in the way, shed makes room.
-func (t *Table) pin(mem []byte, access mpool.Access, k kind, shed func(bytes int) bool) (*Pin, error) {
+// pin asks the registrar once.
+func (t *Table) pin(mem []byte, access mpool.Access, k kind) (*Pin, error) {
 	unguard, err := enterGuards(extentOf(mem))
 	if err != nil {
 		return nil, err
 	}
 	keys, unpin, err := t.pinner(mem, access)
-	for errors.Is(err, mpool.ErrNoMemory) && shed(len(mem)) {
-		keys, unpin, err = t.pinner(mem, access)
-	}
 	if err != nil {
 		return nil, errors.Join(err, unguard())
 	}
@@ -168,7 +170,11 @@ func (t *Table) drop(p *Pin) error {
 		return nil
 	}
 	t.forget(p)
-	return p.end()
+	err := p.end()
+	if err != nil {
+		t.stuck = append(t.stuck, p.extent)
+	}
+	return err
 }
 
 // note keeps an error for Close.
@@ -194,7 +200,7 @@ func (t *Table) AddStats(stats *mpool.Stats) {
 // Close ends the callers' registrations, and answers later calls with closed.
 // The pool still has its own pins to end.
 func (t *Table) Close(closed error) error {
-	tables.remove(t)
+	defer tables.remove(t) // until the pins have ended, Registered must find them
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = closed

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
+	"time"
 	"unsafe"
+	"weak"
 
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -291,4 +294,90 @@ func registerAtRandom(c cached, random *rand.Rand, areas ...[]byte) error {
 		}
 	}
 	return nil
+}
+
+// hooked is a device with faults.
+type hooked struct {
+	*device
+	afterPin func(error)
+	unpinErr error
+}
+
+func (h *hooked) Pin(mem []byte, access mpool.Access) (base.Pinned, error) {
+	p, err := h.device.Pin(mem, access)
+	if h.afterPin != nil {
+		h.afterPin(err)
+	}
+	return p, err
+}
+
+func (h *hooked) Unpin(p base.Pinned) error {
+	if h.unpinErr != nil {
+		return h.unpinErr
+	}
+	return h.device.Unpin(p)
+}
+
+func newHooked(d *device) (*hooked, mpool.Mpool) {
+	h := &hooked{device: d}
+	return h, must(base.New(base.Anonymous(), base.Spec{}, base.Options{Registrar: h}))
+}
+
+func TestTheMemlockLimitWaitsForTheIdlePinsOfABusyPool(t *testing.T) {
+	c := newCached(t, base.Options{})
+	c.limit = 1000
+	h, busy := newHooked(c.device)
+	mem := mapped(t, 4096)
+	want(t, mpool.Cache(busy, mem), nil)
+	want(t, busy.Deregister(must(busy.Register(mem[:900], local))), nil)
+
+	var registering sync.WaitGroup
+	h.afterPin = func(error) {
+		registering.Go(func() {
+			if _, err := c.Register(c.mem[:500], local); err != nil {
+				t.Error(err)
+			}
+		})
+		time.Sleep(50 * time.Millisecond) // busy stays locked while that call meets the limit
+	}
+	must(busy.Register(mem[1000:1001], local))
+	registering.Wait()
+	want(t, busy.Finalize(), nil)
+}
+
+func TestAPinIsRetriedIfAnotherCallMadeTheRoom(t *testing.T) {
+	c := newCached(t, base.Options{})
+	c.limit = 1000
+	c.use(c.mem[:900], local)
+	h, p := newHooked(c.device)
+	h.afterPin = func(error) { want(t, mpool.Trim(c.Mpool), nil) }
+	_, err := p.Register(mapped(t, 4096)[:500], local)
+	want(t, errors.Join(err, p.Finalize()), nil)
+}
+
+func TestTrimLeavesThePagesOfAKeyThatCouldNotBeEnded(t *testing.T) {
+	h, p := newHooked(&device{keys: map[uint32]grant{}})
+	owner := must(base.New(base.Anonymous(), base.Spec{}, base.Options{}))
+	b := must(owner.Alloc(1<<20, 0))
+	r := must(p.Register(b.Bytes(), mpool.RemoteWrite))
+	h.unpinErr = errors.New("a window is bound")
+	want(t, p.Deregister(r), h.unpinErr)
+	want(t, errors.Join(owner.Free(b), mpool.Trim(owner)), nil)
+	if committed := must(mpool.StatsOf(owner)).CommittedBytes; committed < 1<<20 {
+		t.Errorf("only %d bytes are still committed", committed)
+	}
+	want(t, errors.Join(owner.Finalize(), p.Finalize()), nil)
+}
+
+func TestGoMemoryThatCouldNotBeUnpinnedIsNeverCollected(t *testing.T) {
+	h, p := newHooked(&device{keys: map[uint32]grant{}})
+	h.unpinErr = errors.New("a window is bound")
+	mem := make([]byte, 1000)
+	object := weak.Make(&mem[0])
+	want(t, p.Deregister(must(p.Register(mem, local))), h.unpinErr)
+	want(t, p.Finalize(), nil)
+	runtime.GC()
+	if object.Value() == nil {
+		t.Fatal("the runtime may hand out memory that a device can write")
+	}
 }
