@@ -11,9 +11,9 @@ const trimRun = 512
 
 // Trim implements mpool.TrimPool.
 func (h *Heap) Trim() error {
-	h.pins.Trim()
+	evictErr := h.pins.Trim()
 	_, err := h.trim(true)
-	return err
+	return errors.Join(evictErr, err)
 }
 
 func (h *Heap) trim(pages bool) (freed bool, err error) {

@@ -1,6 +1,9 @@
 package pins
 
-import "container/heap"
+import (
+	"container/heap"
+	"errors"
+)
 
 // A release only stamps its pin, so the queue is put in order when it is read:
 // a pin that was used since it was queued goes back in at its new place.
@@ -94,9 +97,15 @@ func (t *Table) shed(bytes int) (freed int) {
 	return freed
 }
 
-// Trim evicts every idle pin. As with any eviction, Close reports a failed unpin.
-func (t *Table) Trim() {
+// Trim evicts every idle pin, and reports the evictions that have failed so far.
+func (t *Table) Trim() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.closed != nil {
+		return nil
+	}
 	t.shed(t.cached.Bytes)
+	err := errors.Join(t.failures...)
+	t.failures = nil
+	return err
 }

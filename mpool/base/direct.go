@@ -271,9 +271,8 @@ func (p *directPool) Uncache(mem []byte) error              { return p.pins.Unca
 
 // Trim has no pages to return, since Free keeps none.
 func (p *directPool) Trim() error {
-	p.pins.Trim()
 	_, err := p.alloc(0, 0)
-	return err
+	return errors.Join(err, p.pins.Trim())
 }
 
 func (p *directPool) Stats() (mpool.Stats, error) {
