@@ -8,6 +8,7 @@ import (
 	"log"
 	"math"
 	"os"
+	"runtime/debug"
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
@@ -75,16 +76,22 @@ func deliver(b *testing.B, size int, read, by string) {
 			b.Fatalf("the plugin read %#x, want %#x (error: %v)", got.Value, want[i&1], err)
 		}
 	}
-	call(1) // takes the first page faults
+	// Until both heaps have reached their full size, page faults outweigh the copies.
+	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
+	for i := range 16 {
+		call(i)
+	}
 	for i := 0; b.Loop(); i++ {
 		call(i)
 	}
 }
 
-// Large payloads go fastest without flow control and in few system calls.
+// Large payloads go fastest without flow control, in few system calls, and with
+// few collections, which empty the pools that gRPC keeps its buffers in.
 const (
 	grpcWindow = 1 << 30
-	grpcBuffer = 1 << 20
+	grpcBuffer = 256 << 10
+	gcPercent  = 400
 )
 
 var receiverHandshake = goplugin.HandshakeConfig{ProtocolVersion: 1, MagicCookieKey: "BENCH_PLUGIN", MagicCookieValue: "receiver"}
@@ -120,6 +127,7 @@ func init() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	debug.SetGCPercent(gcPercent)
 	goplugin.Serve(&goplugin.ServeConfig{
 		HandshakeConfig: receiverHandshake,
 		Plugins:         goplugin.PluginSet{"receiver": &receiver{pool: pool, read: readers[os.Args[1]], byHandle: os.Args[2] == "handle"}},
