@@ -16,7 +16,13 @@ import (
 // A named pool that no key mentions is an error only if its name is nearly that
 // of a configured one.
 func (c *Config) Check(pool string, absent ...string) error {
-	v := currentVocabulary()
+	return c.CheckWith(pool, nil, absent...)
+}
+
+// CheckWith is [Config.Check] as if params had been declared too. Other calls do
+// not learn of them, which suits components that only this configuration finds.
+func (c *Config) CheckWith(pool string, params []Param, absent ...string) error {
+	v := currentVocabulary(params...)
 	pools, folded := c.pools(v), spelling.Fold(pool)
 	mentioned := pool == "" || pools[folded] != ""
 	var found mistakes

@@ -97,10 +97,14 @@ type vocabulary struct {
 	groups []string // the folded first words of dotted names: components and registrars
 }
 
-func currentVocabulary() vocabulary {
+func currentVocabulary(extra ...Param) vocabulary {
 	declared.Lock()
 	defer declared.Unlock()
-	v := vocabulary{names: slices.Sorted(maps.Values(declared.names)), folded: maps.Clone(declared.names)}
+	v := vocabulary{folded: maps.Clone(declared.names)}
+	for _, p := range extra {
+		v.folded[spelling.Fold(p.Name)] = p.Name
+	}
+	v.names = slices.Sorted(maps.Values(v.folded))
 	for _, name := range v.names {
 		if group, _, dotted := strings.Cut(name, "."); dotted {
 			v.groups = append(v.groups, spelling.Fold(group))

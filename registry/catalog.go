@@ -33,6 +33,7 @@ type catalog struct {
 type contents struct {
 	components map[string]Component
 	registrars map[string]Registrar
+	finders    []Finder
 	params     []config.Param
 	faults     []error
 }
@@ -50,7 +51,7 @@ func newCatalog() *catalog {
 func (c *catalog) snapshot() contents {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return contents{maps.Clone(c.components), maps.Clone(c.registrars), slices.Clone(c.params), slices.Clone(c.faults)}
+	return contents{maps.Clone(c.components), maps.Clone(c.registrars), slices.Clone(c.finders), slices.Clone(c.params), slices.Clone(c.faults)}
 }
 
 func (c *catalog) addComponent(comp Component) {
@@ -76,26 +77,39 @@ var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 
 // admit declares the parameters of a sound newcomer, or records its fault.
 func (c *catalog) admit(kind, name string, params []config.Param, taken, opens bool) bool {
-	stray := slices.IndexFunc(params, func(p config.Param) bool { return !strings.HasPrefix(p.Name, name+".") })
-	var err error
-	switch {
-	case !validName.MatchString(name):
-		err = invalid(`a name is lower-case letters, digits, "_" and "-"`)
-	case name == noRegistrar || strings.HasPrefix(spelling.Fold(name)+"_", "pools_"):
-		err = invalid("the name is reserved")
-	case taken:
-		err = invalid("it is registered twice")
-	case !opens:
-		err = invalid("it has no Open function")
-	case stray >= 0:
-		err = invalid("parameter %q does not begin with %q", params[stray].Name, name+".")
-	default:
+	err := checkNewcomer(name, params, taken, opens)
+	if err == nil {
 		err = c.declare(params)
 	}
 	if err != nil {
 		c.faults = append(c.faults, fmt.Errorf("registering %s %q: %w", kind, name, err))
 	}
 	return err == nil
+}
+
+func checkName(name string) error {
+	switch {
+	case !validName.MatchString(name):
+		return invalid(`a name is lower-case letters, digits, "_" and "-"`)
+	case name == noRegistrar || strings.HasPrefix(spelling.Fold(name)+"_", "pools_"):
+		return invalid("the name is reserved")
+	}
+	return nil
+}
+
+func checkNewcomer(name string, params []config.Param, taken, opens bool) error {
+	stray := slices.IndexFunc(params, func(p config.Param) bool { return !strings.HasPrefix(p.Name, name+".") })
+	switch err := checkName(name); {
+	case err != nil:
+		return err
+	case taken:
+		return invalid("it is registered twice")
+	case !opens:
+		return invalid("it has no Open function")
+	case stray >= 0:
+		return invalid("parameter %q does not begin with %q", params[stray].Name, name+".")
+	}
+	return nil
 }
 
 func (c *catalog) declare(params []config.Param) error {

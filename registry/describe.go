@@ -3,8 +3,10 @@ package registry
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
 )
 
 // A Description tells what [Open] would do.
@@ -13,7 +15,7 @@ type Description struct {
 	// Selected is the first candidate that is available, or "" if none is.
 	Selected string
 	// Settings are those that belong to no component: the common ones, and those
-	// of registrars.
+	// of registrars and finders.
 	Settings []config.Setting
 	// Components are the candidates in order, then those that were left out.
 	Components []Candidate
@@ -30,16 +32,32 @@ type Candidate struct {
 
 // Describe checks the configuration of a pool as [Open] does, but opens
 // nothing, so a component that fails only once it is opened counts as
-// available. That nothing can run is not an error here.
+// available. That nothing can run is not an error here. It loads all that a
+// [Finder] lists, so it starts every plugin, and checks their keys too.
 func Describe(cfg *config.Config, pool string) (Description, error) {
 	p, err := linked.snapshot().plan(cfg, pool, false)
 	if err != nil {
 		return Description{}, inPool(pool, err)
 	}
+	defer p.release()
+	if err := p.load(slices.Concat(p.candidates, p.leftOut), nil); err != nil {
+		return Description{}, inPool(pool, withOrigins(err, p.values))
+	}
+	all := slices.Concat(p.candidates, p.leftOut)
+	unavailable := make([]error, len(all))
+	var asking sync.WaitGroup
+	for i, c := range all {
+		if p.finds[spelling.Fold(c.Name)] == nil {
+			unavailable[i] = p.available(c.Available)
+		} else {
+			asking.Go(func() { unavailable[i] = p.available(c.Available) })
+		}
+	}
+	asking.Wait()
 	d := Description{Pool: pool, Settings: p.values.Settings()}
 	registrarErr := p.checkRegistrar()
-	for i, c := range slices.Concat(p.candidates, p.leftOut) {
-		candidate := Candidate{Name: c.Name, Help: c.Help, Priority: p.priority(c), Unavailable: p.available(c.Available)}
+	for i, c := range all {
+		candidate := Candidate{Name: c.Name, Help: c.Help, Priority: p.priority(c), Unavailable: unavailable[i]}
 		for _, param := range c.Params {
 			if j := slices.IndexFunc(d.Settings, func(s config.Setting) bool { return s.Name == param.Name }); j >= 0 {
 				candidate.Settings = append(candidate.Settings, d.Settings[j])

@@ -64,6 +64,7 @@ func Open(cfg *config.Config, pool string, opts ...Option) (mpool.Mpool, error) 
 	if err != nil {
 		return nil, inPool(pool, err)
 	}
+	defer p.release()
 	opened, err := p.open(o)
 	if err != nil {
 		return nil, inPool(pool, withOrigins(err, p.values))
@@ -76,7 +77,11 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 		return nil, err
 	}
 	var reasons strings.Builder
-	for _, c := range p.candidates {
+	for i := range p.candidates {
+		if err := p.prepare(i, o.logger); err != nil {
+			return nil, err
+		}
+		c := p.candidates[i]
 		err := p.available(c.Available)
 		if err == nil {
 			opts, optsErr := p.baseOptions(o)

@@ -15,7 +15,15 @@ import (
 
 // A plan is all that the configuration decides before any component runs.
 type plan struct {
+	contents // a copy, to which the finds are added
+	cfg      *config.Config
+	pool     string
+	finds    map[string]*find
+	searched string // where the finders looked, as sentences to append
+
 	values     config.Values
+	list       []string    // the folded names in "components"
+	exclude    bool        // they follow a "^"
 	candidates []Component // in the order to try them
 	leftOut    []Component
 	registrar  *Registrar // nil if none is named
@@ -27,23 +35,19 @@ func (c contents) plan(cfg *config.Config, pool string, ownRegistrar bool) (plan
 	if len(c.faults) > 0 {
 		return plan{}, errors.Join(c.faults...)
 	}
-	absent := slices.DeleteFunc(slices.Clone(builtinComponents), func(name string) bool {
-		_, ok := c.components[name]
-		return ok
-	})
-	values, valuesErr := cfg.Resolve(pool, c.params...)
-	errs := []error{cfg.Check(pool, absent...), valuesErr}
+	p := plan{contents: c, cfg: cfg, pool: pool}
+	p.find()
+	errs := []error{p.resolve()}
 
 	// Any text is valid for these two, so their mistakes can join the others'.
-	var p plan
 	names, err := cfg.Resolve(pool, slices.DeleteFunc(slices.Clone(commonParams), func(p config.Param) bool {
 		return p.Name != paramComponents && p.Name != paramRegistrar
 	})...)
 	if err != nil {
 		return plan{}, errors.Join(errs...)
 	}
-	list, exclude, listErr := c.readList(names)
-	errs = append(errs, listErr)
+	p.list, p.exclude, err = p.readList(names)
+	errs = append(errs, err)
 	if !ownRegistrar {
 		p.registrar, err = c.namedRegistrar(names)
 		errs = append(errs, err)
@@ -51,13 +55,24 @@ func (c contents) plan(cfg *config.Config, pool string, ownRegistrar bool) (plan
 	if err := errors.Join(errs...); err != nil {
 		return plan{}, err
 	}
-	p.values = values
-	p.order(c.components, list, exclude)
+	p.order()
 	return p, nil
 }
 
+// resolve checks the keys and reads the values of all that is linked in or loaded.
+func (p *plan) resolve() (err error) {
+	loaded, standIns, absent := p.foundParams()
+	for _, name := range builtinComponents {
+		if _, ok := p.components[name]; !ok {
+			absent = append(absent, name)
+		}
+	}
+	p.values, err = p.cfg.Resolve(p.pool, slices.Concat(p.params, loaded, standIns)...)
+	return errors.Join(p.cfg.CheckWith(p.pool, loaded, absent...), err)
+}
+
 // readList returns the folded names in "components", and whether they follow a "^".
-func (c contents) readList(v config.Values) (list []string, exclude bool, err error) {
+func (p *plan) readList(v config.Values) (list []string, exclude bool, err error) {
 	var errs []error
 	for i, item := range v.List(paramComponents) {
 		name, caret := strings.CutPrefix(item, "^")
@@ -69,15 +84,19 @@ func (c contents) readList(v config.Values) (list []string, exclude bool, err er
 		exclude = exclude || caret
 		name = spelling.Fold(strings.TrimSpace(name))
 		list = append(list, name)
-		if _, ok := c.components[name]; ok {
+		if _, ok := p.components[name]; ok {
 			continue
 		}
-		known := slices.Sorted(maps.Keys(c.components))
+		known := slices.Sorted(maps.Keys(p.components))
 		// What this program lacks it can well leave out, unless the name is a slip.
 		if exclude && name != "" && !spelling.NearMiss(name, spelling.Nearest(name, slices.Concat(known, builtinComponents))) {
 			continue
 		}
-		errs = append(errs, unknown("component", name, v.Origin(paramComponents), known, builtinComponents))
+		builtin := slices.DeleteFunc(slices.Clone(builtinComponents), func(name string) bool {
+			return slices.ContainsFunc(p.finders, func(f Finder) bool { return f.Name == name })
+		})
+		err := unknown("component", name, v.Origin(paramComponents), known, builtin)
+		errs = append(errs, fmt.Errorf("%w%s", err, p.searched))
 	}
 	return list, exclude, errors.Join(errs...)
 }
@@ -122,8 +141,15 @@ type notLinked string
 func (e notLinked) Error() string { return mpool.ErrUnavailable.Error() + ": " + string(e) }
 func (notLinked) Unwrap() []error { return []error{mpool.ErrUnavailable, mpool.ErrInvalid} }
 
-func (p *plan) order(components map[string]Component, list []string, exclude bool) {
-	include := len(list) > 0 && !exclude
+func (p *plan) includes() bool { return len(p.list) > 0 && !p.exclude }
+
+func (p *plan) reranked() bool {
+	return slices.ContainsFunc(p.candidates, func(c Component) bool { return p.values.IsSet(priorityParam(c).Name) })
+}
+
+func (p *plan) order() {
+	components, list, include := p.components, p.list, p.includes()
+	p.candidates, p.leftOut = nil, nil
 	for _, name := range slices.Sorted(maps.Keys(components)) {
 		if slices.Contains(list, name) == include {
 			p.candidates = append(p.candidates, components[name])
@@ -135,10 +161,13 @@ func (p *plan) order(components map[string]Component, list []string, exclude boo
 		place := func(c Component) int { return slices.Index(list, spelling.Fold(c.Name)) }
 		slices.SortFunc(p.candidates, func(a, b Component) int { return cmp.Compare(place(a), place(b)) })
 	}
-	reranked := slices.ContainsFunc(p.candidates, func(c Component) bool { return p.values.IsSet(priorityParam(c).Name) })
 	byPriority := func(a, b Component) int { return cmp.Compare(p.priority(b), p.priority(a)) }
-	if !include || reranked {
+	if !include || p.reranked() {
 		slices.SortStableFunc(p.candidates, byPriority)
+	}
+	if !include {
+		last := slices.DeleteFunc(slices.Clone(p.candidates), func(c Component) bool { return !p.unranked(c) })
+		p.candidates = append(slices.DeleteFunc(p.candidates, p.unranked), last...)
 	}
 	slices.SortStableFunc(p.leftOut, byPriority)
 }

@@ -1,0 +1,181 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// A Finder supplies components that are not linked in, as package plugin does.
+// What it finds holds for one call of [Open] or [Describe], and a component that
+// is linked in wins over one of the same name.
+//
+// Loading may be costly, so Open loads a component only when its turn comes, or
+// to rank a list by priority. One that is neither listed in "components" nor
+// given a priority comes after all that are, and after all that are linked in.
+type Finder struct {
+	Name string
+	// Params have names that begin with Name and a dot.
+	Params []config.Param
+	// List returns the names of the components, and says where it looked, for a
+	// user who asks for another. It is called at every Open.
+	List func(config.Values) (names []string, searched string)
+	// Load returns a listed component, and a function to call when Available and
+	// Open will not be called again. An error that matches mpool.ErrUnavailable
+	// makes the component unavailable; any other ends the selection. Calls may
+	// overlap, and the logger may be nil.
+	Load func(v config.Values, name string, logger *slog.Logger) (c Component, release func(), err error)
+}
+
+// RegisterFinder adds a finder, as [Register] adds a component.
+func RegisterFinder(f Finder) { linked.addFinder(f) }
+
+func (c *catalog) addFinder(f Finder) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	taken := slices.ContainsFunc(c.finders, func(g Finder) bool { return g.Name == f.Name })
+	if c.admit("finder", f.Name, f.Params, taken, f.List != nil && f.Load != nil) {
+		c.finders = append(c.finders, f)
+	}
+}
+
+// A find is a component that a Finder has listed. Until it is loaded, and for
+// good if that fails, a stand-in has its place among the components.
+type find struct {
+	finder        Finder
+	name          string
+	tried, loaded bool
+	release       func()
+}
+
+func standIn(name string, unavailable error) Component {
+	c := Component{Name: name, Help: "cannot be loaded", Available: func(config.Values) error { return unavailable }}
+	c.Params = []config.Param{priorityParam(c)}
+	return c
+}
+
+// find adds what the finders list to the plan's components.
+func (p *plan) find() {
+	p.finds = map[string]*find{}
+	for _, f := range p.finders {
+		v, err := p.cfg.Resolve(p.pool, f.Params...)
+		if err != nil {
+			continue // resolve reports it, with the other mistakes
+		}
+		names, searched := f.List(v)
+		p.searched += ". " + searched
+		for _, name := range names {
+			folded := spelling.Fold(name)
+			if _, taken := p.components[folded]; !taken && name != f.Name && checkName(name) == nil {
+				p.finds[folded] = &find{finder: f, name: name}
+				p.components[folded] = standIn(name, mpool.ErrUnavailable)
+			}
+		}
+	}
+}
+
+// unranked reports whether only c itself can tell its priority.
+func (p *plan) unranked(c Component) bool {
+	return p.finds[spelling.Fold(c.Name)] != nil && !p.values.IsSet(priorityParam(c).Name)
+}
+
+// prepare loads what it takes to know the candidate in place i, and to try it.
+func (p *plan) prepare(i int, logger *slog.Logger) error {
+	if p.includes() && p.reranked() || !p.includes() && p.unranked(p.candidates[i]) {
+		rivals := slices.DeleteFunc(slices.Clone(p.candidates), func(c Component) bool { return !p.unranked(c) })
+		if err := p.load(rivals, logger); err != nil {
+			return err
+		}
+	}
+	return p.load(p.candidates[i:i+1], logger)
+}
+
+// load replaces the stand-ins among components, all at once, and then checks and
+// orders everything again.
+func (p *plan) load(components []Component, logger *slog.Logger) error {
+	var finds []*find
+	for _, c := range components {
+		if f := p.finds[spelling.Fold(c.Name)]; f != nil && !f.tried {
+			f.tried = true
+			finds = append(finds, f)
+		}
+	}
+	if len(finds) == 0 {
+		return nil
+	}
+	loaded, errs := make([]Component, len(finds)), make([]error, len(finds))
+	var loading sync.WaitGroup
+	for i, f := range finds {
+		loading.Go(func() { loaded[i], f.release, errs[i] = f.finder.Load(p.values, f.name, logger) })
+	}
+	loading.Wait()
+	for i, f := range finds {
+		c, err := loaded[i], errs[i]
+		if err != nil && !errors.Is(err, mpool.ErrUnavailable) {
+			return err
+		}
+		if err == nil {
+			c.Params = append([]config.Param{priorityParam(c)}, c.Params...)
+			err = p.vet(f, c)
+		}
+		if f.loaded = err == nil; !f.loaded {
+			c = standIn(f.name, err)
+		}
+		p.components[spelling.Fold(f.name)] = c
+	}
+	if err := p.resolve(); err != nil {
+		return err
+	}
+	p.order()
+	return nil
+}
+
+// vet is what Register checks, but a fault concerns c alone.
+func (p *plan) vet(f *find, c Component) error {
+	_, malformed := new(config.Config).Resolve("", c.Params...)
+	err := cmp.Or(checkNewcomer(f.name, c.Params, false, c.Open != nil), malformed)
+	known := slices.Clone(p.params)
+	for _, param := range c.Params {
+		if slices.ContainsFunc(known, func(q config.Param) bool { return spelling.Fold(q.Name) == spelling.Fold(param.Name) }) {
+			err = cmp.Or(err, invalid("parameter %.80q clashes with an earlier declaration", param.Name))
+		}
+		known = append(known, param)
+	}
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %s %s is malformed: %s", mpool.ErrUnavailable, f.finder.Name, f.name,
+		strings.TrimPrefix(err.Error(), mpool.ErrInvalid.Error()+": "))
+}
+
+// foundParams returns the parameters of the finds that are loaded, and the
+// parameters and folded names of the others.
+func (p *plan) foundParams() (loaded, standIns []config.Param, absent []string) {
+	for _, name := range slices.Sorted(maps.Keys(p.finds)) {
+		if params := p.components[name].Params; p.finds[name].loaded {
+			loaded = append(loaded, params...)
+		} else {
+			standIns, absent = append(standIns, params...), append(absent, name)
+		}
+	}
+	return loaded, standIns, absent
+}
+
+func (p *plan) release() {
+	var releasing sync.WaitGroup
+	for _, f := range p.finds {
+		if f.release != nil {
+			releasing.Go(f.release)
+		}
+	}
+	releasing.Wait()
+}
