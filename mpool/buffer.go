@@ -36,13 +36,14 @@ func (b Buffer) Bytes() []byte {
 func (b Buffer) Addr() uintptr { return uintptr(b.data) }
 
 // Registration returns the keys to b's memory, if its pool pins what it
-// allocates. The registration is the pool's to end, not the caller's.
+// allocates. The registration is the pool's to end, not the caller's. It
+// reports false once a plugin that held the pin has died.
 func (b Buffer) Registration() (Registration, bool) {
 	if b.origin == nil {
 		return Registration{}, false
 	}
 	k := b.origin.keys.Load()
-	if k == nil {
+	if k == nil || k.lost != nil && k.lost.Load() {
 		return Registration{}, false
 	}
 	return Registration{addr: b.Addr(), size: b.size, keys: k}, true

@@ -3,6 +3,7 @@ package mpool
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 )
 
 // Access is a set of rights to pinned memory. Local reading is always allowed.
@@ -48,6 +49,7 @@ type Registration struct {
 type keys struct {
 	local, remote uint32
 	native        any
+	lost          *atomic.Bool // nil unless another process holds the pin
 }
 
 // Addr returns the address of the first byte.

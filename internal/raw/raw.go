@@ -57,6 +57,7 @@ type Registration struct {
 type Keys struct {
 	Local, Remote uint32
 	Native        any
+	Lost          *atomic.Bool // nil unless the pin can end behind the pool's back
 
 	Owner any // the table that made the pin; registrations do not see it
 }

@@ -66,6 +66,7 @@ func (c *core) newPool() (mpool.Mpool, error) {
 // core is what a pool has whatever its allocator.
 type core struct {
 	source    Source
+	borrower  pins.Borrower // the source, if it has the allocations pinned
 	options   Options
 	limits    heap.Limits
 	pageSize  int
@@ -93,11 +94,15 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, locks := options.Registrar.(mlock); access != mpool.LocalWrite && (options.Registrar == nil || locks) {
+	borrower, _ := source.(pins.Borrower)
+	if borrower != nil && (options.Registrar != nil || !borrower.CanBorrow()) {
+		borrower = nil
+	}
+	if _, locks := options.Registrar.(mlock); access != mpool.LocalWrite && borrower == nil && (options.Registrar == nil || locks) {
 		return nil, fmt.Errorf("%w: access is %v, which needs a registrar that makes keys: set registrar to rdma", mpool.ErrInvalid, access)
 	}
 	options.Access = access
-	c := &core{source: source, options: options, pageSize: max(spec.PageSize, sys.PageSize)}
+	c := &core{source: source, borrower: borrower, options: options, pageSize: max(spec.PageSize, sys.PageSize)}
 	if c.placement, err = numa.Resolve(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar); err != nil {
 		return nil, err
 	}

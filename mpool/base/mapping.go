@@ -17,7 +17,8 @@ type mapping struct {
 	core   *core
 	region Region
 	pin    *pins.Pin
-	lift   func() // ends the guard of a shared region
+	loan   *pins.Loan // set if the pin is another process's
+	lift   func()     // ends the guard of a shared region
 }
 
 // mapRegion maps a region, and does not trust the source's answer.
@@ -61,9 +62,24 @@ func (m *mapping) settle(size, pinned int, pin func([]byte, mpool.Access) (*pins
 	if options := m.core.options; err == nil && options.Registrar != nil {
 		m.pin, err = pin(m.region.Bytes[:pinned], options.Access)
 	}
+	if err == nil && m.core.borrower != nil {
+		err = m.borrow(pinned)
+	}
 	if err != nil {
 		return errors.Join(err, m.Unmap())
 	}
+	return nil
+}
+
+// borrow has the source pin the first size bytes.
+func (m *mapping) borrow(size int) error {
+	c := m.core
+	offer, err := c.borrower.Borrow(m.region.Native, size, c.options.Access)
+	if err != nil {
+		return err
+	}
+	m.loan = c.pins.Accept(offer, m.region.Bytes[:size], c.options.Access, c.options.Allocator != Direct)
+	m.pin = m.loan.Pin
 	return nil
 }
 
@@ -100,7 +116,11 @@ func (m *mapping) unpin() error {
 	if m.pin == nil {
 		return nil
 	}
-	err := m.pin.Unpin()
+	unpin := m.pin.Unpin
+	if m.loan != nil {
+		unpin = m.loan.Unpin
+	}
+	err := unpin()
 	if err == nil {
 		m.pin = nil
 	}
