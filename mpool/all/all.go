@@ -5,6 +5,7 @@ package all
 import (
 	_ "github.com/mcapool/mcapool/mpool/anon"     // private memory
 	_ "github.com/mcapool/mcapool/mpool/hugepage" // huge pages
+	_ "github.com/mcapool/mcapool/mpool/plugin"   // memory from other executables
 	_ "github.com/mcapool/mcapool/mpool/rdma"     // registered memory
 	_ "github.com/mcapool/mcapool/mpool/sm"       // shared memory
 )

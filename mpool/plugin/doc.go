@@ -11,7 +11,7 @@
 // plugin.path the component NAME. The first directory that has a name wins, and a
 // component that is linked in wins over any file. The parameters are:
 //
-//	plugin.path     absolute directories; none by default
+//	plugin.path     directories; none by default
 //	plugin.timeout  the deadline of the start and of each call
 //	plugin.sha256   NAME:HEX for each executable whose contents are pinned
 //	plugin.size     the most that a plugin's pool holds

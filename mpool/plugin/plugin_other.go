@@ -1,12 +1,19 @@
+//go:build !linux
+
 package plugin
 
 import (
 	"fmt"
 
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/registry"
 )
 
 var errNeedsLinux = fmt.Errorf("%w: plugins need Linux", mpool.ErrUnavailable)
 
 func serve(Plugin) error                { return errNeedsLinux }
 func open(Options) (mpool.Mpool, error) { return nil, errNeedsLinux }
+
+func load(Options, string) (registry.Component, func(), error) {
+	return registry.Component{}, nil, errNeedsLinux
+}

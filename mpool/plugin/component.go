@@ -1,0 +1,115 @@
+package plugin
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/registry"
+)
+
+const filePrefix = "mpool-plugin-"
+
+func init() {
+	registry.RegisterFinder(registry.Finder{
+		Name: "plugin",
+		Params: []config.Param{
+			{Name: "plugin.path", Type: config.List, Help: "the directories in which each file mpool-plugin-NAME is the component NAME"},
+			{Name: "plugin.timeout", Type: config.Duration, Default: defaultTimeout.String(), Help: "the deadline of a plugin's start and of each call to it"},
+			{Name: "plugin.sha256", Type: config.List, Help: "NAME:HEX for each plugin whose executable must have that SHA-256"},
+			{Name: "plugin.size", Type: config.Size, Default: "0", Help: "the most that a plugin's pool holds, rounded up to 64 KiB; 0 for no limit"},
+		},
+		List: func(v config.Values) ([]string, string) {
+			paths, searched := search(v)
+			return slices.Sorted(maps.Keys(paths)), searched
+		},
+		Load: func(v config.Values, name string, logger *slog.Logger) (registry.Component, func(), error) {
+			paths, searched := search(v)
+			if paths[name] == "" {
+				return registry.Component{}, nil, fmt.Errorf("%w: %s has just been removed. %s", mpool.ErrUnavailable, filePrefix+name, searched)
+			}
+			sum, err := pinnedSum(v, name, paths)
+			if err != nil {
+				return registry.Component{}, nil, err
+			}
+			return load(Options{
+				Path: paths[name], SHA256: sum, Timeout: v.Duration("plugin.timeout"), Logger: logger, Size: v.Size("plugin.size"),
+			}, name)
+		},
+	})
+}
+
+// search returns the executables by plugin name, and says where it looked. A
+// directory that cannot be read is no error, since other machines that share the
+// configuration may have it.
+func search(v config.Values) (paths map[string]string, searched string) {
+	paths = map[string]string{}
+	var dirs []string
+	for _, dir := range v.List("plugin.path") {
+		entries, err := os.ReadDir(dir)
+		switch {
+		case err == nil:
+			dirs = append(dirs, fmt.Sprintf("%q", dir))
+		case len(filepath.SplitList(dir)) > 1:
+			dirs = append(dirs, fmt.Sprintf("%q (separate directories with commas)", dir))
+		default:
+			dirs = append(dirs, fmt.Sprintf("%q (%v)", dir, errors.Unwrap(err)))
+		}
+		for _, entry := range entries {
+			if name, ok := strings.CutPrefix(entry.Name(), filePrefix); ok && !entry.IsDir() && paths[name] == "" {
+				paths[name] = filepath.Join(dir, entry.Name())
+			}
+		}
+	}
+	if len(dirs) == 0 {
+		return paths, "For a plugin, set plugin.path to the directory of its file " + filePrefix + "NAME"
+	}
+	return paths, fmt.Sprintf("The plugin NAME is a file %sNAME in plugin.path (%v): %s", filePrefix, v.Origin("plugin.path"), strings.Join(dirs, ", "))
+}
+
+// pinnedSum returns what plugin.sha256 says of a plugin, or "".
+func pinnedSum(v config.Values, name string, paths map[string]string) (string, error) {
+	sums := map[string]string{}
+	for _, item := range v.List("plugin.sha256") {
+		owner, sum, _ := strings.Cut(item, ":")
+		owner, sum = spelling.Fold(strings.TrimSpace(owner)), strings.TrimSpace(sum)
+		if _, err := parseSum(sum); err != nil || sum == "" || sums[owner] != "" {
+			return "", fmt.Errorf("%w: plugin.sha256 has %.100q: write each plugin once, as NAME:HEX with the 64 digits that sha256sum prints", mpool.ErrInvalid, item)
+		}
+		sums[owner] = sum
+	}
+	if sum := sums[spelling.Fold(name)]; sum != "" {
+		return sum, nil
+	}
+	// A slip in a name must not leave the plugin that was meant unchecked.
+	for found := range paths {
+		delete(sums, spelling.Fold(found))
+	}
+	if strays := slices.Sorted(maps.Keys(sums)); len(strays) > 0 {
+		return "", fmt.Errorf("%w: plugin.sha256 names %.80q, which is no plugin here, and does not name %s: correct the name, or add %[3]s",
+			mpool.ErrInvalid, strays[0], name)
+	}
+	return "", nil
+}
+
+// parseSum returns nil for "".
+func parseSum(text string) ([]byte, error) {
+	if text == "" {
+		return nil, nil
+	}
+	sum, err := hex.DecodeString(text)
+	if err != nil || len(sum) != sha256.Size {
+		return nil, fmt.Errorf("%w: SHA256 is %.100q: give the 64 digits that sha256sum prints", mpool.ErrInvalid, text)
+	}
+	return sum, nil
+}

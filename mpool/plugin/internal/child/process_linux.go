@@ -1,0 +1,257 @@
+package child
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	goplugin "github.com/hashicorp/go-plugin"
+	gorunner "github.com/hashicorp/go-plugin/runner"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
+)
+
+const (
+	// exitTime is how long a plugin whose connection broke has to show its own exit status.
+	exitTime = 200 * time.Millisecond
+	// maxAnswer bounds what a plugin can make the host allocate.
+	maxAnswer = 256 << 10
+)
+
+// A Program says how to start a plugin.
+type Program struct {
+	Path    string // absolute
+	SHA256  []byte // nil accepts any
+	Timeout time.Duration
+	Logger  *slog.Logger
+}
+
+// Errorf returns an error of the given kind that names the executable.
+func (p Program) Errorf(kind error, format string, args ...any) error {
+	return fmt.Errorf("%w: plugin %s %w", kind, Printable(p.Path), fmt.Errorf(format, args...))
+}
+
+// A Process is one run of a plugin.
+type Process struct {
+	Program
+	RPC    pluginv1.ProviderClient
+	Lender pins.Lender
+
+	runner *runner
+	client *goplugin.Client
+	gone   chan struct{} // closed once nothing is left of the process
+	death  error         // set by then
+
+	mu       sync.Mutex
+	verdict  string // why the host killed it
+	stopping bool
+}
+
+// Start runs the plugin and connects to it.
+func (p Program) Start() (*Process, error) {
+	executable, err := openExecutable(p.Path, p.SHA256)
+	if err != nil {
+		return nil, p.Errorf(mpool.ErrUnavailable, "%w", err)
+	}
+	defer closeAll(executable)
+	r := &runner{
+		path: p.Path, executable: executable, logger: p.Logger.With("plugin", p.Path),
+		drained: make(chan struct{}), exited: make(chan struct{}),
+	}
+	c := &Process{Program: p, runner: r, gone: make(chan struct{})}
+	c.client = goplugin.NewClient(&goplugin.ClientConfig{
+		HandshakeConfig:  wire.Handshake,
+		Plugins:          wire.Plugins(nil),
+		AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
+		StartTimeout:     p.Timeout,
+		SkipHostEnv:      true,
+		Logger:           hclog.NewNullLogger(),
+		UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: socketParent()},
+		GRPCDialOptions:  []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer))},
+		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, socketDir string) (gorunner.Runner, error) {
+			r.env, r.socketDir = cmd.Env, socketDir
+			return r, nil
+		},
+	})
+	deadline := time.Now().Add(p.Timeout)
+	_, err = c.client.Start()
+	if r.cmd == nil {
+		closeAll(r.channel, r.stdout, r.stderr)
+		return nil, errors.Join(p.Errorf(mpool.ErrUnavailable, "cannot be started: %w", err), os.RemoveAll(r.socketDir))
+	}
+	if err != nil {
+		c.verdict = c.explainHandshake(err, deadline)
+	} else {
+		err = c.connect(deadline)
+	}
+	go c.watch()
+	if err != nil {
+		return nil, c.Kill("")
+	}
+	r.logger.Debug("plugin started")
+	return c, nil
+}
+
+// explainHandshake returns "" if the exit status says it all.
+func (c *Process) explainHandshake(err error, deadline time.Time) string {
+	switch text := err.Error(); {
+	case !time.Now().Before(deadline):
+		return c.late("the handshake")
+	case strings.Contains(text, "Failed to read any lines") || strings.Contains(text, "exited before"):
+		return ""
+	case strings.HasPrefix(text, "incompatible"):
+		return "speaks another protocol version: build it and this program with the same mcapool (" + Printable(text) + ")"
+	default:
+		return "is not an mpool plugin: " + Printable(text)
+	}
+}
+
+func (c *Process) connect(deadline time.Time) error {
+	// go-plugin connects without a deadline.
+	watchdog := time.AfterFunc(time.Until(deadline), func() { c.condemn(c.late("the connection")) })
+	defer watchdog.Stop()
+	protocol, err := c.client.Client()
+	if err != nil {
+		return err
+	}
+	service, err := protocol.Dispense(wire.Service)
+	c.RPC, _ = service.(pluginv1.ProviderClient)
+	return err
+}
+
+func (c *Process) late(what string) string {
+	return fmt.Sprintf("did not answer %s within %v (plugin.timeout), and was killed", what, c.Timeout)
+}
+
+// watch cleans up after the process, however it ends.
+func (c *Process) watch() {
+	r := c.runner
+	<-r.exited
+	count, bytes := c.Lender.Die()
+	<-r.drained
+	c.mu.Lock()
+	how := cmp.Or(c.verdict, fmt.Sprintf("ended (%v)", r.cmd.ProcessState))
+	expected := c.stopping && c.verdict == ""
+	if c.RPC == nil && c.verdict == "" {
+		how += " before the handshake"
+	}
+	c.mu.Unlock()
+	c.death = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.output.Tail())
+	c.client.Kill() // closes the connection and removes the socket's directory
+	closeAll(r.channel, r.stdout, r.stderr)
+	if expected {
+		r.logger.Debug("plugin stopped")
+	} else {
+		r.logger.Error("plugin died", "cause", how)
+	}
+	if count > 0 {
+		r.logger.Error("pins died with the plugin", "pins", count, "bytes", bytes)
+	}
+	close(c.gone)
+}
+
+func (c *Process) condemn(verdict string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	select {
+	case <-c.runner.exited:
+	default:
+		c.verdict = cmp.Or(c.verdict, verdict)
+		_ = c.runner.Kill(context.Background()) // it may have just ended
+	}
+}
+
+// Kill ends the process, and returns how it ended. The verdict continues a
+// sentence that begins with the plugin.
+func (c *Process) Kill(verdict string) error {
+	c.condemn(verdict)
+	if !await(c.gone, c.Timeout+exitTime+drainTime) {
+		// It is stuck in the kernel, and its keys cannot be trusted any longer.
+		c.Lender.Die()
+		return c.Errorf(mpool.ErrUnavailable, "%s, but has not ended%s", cmp.Or(verdict, "was killed"), c.runner.output.Tail())
+	}
+	return c.death
+}
+
+func await(event <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-event:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+// Lost reports whether the process has ended or been killed.
+func (c *Process) Lost() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	select {
+	case <-c.runner.exited:
+		return true
+	default:
+		return c.verdict != ""
+	}
+}
+
+// Killed reports whether the host had to end the process.
+func (c *Process) Killed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.verdict != ""
+}
+
+// Stop ends the process, by force if it does not go in time.
+func (c *Process) Stop() {
+	c.mu.Lock()
+	c.stopping = true
+	c.mu.Unlock()
+	if !c.Lost() {
+		closeAll(c.runner.channel)
+		await(c.runner.exited, c.Timeout)
+	}
+	_ = c.Kill(c.late("the request to end")) // the logger has been told
+}
+
+// ReceiveFile returns the file that came with the answer to Map.
+func (c *Process) ReceiveFile(region uint64) (*os.File, error) {
+	return wire.ReceiveFile(c.runner.channel, region)
+}
+
+// Call makes a call under the deadline. After any failure but a refusal, the
+// process is lost.
+func Call[Request, Response any](c *Process, name string,
+	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+) (response Response, err error) {
+	if c.Lost() {
+		return response, c.Kill("")
+	}
+	deadline := time.Now().Add(c.Timeout)
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	if response, err = method(ctx, request); err == nil {
+		return response, nil
+	}
+	message := Printable(status.Convert(err).Message())
+	switch kind := wire.Kind(err); {
+	case !time.Now().Before(deadline):
+		return response, c.Kill(c.late(name))
+	case kind != nil:
+		return response, c.Errorf(kind, "refused %s: %s", name, message)
+	}
+	await(c.runner.exited, exitTime)
+	return response, c.Kill("was killed, since its connection broke in " + name + ": " + message)
+}

@@ -1,0 +1,174 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
+)
+
+// drainTime bounds the wait for output that a dead plugin's descendants hold open.
+const drainTime = 200 * time.Millisecond
+
+// runner is a go-plugin Runner. Unlike go-plugin's own, it runs a descriptor,
+// keeps the host's standard input to itself, and ends the whole process group.
+type runner struct {
+	path       string
+	executable *os.File
+	logger     *slog.Logger
+	env        []string
+	socketDir  string
+
+	cmd            *exec.Cmd
+	channel        *os.File
+	stdout, stderr *os.File
+	output         Output
+	drained        chan struct{}
+	exited         chan struct{}
+
+	mu     sync.Mutex
+	reaped bool // the id may be another process's
+}
+
+// hostEnv leaves out what a host that is itself a go-plugin plugin was told.
+func hostEnv() []string {
+	return slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return name == "PLUGIN_CLIENT_CERT" || name == "PLUGIN_MULTIPLEX_GRPC" || name == "PLUGIN_UNIX_SOCKET_GROUP"
+	})
+}
+
+func (r *runner) Start(context.Context) (err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socketpair", err)
+	}
+	r.channel = os.NewFile(uintptr(pair[0]), "channel")
+	channel := os.NewFile(uintptr(pair[1]), "channel")
+	var stdout, stderr *os.File
+	defer func() { closeAll(channel, stdout, stderr) }()
+	if r.stdout, stdout, err = os.Pipe(); err != nil {
+		return err
+	}
+	if r.stderr, stderr, err = os.Pipe(); err != nil {
+		return err
+	}
+	cmd := &exec.Cmd{
+		Path: "/proc/self/fd/" + strconv.Itoa(wire.ExecutableFD), Args: []string{r.path},
+		Env: append(hostEnv(), r.env...), Stdout: stdout, Stderr: stderr,
+		ExtraFiles: []*os.File{channel, r.executable},
+		// The signal ends a program that does not watch the channel yet. SIGKILL
+		// would leave one that does no time to remove its socket.
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM},
+	}
+	started := make(chan error)
+	go func() {
+		// Pdeathsig comes when the forking thread ends, so that thread stays here.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			r.reap(cmd)
+		}
+	}()
+	if err := <-started; err != nil {
+		if cause := errors.Unwrap(err); cause != nil {
+			return cause // the path in err is the descriptor's
+		}
+		return err
+	}
+	r.cmd, r.logger = cmd, r.logger.With("pid", cmd.Process.Pid)
+	go func() {
+		defer close(r.drained)
+		r.output.Copy(r.stderr, r.logger)
+	}()
+	return nil
+}
+
+func (r *runner) reap(cmd *exec.Cmd) {
+	// Until it is reaped, the process keeps its id from going to another group.
+	var err error = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
+	}
+	r.mu.Lock()
+	if r.reaped = true; err == nil {
+		_ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL) // the group may be empty
+	}
+	r.mu.Unlock()
+	_ = cmd.Wait() // ProcessState has the outcome
+	for _, pipe := range []*os.File{r.stdout, r.stderr} {
+		_ = pipe.SetReadDeadline(time.Now().Add(drainTime)) // fails only if it is closed
+	}
+	close(r.exited)
+}
+
+func (r *runner) Kill(context.Context) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.cmd == nil || r.reaped {
+		return nil
+	}
+	return r.cmd.Process.Kill()
+}
+
+func (r *runner) Wait(context.Context) error {
+	<-r.exited
+	return nil
+}
+
+func (r *runner) ID() string {
+	if r.cmd == nil {
+		return ""
+	}
+	return strconv.Itoa(r.cmd.Process.Pid)
+}
+
+func (r *runner) PluginToHost(network, address string) (string, string, error) {
+	if network != "unix" || filepath.Dir(address) != r.socketDir {
+		return "", "", fmt.Errorf("it listens on %.80q, not on a Unix socket in PLUGIN_UNIX_SOCKET_DIR", address)
+	}
+	return network, address, nil
+}
+
+func (*runner) HostToPlugin(network, address string) (string, string, error) {
+	return network, address, nil
+}
+
+func (r *runner) Name() string                  { return r.path }
+func (r *runner) Stdout() io.ReadCloser         { return r.stdout }
+func (*runner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
+func (*runner) Diagnose(context.Context) string { return "" }
+
+// closeAll closes files that buffer nothing, and may be nil or closed already.
+func closeAll(files ...*os.File) {
+	for _, f := range files {
+		_ = f.Close()
+	}
+}
+
+// socketParent returns a directory in which go-plugin's sockets fit sun_path, and
+// its handshake line.
+func socketParent() string {
+	const sunPath, added = 108, len("/plugin-dir4294967295/plugin4294967295\x00")
+	dir, err := filepath.Abs(os.TempDir())
+	if err != nil || len(dir)+added > sunPath || strings.ContainsAny(dir, "|\n") {
+		return "/tmp"
+	}
+	return dir
+}

@@ -1,0 +1,140 @@
+package plugin
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/child"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
+	"github.com/mcapool/mcapool/registry"
+)
+
+// A candidate is a plugin that has described itself, and serves no pool yet.
+type candidate struct {
+	process *child.Process
+	about   *pluginv1.DescribeResponse
+	params  []config.Param
+	size    int
+	taken   bool // a pool has the process
+}
+
+func open(options Options) (mpool.Mpool, error) {
+	c, err := start(options)
+	if err != nil {
+		return nil, err
+	}
+	defer c.release()
+	v, err := c.resolve(options.Params)
+	if err != nil {
+		return nil, err
+	}
+	return c.open(v, options.Pool)
+}
+
+func load(options Options, name string) (registry.Component, func(), error) {
+	c, err := start(options)
+	if err != nil {
+		return registry.Component{}, nil, err
+	}
+	if own := c.about.GetName(); own != name {
+		c.release()
+		return registry.Component{}, nil, c.process.Errorf(mpool.ErrUnavailable, "calls itself %.80q: name the file %.100q", own, filePrefix+own)
+	}
+	return registry.Component{
+		Name: name, Help: child.Printable(c.about.GetHelp()), Priority: int(c.about.GetPriority()), Params: c.params,
+		Available: c.available, Open: c.open,
+	}, c.release, nil
+}
+
+func start(options Options) (*candidate, error) {
+	if options.Path == "" {
+		return nil, fmt.Errorf("%w: Path is empty: set it to the plugin's executable", mpool.ErrInvalid)
+	}
+	if options.Timeout < 0 {
+		return nil, fmt.Errorf("%w: plugin.timeout is %v: use a positive time, or 0 for %v", mpool.ErrInvalid, options.Timeout, defaultTimeout)
+	}
+	sum, err := parseSum(options.SHA256)
+	if err != nil {
+		return nil, err
+	}
+	// A restart must find the same file, wherever the program has gone since.
+	path, err := filepath.Abs(options.Path)
+	if err != nil {
+		return nil, fmt.Errorf("%w: plugin %q: %w", mpool.ErrUnavailable, options.Path, err)
+	}
+	program := child.Program{
+		Path: path, SHA256: sum, Timeout: cmp.Or(options.Timeout, defaultTimeout),
+		Logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+	}
+	c := &candidate{size: options.Size}
+	if c.process, err = program.Start(); err != nil {
+		return nil, err
+	}
+	if c.about, err = child.Call(c.process, "Describe", c.process.RPC.Describe, &pluginv1.DescribeRequest{}); err != nil {
+		c.release()
+		return nil, unavailable(err)
+	}
+	if c.params, err = wire.DecodeParams(c.about.GetName(), c.about.GetParams()); err != nil {
+		c.release()
+		return nil, program.Errorf(mpool.ErrUnavailable, "is malformed: %s", strings.TrimPrefix(err.Error(), mpool.ErrInvalid.Error()+": "))
+	}
+	return c, nil
+}
+
+func (c *candidate) release() {
+	if !c.taken {
+		c.process.Stop()
+	}
+}
+
+// resolve checks Options.Params.
+func (c *candidate) resolve(given map[string]string) (config.Values, error) {
+	var names []string
+	for _, p := range c.params {
+		names = append(names, p.Name)
+	}
+	settings := &pluginv1.Settings{Values: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if !slices.ContainsFunc(names, func(known string) bool { return spelling.Fold(known) == spelling.Fold(name) }) {
+			hint := "it has none"
+			if len(names) > 0 {
+				hint = "did you mean " + spelling.Nearest(name, names) + "?"
+			}
+			return config.Values{}, c.process.Errorf(mpool.ErrInvalid, "has no parameter %.80q; %s", name, hint)
+		}
+		settings.Values[name] = []byte(given[name])
+	}
+	v, err := wire.DecodeSettings(settings, c.params)
+	if err != nil {
+		return v, fmt.Errorf("%w (Params of plugin %s)", err, child.Printable(c.process.Path))
+	}
+	return v, nil
+}
+
+func (c *candidate) available(v config.Values) error {
+	_, err := child.Call(c.process, "to run", c.process.RPC.Check, wire.EncodeSettings(v, c.params))
+	return err
+}
+
+func (c *candidate) open(v config.Values, options base.Options) (mpool.Mpool, error) {
+	s := &source{
+		program: c.process.Program, settings: wire.EncodeSettings(v, c.params), process: c.process, regions: map[*region]struct{}{},
+		placed: options.NUMA.Policy != "" || len(options.NUMA.Nodes) > 0 || options.NUMA.FollowDevice,
+	}
+	var err error
+	if s.traits, err = s.openProvider(c.process); err != nil {
+		return nil, err
+	}
+	c.taken = true
+	return base.New(s, base.Spec{Size: c.size, SizeParameter: "plugin.size", PageSize: s.pageSize}, options)
+}

@@ -1,0 +1,197 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/child"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
+	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
+)
+
+const (
+	firstBackoff = 50 * time.Millisecond
+	maxBackoff   = 5 * time.Second
+	maxPageSize  = 16 << 30
+)
+
+// source is a base.Source and a pins.Borrower that outlives its plugin's processes.
+type source struct {
+	program  child.Program
+	settings *pluginv1.Settings
+	placed   bool // the pool has a NUMA policy
+	traits
+
+	// mu is held for all of Map, so that descriptors arrive in the order of the calls.
+	mu      sync.Mutex
+	process *child.Process // nil between a death and the next start
+	lastID  uint64
+	backoff time.Duration // 0 once a process has supplied a region
+	retry   time.Time
+	failure error // why there is no process
+
+	regionsMu sync.Mutex
+	regions   map[*region]struct{}
+}
+
+// traits are what a pool is built around, so every process must have the same.
+type traits struct {
+	pageSize int
+	pins     bool
+}
+
+func (s *source) openProvider(p *child.Process) (traits, error) {
+	answer, err := child.Call(p, "Open", p.RPC.Open, s.settings)
+	if err != nil {
+		return traits{}, err
+	}
+	size := answer.GetPageSize()
+	if size < 0 || size > maxPageSize || size&(size-1) != 0 {
+		return traits{}, p.Errorf(mpool.ErrUnavailable, "has the page size %d, which is no power of two up to 16 GiB", size)
+	}
+	return traits{max(int(size), sys.PageSize), answer.GetPins()}, nil
+}
+
+func (s *source) Map(size, align int) (base.Region, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for retried := false; ; retried = true {
+		p, err := s.running()
+		if err != nil {
+			return base.Region{}, err
+		}
+		s.lastID++
+		r, err := s.fetch(&region{process: p, id: s.lastID, size: size}, align)
+		if err == nil {
+			s.backoff = 0
+			return r, nil
+		}
+		if !p.Lost() {
+			return base.Region{}, err
+		}
+		s.fail(err)
+		// The call may have been the first to meet a death that had nothing to do
+		// with it. One that hung has used up the caller's time.
+		if retried || p.Killed() {
+			return base.Region{}, err
+		}
+	}
+}
+
+// running returns the process, and starts another if it is lost.
+func (s *source) running() (*child.Process, error) {
+	if s.process != nil {
+		if !s.process.Lost() {
+			return s.process, nil
+		}
+		s.fail(s.process.Kill(""))
+	}
+	if wait := time.Until(s.retry); wait > 0 {
+		return nil, fmt.Errorf("%w\n  it will not be started again for %v", s.failure, wait.Round(time.Millisecond))
+	}
+	p, err := s.restart()
+	if err != nil {
+		s.fail(err)
+		return nil, s.failure
+	}
+	s.process = p
+	return p, nil
+}
+
+func (s *source) restart() (*child.Process, error) {
+	p, err := s.program.Start()
+	if err != nil {
+		return nil, err
+	}
+	t, err := s.openProvider(p)
+	if err == nil && t != s.traits {
+		err = p.Errorf(mpool.ErrUnavailable, "has changed its page size or its pinning since the pool was opened: open a new pool")
+	}
+	if err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+// fail notes the loss of a process. The first start after it is immediate.
+func (s *source) fail(err error) {
+	s.process, s.failure, s.retry = nil, unavailable(err), time.Now().Add(s.backoff)
+	s.backoff = min(max(2*s.backoff, firstBackoff), maxBackoff)
+}
+
+// unavailable makes err match mpool.ErrUnavailable and nothing else.
+func unavailable(err error) error {
+	if errors.Is(err, mpool.ErrUnavailable) {
+		return err
+	}
+	return fmt.Errorf("%w: %s", mpool.ErrUnavailable, err.Error())
+}
+
+// fetch has the plugin make r, and maps it.
+func (s *source) fetch(r *region, align int) (base.Region, error) {
+	p := r.process
+	answer, err := child.Call(p, "Map", p.RPC.Map, &pluginv1.MapRequest{Region: r.id, Size: int64(r.size)})
+	if err != nil {
+		return base.Region{}, err
+	}
+	f, err := p.ReceiveFile(r.id)
+	if errors.Is(err, wire.ErrNoRoom) {
+		return base.Region{}, errors.Join(p.Errorf(mpool.ErrUnavailable, "sent a region, but %w", err), r.giveBack())
+	}
+	if err != nil {
+		// Whatever it sends later would be taken for the next region's.
+		return base.Region{}, p.Kill("was killed, since it answered Map but " + err.Error())
+	}
+	r.offset, r.path = answer.GetOffset(), string(answer.GetPath())
+	mem, err := s.mapFile(r, f, align)
+	_ = f.Close() // the mapping keeps the file
+	if err != nil {
+		return base.Region{}, errors.Join(err, r.giveBack())
+	}
+	return base.Region{Bytes: mem, Path: r.path, Offset: r.offset, Native: r}, nil
+}
+
+func (s *source) Unmap(mapped base.Region) error {
+	if err := sys.Unmap(mapped.Bytes); err != nil {
+		return err
+	}
+	r := mapped.Native.(*region)
+	s.forget(r)
+	return r.giveBack()
+}
+
+func (s *source) CanBorrow() bool { return s.pins }
+
+func (*source) Borrow(native any, size int, access mpool.Access) (pins.Offer, error) {
+	r := native.(*region)
+	p := r.process
+	keys, err := child.Call(p, "Pin", p.RPC.Pin, &pluginv1.PinRequest{Region: r.id, Size: int64(size), Access: uint32(access)})
+	return pins.Offer{Lender: &p.Lender, Local: keys.GetLkey(), Remote: keys.GetRkey(), Unpin: r.unpin}, err
+}
+
+func (s *source) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.process
+	if p == nil {
+		return nil
+	}
+	defer p.Stop()
+	_, err := child.Call(p, "Close", p.RPC.Close, &pluginv1.Empty{})
+	return unlessLost(p, err)
+}
+
+// unlessLost drops the failure to undo something that has ended with its process.
+func unlessLost(p *child.Process, err error) error {
+	if p.Lost() {
+		return nil
+	}
+	return err
+}
