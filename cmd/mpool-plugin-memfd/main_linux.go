@@ -1,0 +1,44 @@
+// Mpool-plugin-memfd supplies a pool with sealed memfd regions under a quota, and
+// can keep them in RAM under its own memlock limit. A host starts it: see
+// docs/plugins.md.
+package main
+
+import (
+	"log"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/mpool/plugin"
+)
+
+func main() {
+	log.SetFlags(0)
+	err := plugin.Serve(plugin.Plugin{
+		Name:     "memfd",
+		Help:     "sealed memfd regions under a quota",
+		Priority: 20,
+		Params: []config.Param{
+			{Name: "memfd.quota", Type: config.Size, Default: "0", Help: "the most that one plugin process hands out at a time; 0 for no limit"},
+			{Name: "memfd.pin", Type: config.Bool, Default: "false", Help: "have the plugin lock every region in RAM"},
+		},
+		Available: available,
+		Open:      open,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func open(v config.Values) (plugin.Provider, error) {
+	p, err := newProvider(v.Size("memfd.quota"))
+	if err != nil {
+		return nil, err
+	}
+	if v.Bool("memfd.pin") {
+		return struct {
+			*provider
+			base.Registrar
+		}{p, base.Mlock()}, nil
+	}
+	return p, nil
+}

@@ -1,0 +1,28 @@
+package providers
+
+import (
+	"testing"
+
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/mpooltest"
+	"github.com/mcapool/mcapool/mpool/plugin"
+)
+
+func TestConformance(t *testing.T) {
+	for name, o := range map[string]plugin.Options{
+		"memfd":        options("memfd", nil),
+		"memfd,pinned": options("memfd", params{"memfd.pin": "true"}),
+		"file":         options("file", params{"file.dir": t.TempDir()}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			mpooltest.Run(t, mpooltest.Config{Open: func(t *testing.T, size int) mpool.Mpool {
+				t.Helper()
+				o := o
+				o.Size = size
+				pool, err := plugin.Open(o)
+				must(t, err)
+				return pool
+			}})
+		})
+	}
+}
