@@ -12,4 +12,6 @@
 //
 // BenchmarkRegisterHit has UCX's registration cache for its base, under the key
 // /cache. Such peers are programs in peers/, which a benchmark builds and runs.
+//
+// BenchmarkDeliver has gRPC bytes for its base, under the key /by.
 package bench

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
+	"runtime"
 	"sync"
 	"testing"
 	"unsafe"
 
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
+	"github.com/mcapool/mcapool/mpool/plugin"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
@@ -38,6 +40,17 @@ func eachContender(b *testing.B, room int, f func(*testing.B, contender)) {
 	})
 	b.Run("pool=sm", func(b *testing.B) {
 		p, err := sm.Open(sm.Options{Name: fmt.Sprint("bench-", os.Getpid()), Size: room})
+		f(b, opened(b, p, err))
+	})
+	b.Run("pool=plugin", func(b *testing.B) {
+		if runtime.GOOS != "linux" {
+			b.Skip("plugins need Linux")
+		}
+		path, err := memfdPlugin()
+		if err != nil {
+			b.Fatal(err)
+		}
+		p, err := plugin.Open(plugin.Options{Path: path})
 		f(b, opened(b, p, err))
 	})
 	b.Run("pool=make", func(b *testing.B) { f(b, goHeap{}) })
