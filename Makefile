@@ -12,9 +12,9 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build unit steps race guest bench-smoke kills proto
+.PHONY: test packages lint-tool lint vet build cross unit steps race guest bench-smoke kills dist proto
 
-test: packages lint vet build unit steps race guest bench-smoke
+test: packages lint vet build cross unit steps race guest bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -34,6 +34,16 @@ vet:
 
 build:
 	$(GO) build ./...
+
+# Nothing built here is run, so the time that optimising takes is saved.
+cross:
+	for target in linux/arm64 darwin/arm64 windows/amd64; do \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} \
+			$(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w ./... || exit; done
+
+# Takes VERSION, DIST, GOOS, GOARCH and CGO_ENABLED: see docs/installation.md.
+dist:
+	@GO="$(GO)" scripts/dist.sh
 
 # -count=1, because Go's test cache does not know about the programs that tests build.
 unit:

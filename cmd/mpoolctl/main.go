@@ -23,6 +23,7 @@ func main() {
 	root := &cobra.Command{
 		Use:           "mpoolctl",
 		Short:         "Inspect and try out memory pools",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
