@@ -1,0 +1,121 @@
+package adapt_test
+
+import (
+	"bytes"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/adapt"
+	"github.com/mcapool/mcapool/mpool/sm"
+)
+
+// The tests that import Arrow are in tests/arrow.
+
+func newAllocator(t *testing.T, pool mpool.Mpool) *adapt.ArrowAllocator {
+	t.Helper()
+	a, err := adapt.NewArrowAllocator(pool)
+	check(t, err)
+	return a
+}
+
+func panicOf(f func()) (err error) {
+	defer func() { err, _ = recover().(error) }()
+	f()
+	return nil
+}
+
+func TestArrowMemoryIsAlignedKeptAndOtherwiseZero(t *testing.T) {
+	a := newAllocator(t, dirty{openAnon(t, 0)})
+	sizes := rapid.SliceOfN(rapid.IntRange(0, 200_000), 1, 8)
+	for seed := range 200 {
+		var mem, kept []byte
+		for step, size := range sizes.Example(seed) {
+			if step == 0 {
+				mem = a.Allocate(size)
+			} else {
+				mem = a.Reallocate(size, mem)
+			}
+			want := make([]byte, size)
+			copy(want, kept)
+			if mem == nil || !bytes.Equal(mem, want) || size > 0 && raw.Addr(mem)%64 != 0 {
+				t.Fatalf("seed %d: wrong memory at %p, going from %d to %d bytes", seed, mem, len(kept), size)
+			}
+			fill(mem, byte(step+1))
+			mem = mem[:size>>(seed%3*10)] // whole, shortened or empty
+			kept = bytes.Clone(mem)
+		}
+		a.Free(mem)
+	}
+	a.Free(nil)
+	check(t, a.Err())
+}
+
+func TestArrowPanicsWithThePoolsErrorAndLosesNothing(t *testing.T) {
+	a := newAllocator(t, openAnon(t, 128<<10))
+	mem, rest := a.Allocate(64<<10), a.Allocate(64<<10)
+	fill(mem, 7)
+	wantError(t, panicOf(func() { a.Allocate(64) }), mpool.ErrNoMemory)
+	wantError(t, panicOf(func() { a.Allocate(1 << 20) }), mpool.ErrTooLarge)
+	wantError(t, panicOf(func() { a.Allocate(-1) }), mpool.ErrInvalid)
+	wantError(t, panicOf(func() { a.Reallocate(100<<10, mem) }), mpool.ErrNoMemory)
+	wantError(t, panicOf(func() { a.Reallocate(-1, mem) }), mpool.ErrInvalid)
+
+	if mem = a.Reallocate(3, mem); !bytes.Equal(mem, []byte{7, 7, 7}) {
+		t.Errorf("shrinking in a full pool gave %v", mem)
+	}
+	a.Free(mem)
+	a.Free(rest)
+	check(t, a.Err())
+}
+
+func TestArrowKeepsTheFirstBadFreeForErr(t *testing.T) {
+	pool := openAnon(t, 0)
+	a := newAllocator(t, pool)
+	mem := a.Allocate(64)
+	a.Free(mem)
+	a.Free(mem)
+	a.Free(make([]byte, 64))
+	wantError(t, a.Err(), mpool.ErrStale)
+
+	a = newAllocator(t, pool)
+	if mem = a.Reallocate(4, []byte("go")); string(mem) != "go\x00\x00" {
+		t.Errorf("Go memory was reallocated as %q", mem)
+	}
+	wantError(t, a.Err(), mpool.ErrInvalid)
+
+	a = newAllocator(t, pool)
+	wantError(t, pool.Finalize(), mpool.ErrLeak)
+	a.Free(mem)
+	wantError(t, a.Err(), mpool.ErrClosed)
+}
+
+func TestArrowResizesASharedBlockByLeavingItToTheOtherPeer(t *testing.T) {
+	options := sm.Options{Dir: t.TempDir(), Size: 1 << 20}
+	pool, err := sm.Open(options)
+	check(t, err)
+	peer, err := sm.Open(options)
+	check(t, err)
+	a := newAllocator(t, pool)
+	mem := a.Allocate(2)
+	copy(mem, "ab")
+	b, err := mpool.Lookup(pool, mem)
+	check(t, err)
+	handle, err := mpool.Share(pool, b)
+	check(t, err)
+	imported, err := mpool.Import(peer, handle)
+	check(t, err)
+
+	mem = a.Reallocate(3, mem)
+	mem[0] = 'x'
+	if string(mem) != "xb\x00" || string(imported.Bytes()) != "ab" {
+		t.Errorf("Arrow has %q and the peer %q", mem, imported.Bytes())
+	}
+	a.Free(mem)
+	check(t, a.Err())
+	check(t, peer.Free(imported))
+	check(t, peer.Finalize())
+	check(t, pool.Finalize())
+}

@@ -1,0 +1,77 @@
+package adapt_test
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/adapt"
+	"github.com/mcapool/mcapool/mpool/anon"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got %v, want %v", err, want)
+	}
+}
+
+// openAnon returns a pool that fails the test if anything is left in it.
+func openAnon(t *testing.T, size int) mpool.Mpool {
+	t.Helper()
+	pool, err := anon.Open(anon.Options{Size: size})
+	check(t, err)
+	t.Cleanup(func() { check(t, pool.Finalize()) })
+	return pool
+}
+
+func stats(t *testing.T, pool mpool.Mpool) mpool.Stats {
+	t.Helper()
+	s, err := mpool.StatsOf(pool)
+	check(t, err)
+	return s
+}
+
+// dirty is a decorator whose new memory is never zero by luck.
+type dirty struct{ mpool.Mpool }
+
+func (d dirty) Unwrap() mpool.Mpool { return d.Mpool }
+
+func (d dirty) Alloc(size, align int) (mpool.Buffer, error) {
+	b, err := d.Mpool.Alloc(size, align)
+	fill(b.Bytes(), 0xee)
+	return b, err
+}
+
+func (d dirty) Realloc(old mpool.Buffer, size int) (mpool.Buffer, error) {
+	b, err := d.Mpool.Realloc(old, size)
+	if err == nil {
+		fill(b.Bytes()[min(len(old.Bytes()), size):], 0xee)
+	}
+	return b, err
+}
+
+func fill(mem []byte, value byte) { copy(mem, bytes.Repeat([]byte{value}, len(mem))) }
+
+func TestAPoolThatCannotServeIsRefusedAtTheStart(t *testing.T) {
+	finalized := openAnon(t, 0)
+	check(t, finalized.Finalize())
+	for want, pool := range map[error]mpool.Mpool{
+		mpool.ErrInvalid:      nil,
+		mpool.ErrClosed:       finalized,
+		errors.ErrUnsupported: struct{ mpool.Mpool }{openAnon(t, 0)},
+	} {
+		_, err := adapt.NewArrowAllocator(pool)
+		wantError(t, err, want)
+		_, err = adapt.NewBufferPool(pool, 0)
+		wantError(t, err, want)
+	}
+}

@@ -1,0 +1,43 @@
+package arrow_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/adapt"
+	"github.com/mcapool/mcapool/mpool/sm"
+)
+
+func Example() {
+	pool, err := sm.Open(sm.Options{Backing: sm.Memfd, Size: 1 << 20})
+	if err != nil {
+		log.Fatal(err)
+	}
+	allocator, err := adapt.NewArrowAllocator(pool)
+	if err != nil {
+		log.Fatal(err)
+	}
+	builder := array.NewInt64Builder(allocator)
+	defer builder.Release()
+	builder.AppendValues([]int64{1, 2, 3}, nil)
+	ids := builder.NewArray()
+
+	buffer, err := mpool.Lookup(pool, ids.Data().Buffers()[1].Bytes())
+	if err != nil {
+		log.Fatal(err)
+	}
+	location, err := mpool.Locate(pool, buffer) // Path, Offset and Size
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(ids, location.Size)
+
+	ids.Release()
+	if err := pool.Finalize(); err != nil {
+		log.Fatal(err)
+	}
+	// Output: [1 2 3] 64
+}
