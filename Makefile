@@ -7,14 +7,14 @@ LINT_VERSION := v2.15.0
 LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 
 # Every Go module of the repository: ./... stops at a module's edge.
-MODULES := . tests/bench
+MODULES := . tests/bench tests/arrow
 in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build cross unit steps race guest bench-smoke kills dist proto
+.PHONY: test packages lint-tool lint vet build cross unit steps race guest arrow bench-smoke kills dist proto
 
-test: packages lint vet build cross unit steps race guest bench-smoke
+test: packages lint vet build cross unit steps race guest arrow bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -65,9 +65,13 @@ race:
 guest:
 	@GO="$(GO)" scripts/with-cgo.sh "the guest's tests" scripts/guest.sh
 
+# The Arrow adapter against arrow-go, pyarrow and numpy, and mypy on the Python.
+arrow:
+	@cd tests/arrow && ../../scripts/with-pyarrow.sh "$(CACHE)/pyarrow" $(GO) test -count=1 -bench=. -benchtime=1x ./...
+
 # One iteration of each benchmark shows that it still runs. It measures nothing.
 bench-smoke:
-	cd tests/bench && $(GO) test -count=1 -bench=. -benchtime=1x ./...
+	cd tests/bench && $(GO) test -count=1 -short -bench=. -benchtime=1x ./...
 
 # Regenerates the plugin protocol's Go code, which is committed. It needs protoc.
 proto:
