@@ -22,6 +22,8 @@ const (
 	paramCacheCount  = "cache_count"
 	paramNUMAPolicy  = "numa_policy"
 	paramNUMANodes   = "numa_nodes"
+	paramDebug       = "debug"
+	paramProfile     = "debug_profile"
 
 	// noRegistrar lets a named pool undo the registrar of "mpool".
 	noRegistrar = "none"
@@ -60,6 +62,12 @@ var commonParams = []config.Param{{
 }, {
 	Name: paramNUMANodes, Type: config.List,
 	Help: "the nodes that pages come from: numbers and ranges such as 0-1, all, or device for the registrar's",
+}, {
+	Name: paramDebug, Type: config.Bool, Default: "false",
+	Help: "give leaks their stacks, and detect overruns and writes after free; slow",
+}, {
+	Name: paramProfile, Type: config.String,
+	Help: "a file for a pprof profile of live buffers, with %p for the process ID; turns debug on unless that is set",
 }}
 
 func priorityParam(c Component) config.Param {
@@ -75,6 +83,10 @@ func commonOptions(v config.Values) (base.Options, error) {
 		Allocator:  base.Allocator(v.String(paramAllocator)),
 		CacheSize:  v.Size(paramCacheSize),
 		CacheCount: v.Int(paramCacheCount),
+		Debug:      v.Bool(paramDebug),
+	}
+	if opts.Debug || !v.IsSet(paramDebug) {
+		opts.DebugProfile = v.String(paramProfile)
 	}
 	if !v.Bool(paramLeavePinned) {
 		if v.IsSet(paramAllocator) && opts.Allocator != base.Direct {

@@ -38,7 +38,11 @@ func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.newPool()
+	newPool := c.newPool
+	if options.Debug || options.DebugProfile != "" {
+		newPool = c.newDebugPool
+	}
+	p, err := newPool()
 	if err != nil {
 		return nil, errors.Join(err, c.pins.Close(heap.ErrClosed))
 	}

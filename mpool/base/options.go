@@ -37,4 +37,13 @@ type Options struct {
 
 	// NUMA places the pages on nodes, before they are committed or pinned.
 	NUMA NUMA
+
+	// Debug records where each buffer was allocated, for the report of
+	// mpool.ErrLeak, and reports overruns and writes after free as mpool.ErrCorrupt.
+	// It makes the pool much slower.
+	Debug bool
+
+	// DebugProfile names a file in which to keep a pprof profile of the live
+	// buffers, with %p for the process ID. It implies Debug.
+	DebugProfile string
 }

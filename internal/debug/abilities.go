@@ -1,0 +1,116 @@
+package debug
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+var _ interface {
+	mpool.StatsPool
+	mpool.TrimPool
+	mpool.LookupPool
+	mpool.AllocContextPool
+	mpool.CachePool
+	mpool.SharePool
+	mpool.LocatePool
+} = (*Pool)(nil)
+
+// Stats implements mpool.StatsPool.
+func (p *Pool) Stats() (mpool.Stats, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s, err := mpool.StatsOf(p.inner)
+	if err != nil {
+		return s, err
+	}
+	s.Refusals -= p.retried
+	if p.options.Shelf == nil {
+		for _, f := range p.quarantine.byAddr {
+			s.LiveBuffers--
+			s.LiveBytes -= int64(len(f.buffer.Bytes()))
+		}
+	}
+	return s, nil
+}
+
+// Trim implements mpool.TrimPool. It checks and empties the quarantine.
+func (p *Pool) Trim() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.flush()
+	return errors.Join(p.findings.take(), mpool.Trim(p.inner))
+}
+
+// Lookup implements mpool.LookupPool.
+func (p *Pool) Lookup(mem []byte) (mpool.Buffer, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b, err := mpool.Lookup(p.inner, mem)
+	if f := p.quarantine.byAddr[b.Addr()]; f != nil && f.seized == b {
+		return mpool.Buffer{}, fmt.Errorf("%w: this process holds no buffer at %#x%v%v", mpool.ErrStale, b.Addr(), f.made, f.ended)
+	}
+	return b, err
+}
+
+// Locate implements mpool.LocatePool.
+func (p *Pool) Locate(b mpool.Buffer) (mpool.Location, error) { return mpool.Locate(p.inner, b) }
+
+// Share implements mpool.SharePool.
+func (p *Pool) Share(b mpool.Buffer) (mpool.Handle, error) { return mpool.Share(p.inner, b) }
+
+// Transfer implements mpool.SharePool. After an overrun it fails once, and b stays held.
+func (p *Pool) Transfer(b mpool.Buffer) (mpool.Handle, error) {
+	at := here("transferred")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r := p.recordOf(b); r != nil {
+		if err := r.checkGuard("Transfer", at); err != nil {
+			return mpool.Handle{}, err
+		}
+	}
+	h, err := mpool.Transfer(p.inner, b)
+	if err == nil {
+		delete(p.live, b)
+	}
+	return h, p.explain(b, err)
+}
+
+// Import implements mpool.SharePool.
+func (p *Pool) Import(h mpool.Handle) (mpool.Buffer, error) {
+	at := here("imported")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b, err := mpool.Import(p.inner, h)
+	if err != nil {
+		return b, err
+	}
+	// Even if it is this block's next generation, the sender has written to it.
+	p.forget(b.Addr())
+	return p.track(b, len(b.Bytes()), at)
+}
+
+// Register implements mpool.Mpool.
+func (p *Pool) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
+	r, err := p.inner.Register(mem, access)
+	if !errors.Is(err, mpool.ErrNoMemory) {
+		return r, err
+	}
+	// The quarantine may be all that keeps a pinned region.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.relieve(err) {
+		return r, err
+	}
+	return p.inner.Register(mem, access)
+}
+
+// Deregister implements mpool.Mpool.
+func (p *Pool) Deregister(r mpool.Registration) error { return p.inner.Deregister(r) }
+
+// Cache implements mpool.CachePool.
+func (p *Pool) Cache(mem []byte) error { return mpool.Cache(p.inner, mem) }
+
+// Uncache implements mpool.CachePool.
+func (p *Pool) Uncache(mem []byte) error { return mpool.Uncache(p.inner, mem) }

@@ -1,0 +1,171 @@
+package debug
+
+import (
+	"context"
+	"errors"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Alloc implements mpool.Mpool.
+func (p *Pool) Alloc(size, align int) (mpool.Buffer, error) {
+	at := here("allocated")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.alloc(size, align, at)
+}
+
+func (p *Pool) alloc(size, align int, at site) (mpool.Buffer, error) {
+	return p.obtain(size, size+guardSize, at, func(n int) (mpool.Buffer, error) { return p.inner.Alloc(n, align) })
+}
+
+// obtain asks for padded bytes, and gives up first the quarantine and then the
+// padding. An error is therefore the one that the caller's own size earns.
+func (p *Pool) obtain(size, padded int, at site, ask func(size int) (mpool.Buffer, error)) (mpool.Buffer, error) {
+	if size > 0 && size <= heap.MaxRegion {
+		b, err := ask(padded)
+		p.excuse(err)
+		if err != nil && p.relieve(err) {
+			b, err = ask(padded)
+			p.excuse(err)
+		}
+		if err == nil {
+			return p.track(b, size, at)
+		}
+	}
+	b, err := ask(size)
+	if err != nil || size == 0 {
+		return b, err
+	}
+	return p.track(b, size, at)
+}
+
+// relieve empties the quarantine if that might cure err, and reports whether it did.
+func (p *Pool) relieve(err error) bool {
+	if errors.Is(err, mpool.ErrInvalid) || p.options.Shelf != nil || p.quarantine.len() == 0 {
+		return false
+	}
+	p.flush()
+	return true
+}
+
+// excuse keeps a refusal that is not the last word out of the statistics.
+func (p *Pool) excuse(err error) {
+	if errors.Is(err, mpool.ErrNoMemory) {
+		p.retried++
+	}
+}
+
+// track makes a new hold the caller's, at the size that was asked for.
+func (p *Pool) track(b mpool.Buffer, size int, at site) (mpool.Buffer, error) {
+	if p.closed {
+		return mpool.Buffer{}, heap.ErrClosed
+	}
+	p.reused(b)
+	if size < len(b.Bytes()) {
+		var err error
+		if b, err = p.options.Blocks.Shorten(b, size); err != nil {
+			return mpool.Buffer{}, err
+		}
+	}
+	r := &record{buffer: b, made: at}
+	r.room, r.align = p.options.Blocks.Shape(b)
+	fill(r.guard(), guardByte)
+	p.live[b] = r
+	return b, nil
+}
+
+// AllocContext implements mpool.AllocContextPool.
+func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {
+	if err := heap.CheckContext(ctx); err != nil {
+		return mpool.Buffer{}, err
+	}
+	at := here("allocated")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b, err := p.alloc(size, align, at)
+	if !errors.Is(err, mpool.ErrNoMemory) {
+		return b, err
+	}
+	p.excuse(err)
+	if b, err = p.wait(ctx, size, align); err != nil {
+		return b, err
+	}
+	return p.track(b, size, at)
+}
+
+// wait lets go of p.mu while it sleeps.
+func (p *Pool) wait(ctx context.Context, size, align int) (mpool.Buffer, error) {
+	p.waiters++
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		p.waiters--
+	}()
+	return mpool.AllocContext(ctx, p.inner, size, align)
+}
+
+// Realloc implements mpool.Mpool. After an overrun it fails once, and b stays held.
+func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
+	if b == (mpool.Buffer{}) {
+		return p.Alloc(size, 0)
+	}
+	at := here("reallocated")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r := p.recordOf(b)
+	if r == nil || size < 0 {
+		resized, err := p.inner.Realloc(b, size)
+		return resized, p.explain(b, err)
+	}
+	if err := r.checkGuard("Realloc", at); err != nil {
+		return mpool.Buffer{}, err
+	}
+	padded := min(size+guardSize, max(r.room, size))
+	// The pool within would free the old block unwatched, so moving is done here.
+	if size == 0 || size > max(len(b.Bytes()), r.room-guardSize) {
+		moved, err := p.alloc(size, r.align, at)
+		if err == nil {
+			return p.move(r, moved, at)
+		}
+		p.excuse(err)
+		padded = size + guardSize // a block may yet grow where it is
+	}
+	resized, err := p.obtain(size, padded, at, func(n int) (mpool.Buffer, error) { return p.inner.Realloc(b, n) })
+	if err == nil {
+		delete(p.live, b)
+	}
+	return resized, err
+}
+
+func (p *Pool) move(from *record, to mpool.Buffer, at site) (mpool.Buffer, error) {
+	seized, err := p.options.Blocks.Seize(from.buffer)
+	if err != nil {
+		delete(p.live, to)
+		return mpool.Buffer{}, errors.Join(err, p.inner.Free(to))
+	}
+	copy(to.Bytes(), seized.Bytes())
+	delete(p.live, from.buffer)
+	p.retire(from, seized, at)
+	return to, nil
+}
+
+// Free implements mpool.Mpool. It frees b even if it has corruption to report.
+func (p *Pool) Free(b mpool.Buffer) error {
+	at := here("freed")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r := p.recordOf(b)
+	if r == nil {
+		return p.explain(b, p.inner.Free(b))
+	}
+	delete(p.live, b)
+	err := r.checkGuard("Free", at)
+	if seized, notLast := p.options.Blocks.Seize(b); notLast == nil {
+		p.retire(r, seized, at)
+	} else {
+		err = errors.Join(err, p.inner.Free(b))
+	}
+	return errors.Join(err, p.findings.take())
+}

@@ -1,0 +1,114 @@
+// Package debug is the decorator that watches a pool for leaks, overruns and
+// writes after free.
+//
+// Each hold has a record with the stack that made it. A buffer is allocated with
+// padding and then shortened, and the guard is the start of what its block has
+// to spare. Free seizes the block, which succeeds only for its last hold and
+// makes the buffer stale, poisons it and puts it in quarantine.
+//
+// A private pool's quarantine holds its blocks, and lets go of them before any
+// refusal or wait. Another process could not make it do that, so a shared pool's
+// blocks are free all along, and their generation tells whether anybody has had
+// a right to write to them.
+//
+// One mutex covers each call, apart from waiting, so that Finalize cannot unmap
+// what is being inspected.
+package debug
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Blocks is what an allocator offers beyond mpool's contract. See heap.Blocks.
+type Blocks interface {
+	Seize(b mpool.Buffer) (mpool.Buffer, error)
+	Shorten(b mpool.Buffer, size int) (mpool.Buffer, error)
+	Shape(b mpool.Buffer) (room, align int)
+}
+
+// Shelf frees blocks so that they can be inspected later. See heap.Blocks.
+type Shelf interface {
+	Shelve(seized mpool.Buffer) error
+	Unshelve(shelved mpool.Buffer, inspect func()) error
+	Follows(b, shelved mpool.Buffer) bool
+}
+
+// Options describe the pool to watch.
+type Options struct {
+	Blocks     Blocks
+	Shelf      Shelf    // nil unless the pool is shared
+	Quarantine int      // the most bytes of freed blocks to watch
+	Profile    *Profile // may be nil; Finalize closes it
+}
+
+// Pool is a pool in debug mode. It has every ability, and answers as the pool
+// within does to one which that lacks.
+type Pool struct {
+	inner    mpool.Mpool
+	options  Options
+	finalize sync.Once
+
+	mu         sync.Mutex
+	closed     bool
+	live       map[mpool.Buffer]*record
+	quarantine quarantine
+	findings   findings
+	waiters    int
+	retried    int64 // refusals that the caller never saw
+}
+
+// Wrap returns inner in debug mode.
+func Wrap(inner mpool.Mpool, options Options) *Pool {
+	p := &Pool{inner: inner, options: options, live: map[mpool.Buffer]*record{}}
+	options.Profile.follow(p.usage)
+	return p
+}
+
+// Unwrap lets a component find its state behind the pool.
+func (p *Pool) Unwrap() mpool.Mpool { return p.inner }
+
+// usage returns what is held, or after Finalize what was leaked.
+func (p *Pool) usage() usage {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	u := usage{}
+	for b, r := range p.live {
+		u.add(r.made, amount{1, len(b.Bytes())})
+	}
+	return u
+}
+
+// recordOf returns nil for a buffer that the pool within will refuse.
+func (p *Pool) recordOf(b mpool.Buffer) *record {
+	if p.closed {
+		return nil
+	}
+	return p.live[b]
+}
+
+// Finalize implements mpool.Mpool.
+func (p *Pool) Finalize() (err error) {
+	p.finalize.Do(func() {
+		found, closed := p.close()
+		if errors.Is(closed, mpool.ErrLeak) {
+			closed = fmt.Errorf("%w%v", closed, p.usage())
+		}
+		err = errors.Join(closed, found, p.options.Profile.Close())
+	})
+	return err
+}
+
+func (p *Pool) close() (found, closed error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.flush()
+	for _, r := range p.live {
+		p.findings.add(r.checkGuard("Finalize", site{}))
+	}
+	p.closed = true
+	return p.findings.take(), p.inner.Finalize()
+}

@@ -1,0 +1,145 @@
+package debug
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+const profileInterval = time.Second
+
+// files has each profile that is being written, since the pools of a process
+// usually take one path from one configuration. The mutex guards them too.
+var files struct {
+	sync.Mutex
+	byPath map[string]*file
+}
+
+type file struct {
+	path    string
+	pools   map[*Profile]func() usage
+	leaked  usage // by the pools that are finalized
+	written []byte
+	timer   *time.Timer
+}
+
+// Profile is one pool's part in a profile. A nil Profile does nothing.
+type Profile struct{ file *file }
+
+// OpenProfile starts to write the profile at path, in which %p stands for the
+// process ID. It returns nil for an empty path.
+func OpenProfile(path string) (*Profile, error) {
+	if path == "" {
+		return nil, nil
+	}
+	abs, err := filepath.Abs(strings.ReplaceAll(path, "%p", strconv.Itoa(os.Getpid())))
+	if err != nil {
+		return nil, unwritable(path, err)
+	}
+	files.Lock()
+	defer files.Unlock()
+	f := files.byPath[abs]
+	if f == nil {
+		f = &file{path: abs, pools: map[*Profile]func() usage{}, leaked: usage{}}
+		if err := f.write(); err != nil {
+			return nil, err
+		}
+		if files.byPath == nil {
+			files.byPath = map[string]*file{}
+		}
+		files.byPath[abs] = f
+		f.timer = time.AfterFunc(profileInterval, f.tick)
+	}
+	p := &Profile{f}
+	f.pools[p] = func() usage { return nil }
+	return p, nil
+}
+
+func (p *Profile) follow(current func() usage) {
+	if p != nil {
+		files.Lock()
+		defer files.Unlock()
+		p.file.pools[p] = current
+	}
+}
+
+// Close writes the profile, and leaves in it what the pool still holds.
+func (p *Profile) Close() error {
+	if p == nil {
+		return nil
+	}
+	files.Lock()
+	defer files.Unlock()
+	f := p.file
+	for at, a := range f.pools[p]() {
+		f.leaked.add(at, a)
+	}
+	delete(f.pools, p)
+	if len(f.pools) == 0 {
+		f.timer.Stop()
+		delete(files.byPath, f.path)
+	}
+	return f.write()
+}
+
+func (f *file) tick() {
+	files.Lock()
+	defer files.Unlock()
+	if len(f.pools) > 0 {
+		_ = f.write() // the next tick tries again, and Close reports what lasts
+		f.timer.Reset(profileInterval)
+	}
+}
+
+func (f *file) write() error {
+	total := usage{}
+	for at, a := range f.leaked {
+		total.add(at, a)
+	}
+	for _, current := range f.pools {
+		for at, a := range current() {
+			total.add(at, a)
+		}
+	}
+	data := encode(total)
+	switch info, err := os.Lstat(f.path); {
+	case err != nil:
+	case !info.Mode().IsRegular(): // a rename would destroy a device or a link
+		return unwritable(f.path, errors.New("it is not a regular file"))
+	case bytes.Equal(data, f.written):
+		return nil
+	}
+	if err := replace(f.path, data); err != nil {
+		return unwritable(f.path, err)
+	}
+	f.written = data
+	return nil
+}
+
+// replace never lets a reader see half a file.
+func replace(path string, data []byte) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), ".mpool-profile-*")
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(data)
+	if err = errors.Join(err, temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(temp.Name()))
+	}
+	return nil
+}
+
+func unwritable(path string, cause error) error {
+	return fmt.Errorf("%w: debug_profile %q cannot be written: %w: name a file in a writable directory", mpool.ErrInvalid, path, cause)
+}

@@ -1,0 +1,125 @@
+package debug
+
+import (
+	"container/list"
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/mpool"
+)
+
+const (
+	// MaxQuarantine is the most bytes that a quarantine should have. It also bounds
+	// the poison in one block, which would otherwise commit all of a sparse buffer.
+	MaxQuarantine = 64 << 20
+
+	maxQuarantined = 4096 // blocks
+)
+
+// freed is a block in quarantine.
+type freed struct {
+	*record
+	seized mpool.Buffer
+	ended  site
+	place  *list.Element
+}
+
+func (f *freed) poisoned() []byte {
+	mem := f.extent()
+	return mem[:min(len(mem), MaxQuarantine)]
+}
+
+func (f *freed) checkPoison() error {
+	i, value := firstOther(f.poisoned(), poisonByte)
+	if i < 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: write after free: found %#02x at offset %d of %v: something kept its slice%v%v",
+		mpool.ErrCorrupt, value, i, f.record, f.made, f.ended)
+}
+
+// quarantine is the blocks that were freed last.
+type quarantine struct {
+	order  list.List // of *freed, oldest first
+	byAddr map[uintptr]*freed
+	bytes  int
+}
+
+func (q *quarantine) len() int { return len(q.byAddr) }
+
+func (q *quarantine) add(f *freed) {
+	if q.byAddr == nil {
+		q.byAddr = map[uintptr]*freed{}
+	}
+	f.place = q.order.PushBack(f)
+	q.byAddr[f.buffer.Addr()] = f
+	q.bytes += f.room
+}
+
+func (q *quarantine) remove(f *freed) {
+	q.order.Remove(f.place)
+	delete(q.byAddr, f.buffer.Addr())
+	q.bytes -= f.room
+}
+
+// retire poisons a seized block and puts it in quarantine, if it may stay there.
+func (p *Pool) retire(r *record, seized mpool.Buffer, at site) {
+	r.room, _ = p.options.Blocks.Shape(seized) // an import had none while it was shared
+	f := &freed{record: r, seized: seized, ended: at}
+	fill(f.poisoned(), poisonByte)
+	shelf := p.options.Shelf
+	if f.room > p.options.Quarantine || shelf == nil && p.waiters > 0 {
+		p.findings.add(p.inner.Free(seized))
+		return
+	}
+	if shelf != nil {
+		p.findings.add(shelf.Shelve(seized))
+	}
+	p.quarantine.add(f)
+	for p.quarantine.bytes > p.options.Quarantine || p.quarantine.len() > maxQuarantined {
+		p.evict()
+	}
+}
+
+// evict checks the oldest block and lets it go.
+func (p *Pool) evict() {
+	f := p.quarantine.order.Front().Value.(*freed)
+	p.quarantine.remove(f)
+	inspect := func() { p.findings.add(f.checkPoison()) }
+	if shelf := p.options.Shelf; shelf != nil {
+		p.findings.add(shelf.Unshelve(f.seized, inspect))
+		return
+	}
+	inspect()
+	p.findings.add(p.inner.Free(f.seized))
+}
+
+func (p *Pool) flush() {
+	for p.quarantine.len() > 0 {
+		p.evict()
+	}
+}
+
+// reused checks a shelved block that has been allocated again as b.
+func (p *Pool) reused(b mpool.Buffer) {
+	if f := p.forget(b.Addr()); f != nil && p.options.Shelf.Follows(b, f.seized) {
+		p.findings.add(f.checkPoison())
+	}
+}
+
+// forget ends the watch on a shelved block at addr, and returns it if there is one.
+func (p *Pool) forget(addr uintptr) *freed {
+	f := p.quarantine.byAddr[addr]
+	if f != nil {
+		p.quarantine.remove(f)
+	}
+	return f
+}
+
+// explain adds to ErrStale where b ended, if that is still known.
+func (p *Pool) explain(b mpool.Buffer, err error) error {
+	if f := p.quarantine.byAddr[b.Addr()]; f != nil && f.buffer == b && errors.Is(err, mpool.ErrStale) {
+		return fmt.Errorf("%w%v%v", err, f.made, f.ended)
+	}
+	return err
+}
