@@ -31,8 +31,9 @@ type Config struct {
 }
 
 // Load reads the sources and reports all their mistakes together. Whatever
-// their order, [Set] wins over [Env], which wins over the file that
-// MPOOL_CONFIG names, which wins over [File]. Among equals the later one wins.
+// their order, [Set] wins over [Flags], then come [Env], the file that
+// MPOOL_CONFIG names, and [File] and [Koanf]. Among equals the later one wins.
+// [OpenMPI] says where its places rank.
 func Load(sources ...Source) (*Config, error) {
 	var layers []layer
 	for _, s := range sources {

@@ -26,9 +26,12 @@ type layer struct {
 type rank int
 
 const (
-	rankFile rank = iota
+	rankOpenMPIFile rank = iota
+	rankFile
 	rankFileFromEnv
+	rankOpenMPIEnv
 	rankEnv
+	rankFlags
 	rankSet
 )
 

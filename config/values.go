@@ -24,6 +24,8 @@ type Values struct {
 
 // Resolve reads params for a pool, "" being the default one, and reports all
 // bad values together. It ignores keys outside params: see [Config.Check].
+// Beside the error come the values with each bad one at its default, for a
+// caller that goes on to look for more mistakes.
 func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 	if err := checkPoolName(pool); err != nil {
 		return Values{}, mistakes{err}
@@ -36,20 +38,21 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 			continue
 		}
 		s := Setting{Param: p, Value: p.Default}
-		e, set := c.lookup(pool, p)
-		if set {
-			s.Value, s.Origin = e.Text, e.origin
+		var value any
+		if p.Default != "" {
+			value, _ = p.parse(p.Default) // check has read it
 		}
-		if e.Array && p.Type != List {
-			found.add(s.Origin, "%s takes one %v, not an array", p.Name, p.Type)
-			continue
-		}
-		if set || p.Default != "" {
-			value, err := p.parse(s.Value)
-			if err != nil {
-				found.add(s.Origin, "%s = %.80q: %w", p.Name, s.Value, err)
-				continue
+		if e, set := c.lookup(pool, p); set {
+			switch given, err := p.parse(e.Text); {
+			case e.Array && p.Type != List:
+				found.add(e.origin, "%s takes one %v, not an array", p.Name, p.Type)
+			case err != nil:
+				found.add(e.origin, "%s = %.80q: %w", p.Name, e.Text, err)
+			default:
+				value, s.Value, s.Origin = given, e.Text, e.origin
 			}
+		}
+		if value != nil {
 			v.parsed[p.Name] = value
 			switch value := value.(type) {
 			case string:
@@ -60,10 +63,7 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 		}
 		v.settings = append(v.settings, s)
 	}
-	if len(found) > 0 {
-		return Values{}, found
-	}
-	return v, nil
+	return v, found.err()
 }
 
 // Pool returns the pool's name as the program spelt it, or "" for the default pool.

@@ -19,22 +19,26 @@ func (r *reader) readMCA(text string) {
 		if line == "" || strings.IndexAny(line, "#;") == 0 || strings.HasPrefix(line, "//") || strings.HasPrefix(line, "-x ") {
 			continue
 		}
-		key, value, ok := strings.Cut(strings.TrimPrefix(line, "export "), "=")
-		if key = Unquote(key); !ok || !mcaKey.MatchString(key) {
-			r.fault(i+1, "%.80q is not of the form key = value", line)
-			continue
-		}
-		path, ok := r.descend(nil, key, i+1)
-		if !ok {
-			continue
-		}
-		value, err := mcaValue(value)
-		if err != nil {
-			r.fault(i+1, "%.80s: %v", key, err)
-			continue
-		}
-		r.emit(Entry{Path: path, Text: value, Line: i + 1})
+		r.readMCALine(i+1, line)
 	}
+}
+
+func (r *reader) readMCALine(number int, line string) {
+	key, value, ok := strings.Cut(strings.TrimPrefix(line, "export "), "=")
+	if key = Unquote(key); !ok || !mcaKey.MatchString(key) {
+		r.fault(number, "%.80q is not of the form key = value", line)
+		return
+	}
+	path, ok := r.descend(nil, key, number)
+	if !ok {
+		return
+	}
+	value, err := mcaValue(value)
+	if err != nil {
+		r.fault(number, "%.80s: %v", key, err)
+		return
+	}
+	r.emit(Entry{Path: path, Text: value, Line: number})
 }
 
 // mcaValue removes quotes and a comment. In a bare value a comment needs a space

@@ -41,12 +41,9 @@ type Fault struct {
 
 // Parse returns the entries under the top-level keys that are wanted.
 func Parse(name string, data []byte, wanted func(top string) bool) ([]Entry, []Fault) {
-	if len(data) > MaxSize {
-		return nil, []Fault{{Message: "a config file may be at most 1 MiB"}}
-	}
-	text, err := decode(data)
-	if err != nil {
-		return nil, []Fault{{Message: err.Error()}}
+	text, faults := textOf(data)
+	if faults != nil {
+		return nil, faults
 	}
 	if strings.HasPrefix(text, "```") {
 		return nil, []Fault{{1, "the file begins with a Markdown code fence; remove the ``` lines"}}
@@ -59,6 +56,17 @@ func Parse(name string, data []byte, wanted func(top string) bool) ([]Entry, []F
 	}
 	formatOf(name, text)(r, text)
 	return r.entries, r.faults
+}
+
+func textOf(data []byte) (string, []Fault) {
+	if len(data) > MaxSize {
+		return "", []Fault{{Message: "a config file may be at most 1 MiB"}}
+	}
+	text, err := decode(data)
+	if err != nil {
+		return "", []Fault{{Message: err.Error()}}
+	}
+	return text, nil
 }
 
 var (

@@ -1,0 +1,135 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcapool/mcapool/config/internal/syntax"
+)
+
+const (
+	openMPIPrefix       = "OMPI_MCA_"
+	openMPISiteFile     = "openmpi-mca-params.conf"
+	openMPIOverrideFile = "openmpi-mca-params-override.conf"
+)
+
+// OpenMPI reads the places that Open MPI reads, in its order: the site's and
+// the user's files, those of mpirun --tune, the OMPI_MCA_* variables that mpirun
+// --mca sets, and the site's override file. It takes Open MPI's names for our
+// parameters as well as our own, and ignores those that mean nothing here. Files
+// that do not exist are skipped.
+//
+// The variables and the override file yield only to MPOOL_* variables, [Flags]
+// and [Set]. The other files yield to every source.
+func OpenMPI() Source {
+	return Source{[]layer{
+		{rankOpenMPIFile, func(found *mistakes) []entry { return readOpenMPIFiles(openMPIFiles(), found) }},
+		{rankOpenMPIEnv, readOpenMPIEnv},
+		{rankOpenMPIEnv, func(found *mistakes) []entry {
+			if openMPIFiles() == nil {
+				return nil
+			}
+			return readOpenMPIFiles([]string{filepath.Join(openMPISiteDir(), openMPIOverrideFile)}, found)
+		}},
+	}}
+}
+
+// openMPIFiles lists the files from the strongest, or returns nil if all are turned off.
+func openMPIFiles() []string {
+	files := strings.Split(os.Getenv(openMPIPrefix+"mca_base_envar_file_prefix"), ",")
+	switch list, set := os.LookupEnv(openMPIPrefix + "mca_base_param_files"); {
+	case list == "none":
+		return nil
+	case set:
+		return append(files, strings.Split(list, ",")...)
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		files = append(files, filepath.Join(home, ".openmpi", "mca-params.conf"))
+	}
+	return append(files, filepath.Join(openMPISiteDir(), openMPISiteFile))
+}
+
+// openMPISiteDir finds the directory that Open MPI has compiled in. On a cluster
+// with several installations, PATH tells which one is in use.
+func openMPISiteDir() string {
+	if dir := os.Getenv("OPAL_SYSCONFDIR"); dir != "" {
+		return dir
+	}
+	prefix := os.Getenv("OPAL_PREFIX")
+	if prefix == "" {
+		if program, err := exec.LookPath("ompi_info"); err == nil {
+			if program, err = filepath.EvalSymlinks(program); err == nil {
+				prefix = filepath.Dir(filepath.Dir(program))
+			}
+		}
+	}
+	if dir := filepath.Join(prefix, "etc"); prefix != "" && !unreachable(filepath.Join(dir, openMPISiteFile)) {
+		return dir
+	}
+	return "/etc/openmpi"
+}
+
+// unreachable also holds for a path through a home that is closed or is no
+// directory, as a service's often is.
+func unreachable(path string) bool {
+	_, err := os.Stat(path)
+	return err != nil
+}
+
+// readOpenMPIFiles keeps, as Open MPI does, the last line of the first file that sets a key.
+func readOpenMPIFiles(paths []string, found *mistakes) []entry {
+	var kept []entry
+	seen := map[string]bool{}
+	for _, path := range slices.DeleteFunc(paths, unreachable) {
+		for _, e := range slices.Backward(readOpenMPIFile(path, found)) {
+			if !seen[e.flat()] {
+				seen[e.flat()] = true
+				kept = append(kept, e)
+			}
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+func readOpenMPIFile(path string, found *mistakes) []entry {
+	data, err := readAtMost(path, syntax.MaxSize+1)
+	if err != nil {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+		found.add(Origin{place: "OpenMPI"}, "cannot read %q: %w", path, err)
+		return nil
+	}
+	raws, faults := syntax.ParseOpenMPI(data, wantedOfOpenMPI)
+	for _, f := range faults {
+		found.add(Origin{path, f.Line}, "%s", f.Message)
+	}
+	var entries []entry
+	for _, raw := range raws {
+		if raw, ok := fromOpenMPI(raw); ok {
+			entries = appendEntry(entries, raw, Origin{path, raw.Line}, found)
+		}
+	}
+	return entries
+}
+
+func readOpenMPIEnv(found *mistakes) []entry {
+	var entries []entry
+	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
+		variable, value, _ := strings.Cut(pair, "=")
+		name, ok := strings.CutPrefix(variable, openMPIPrefix)
+		if !ok || !wantedOfOpenMPI(dotted(name)[0]) {
+			continue
+		}
+		if raw, ok := fromOpenMPI(syntax.Entry{Path: dotted(name), Text: syntax.Unquote(value)}); ok {
+			entries = appendEntry(entries, raw, Origin{place: "environment " + variable}, found)
+		}
+	}
+	return entries
+}

@@ -1,0 +1,74 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mcapool/mcapool/config/internal/syntax"
+	"github.com/mcapool/mcapool/internal/spelling"
+)
+
+// openMPINames gives our flat name for each of Open MPI's that differs, or ""
+// for one that looks like ours and means nothing here.
+var openMPINames = map[string]string{
+	"mpi_leave_pinned":              "mpool_leave_pinned",
+	"opal_leave_pinned":             "mpool_leave_pinned",
+	"mpool_sm_min_size":             "mpool_sm_size",
+	"mpool_sm_allocator":            "mpool_allocator",
+	"mpool_rdma_rcache_size_limit":  "mpool_cache_size",
+	"mpool_grdma_rcache_size_limit": "mpool_cache_size",
+	"mpool_sm_max_size":             "",
+	"mpool_sm_per_peer_size":        "",
+	"mpool_sm_verbose":              "",
+	"mpool_rdma_print_stats":        "",
+	"mpool_rdma_rcache_name":        "",
+}
+
+// openMPIOnly are Open MPI's mpool components that have no counterpart here.
+var openMPIOnly = []string{"fake", "gpusm", "memkind", "rgpusm", "udreg"}
+
+func wantedOfOpenMPI(top string) bool {
+	name := spelling.Fold(top)
+	if our, known := openMPINames[name]; known {
+		return our != ""
+	}
+	rest, prefixed := strings.CutPrefix(name, "mpool_")
+	group, _, _ := strings.Cut(rest, "_")
+	return ours(top) && (!prefixed || group != "base" && group != "grdma" && !slices.Contains(openMPIOnly, group))
+}
+
+// fromOpenMPI puts a wanted key and its value in our words, and reports whether
+// that sets anything.
+func fromOpenMPI(raw syntax.Entry) (syntax.Entry, bool) {
+	name, value := spelling.Fold(raw.Key()), strings.ToLower(raw.Text)
+	if our := openMPINames[name]; our != "" {
+		name, raw.Path = our, []string{our}
+	}
+	switch {
+	case name == "mpool":
+		raw.Text = fromOpenMPIList(raw.Text)
+		return raw, true // an empty list undoes that of a weaker place
+	case name == "mpool_leave_pinned" && (value == "auto" || value == "-1"):
+		raw.Text = "true"
+	case name == "mpool_allocator" && value == "basic":
+		raw.Text = "bucket"
+	}
+	return raw, raw.Text != ""
+}
+
+func fromOpenMPIList(text string) string {
+	list, exclude := strings.CutPrefix(text, "^")
+	var names []string
+	for name := range strings.SplitSeq(list, ",") {
+		switch name = strings.TrimSpace(name); {
+		case spelling.Fold(name) == "grdma":
+			names = append(names, "rdma")
+		case !slices.Contains(openMPIOnly, spelling.Fold(name)):
+			names = append(names, name)
+		}
+	}
+	if list = strings.Join(names, ","); exclude && list != "" {
+		return "^" + list
+	}
+	return list
+}
