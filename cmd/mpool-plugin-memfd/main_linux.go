@@ -18,7 +18,7 @@ func main() {
 		Help:     "sealed memfd regions under a quota",
 		Priority: 20,
 		Params: []config.Param{
-			{Name: "memfd.quota", Type: config.Size, Default: "0", Help: "the most that one plugin process hands out at a time; 0 for no limit"},
+			{Name: "memfd.quota", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded down to 64 KiB; 0 for no limit"},
 			{Name: "memfd.pin", Type: config.Bool, Default: "false", Help: "have the plugin lock every region in RAM"},
 		},
 		Available: available,
@@ -30,13 +30,10 @@ func main() {
 }
 
 func open(v config.Values) (plugin.Provider, error) {
-	p, err := newProvider(v.Size("memfd.quota"))
-	if err != nil {
-		return nil, err
-	}
+	p := provider{quota: v.Size("memfd.quota")}
 	if v.Bool("memfd.pin") {
 		return struct {
-			*provider
+			provider
 			base.Registrar
 		}{p, base.Mlock()}, nil
 	}

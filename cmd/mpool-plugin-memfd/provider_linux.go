@@ -2,37 +2,18 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
-	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
 
-// leastQuota is the smallest region that a pool cuts into blocks.
-const leastQuota = 64 << 10
-
 // provider makes a memfd for each region. The host backs it, under its own NUMA policy.
-type provider struct {
-	quota int
-
-	mu   sync.Mutex
-	used int
-}
-
-func newProvider(quota int) (*provider, error) {
-	if quota != 0 && quota < leastQuota {
-		return nil, fmt.Errorf("%w: memfd.quota is %s: use at least %s, or 0 for no limit",
-			mpool.ErrInvalid, quantity.Bytes(quota), quantity.Bytes(leastQuota))
-	}
-	return &provider{quota: quota}, nil
-}
+type provider struct{ quota int }
 
 func available(config.Values) error {
 	file, err := sealed(0)
@@ -42,27 +23,16 @@ func available(config.Values) error {
 	return file.Close()
 }
 
-func (p *provider) Map(size int) (plugin.Region, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.quota != 0 && size > p.quota-p.used {
-		return plugin.Region{}, fmt.Errorf("%w: a region of %s does not fit memfd.quota, which is %s with %s in use: free buffers, or raise it",
-			mpool.ErrNoMemory, quantity.Bytes(size), quantity.Bytes(p.quota), quantity.Bytes(p.used))
-	}
+// Capacity leaves the counting to the host, which also knows the regions of
+// earlier processes.
+func (p provider) Capacity() (bytes int, parameter string) { return p.quota, "memfd.quota" }
+
+func (provider) Map(size int) (plugin.Region, error) {
 	file, err := sealed(size)
-	if err != nil {
-		return plugin.Region{}, err
-	}
-	p.used += size
-	return plugin.Region{File: file}, nil
+	return plugin.Region{File: file}, err
 }
 
-func (p *provider) Unmap(r plugin.Region) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.used -= r.Size
-	return r.File.Close()
-}
+func (provider) Unmap(r plugin.Region) error { return r.File.Close() }
 
 // sealed returns a memfd whose size nobody can change.
 func sealed(size int) (*os.File, error) {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,11 +21,13 @@ import (
 
 const filePrefix = "mpool-plugin-"
 
+var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
+
 func init() {
 	registry.RegisterFinder(registry.Finder{
 		Name: "plugin",
 		Params: []config.Param{
-			{Name: "plugin.path", Type: config.List, Help: "the directories in which each file mpool-plugin-NAME is the component NAME"},
+			{Name: "plugin.path", Type: config.List, Help: "the absolute directories in which each file mpool-plugin-NAME is the component NAME"},
 			{Name: "plugin.timeout", Type: config.Duration, Default: defaultTimeout.String(), Help: "the deadline of a plugin's start and of each call to it"},
 			{Name: "plugin.sha256", Type: config.List, Help: "NAME:HEX for each plugin whose executable must have that SHA-256"},
 			{Name: "plugin.size", Type: config.Size, Default: "0", Help: "the most that a plugin's pool holds, rounded up to 64 KiB; 0 for no limit"},
@@ -54,8 +57,13 @@ func init() {
 // configuration may have it.
 func search(v config.Values) (paths map[string]string, searched string) {
 	paths = map[string]string{}
-	var dirs []string
+	var dirs, misnamed []string
 	for _, dir := range v.List("plugin.path") {
+		// What runs must not depend on where the program was started.
+		if !filepath.IsAbs(dir) {
+			dirs = append(dirs, fmt.Sprintf("%q (not searched: use an absolute path)", dir))
+			continue
+		}
 		entries, err := os.ReadDir(dir)
 		switch {
 		case err == nil:
@@ -66,7 +74,11 @@ func search(v config.Values) (paths map[string]string, searched string) {
 			dirs = append(dirs, fmt.Sprintf("%q (%v)", dir, errors.Unwrap(err)))
 		}
 		for _, entry := range entries {
-			if name, ok := strings.CutPrefix(entry.Name(), filePrefix); ok && !entry.IsDir() && paths[name] == "" {
+			switch name, ok := strings.CutPrefix(entry.Name(), filePrefix); {
+			case !ok || entry.IsDir():
+			case !validName.MatchString(name):
+				misnamed = append(misnamed, entry.Name())
+			case paths[name] == "":
 				paths[name] = filepath.Join(dir, entry.Name())
 			}
 		}
@@ -74,7 +86,11 @@ func search(v config.Values) (paths map[string]string, searched string) {
 	if len(dirs) == 0 {
 		return paths, "For a plugin, set plugin.path to the directory of its file " + filePrefix + "NAME"
 	}
-	return paths, fmt.Sprintf("The plugin NAME is a file %sNAME in plugin.path (%v): %s", filePrefix, v.Origin("plugin.path"), strings.Join(dirs, ", "))
+	searched = fmt.Sprintf("The plugin NAME is a file %sNAME in plugin.path (%v): %s", filePrefix, v.Origin("plugin.path"), strings.Join(dirs, ", "))
+	if len(misnamed) > 0 {
+		searched += fmt.Sprintf(`. %q is ignored, since a NAME is a lower-case letter and then letters, digits, "_" and "-"`, misnamed[0])
+	}
+	return paths, searched
 }
 
 // pinnedSum returns what plugin.sha256 says of a plugin, or "".

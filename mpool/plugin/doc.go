@@ -11,7 +11,7 @@
 // plugin.path the component NAME. The first directory that has a name wins, and a
 // component that is linked in wins over any file. The parameters are:
 //
-//	plugin.path     directories; none by default
+//	plugin.path     absolute directories; none by default
 //	plugin.timeout  the deadline of the start and of each call
 //	plugin.sha256   NAME:HEX for each executable whose contents are pinned
 //	plugin.size     the most that a plugin's pool holds
@@ -28,9 +28,10 @@
 // A plugin that misses a deadline is killed. Once a plugin is dead, its buffers
 // can still be used, freed and allocated again, but its pins are gone:
 // Buffer.Registration reports false for them, PinnedBytes falls, and the logger
-// gets a record. When the pool next grows it starts the plugin again. While
-// starts keep failing they are spaced out, up to 5 s apart, and growth fails with
-// mpool.ErrUnavailable and the end of the plugin's standard error.
+// gets a record. Alloc goes on returning such unpinned blocks until mpool.Trim
+// finds their regions idle. When the pool next grows it starts the plugin again.
+// While starts keep failing they are spaced out, up to 5 s apart, and growth fails
+// with mpool.ErrUnavailable and the end of the plugin's standard error.
 //
 // A plugin ends when its pool is finalized or its host dies, however that happens.
 //

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -131,10 +133,37 @@ func (c *candidate) open(v config.Values, options base.Options) (mpool.Mpool, er
 		program: c.process.Program, settings: wire.EncodeSettings(v, c.params), process: c.process, regions: map[*region]struct{}{},
 		placed: options.NUMA.Policy != "" || len(options.NUMA.Nodes) > 0 || options.NUMA.FollowDevice,
 	}
-	var err error
-	if s.traits, err = s.openProvider(c.process); err != nil {
+	answer, err := child.Call(c.process, "Open", c.process.RPC.Open, s.settings)
+	if err != nil {
+		return nil, err
+	}
+	if s.traits, err = traitsOf(c.process, answer); err != nil {
+		return nil, err
+	}
+	spec, err := c.spec(answer, s.pageSize)
+	if err != nil {
 		return nil, err
 	}
 	c.taken = true
-	return base.New(s, base.Spec{Size: c.size, SizeParameter: "plugin.size", PageSize: s.pageSize}, options)
+	return base.New(s, spec, options)
+}
+
+// spec limits the pool to the lesser of plugin.size and the provider's capacity.
+func (c *candidate) spec(answer *pluginv1.OpenResponse, pageSize int) (base.Spec, error) {
+	spec := base.Spec{Size: c.size, SizeParameter: "plugin.size", PageSize: pageSize}
+	capacity := int(min(answer.GetCapacity(), heap.MaxRegion))
+	if capacity == 0 {
+		return spec, nil
+	}
+	parameter := cmp.Or(child.Printable(answer.GetCapacityParameter()), "the plugin's capacity")
+	grain := max(pageSize, heap.UnitSize)
+	if capacity < grain {
+		return spec, c.process.Errorf(mpool.ErrInvalid, "can hold nothing, since %s is %s: use at least %s, or 0 for no limit",
+			parameter, quantity.Bytes(capacity), quantity.Bytes(grain))
+	}
+	// base would round up, past what the provider has.
+	if capacity -= capacity % grain; c.size == 0 || capacity < c.size {
+		spec.Size, spec.SizeParameter = capacity, parameter
+	}
+	return spec, nil
 }

@@ -25,13 +25,17 @@ type Plugin struct {
 
 // A Provider supplies regions of files. Its methods may be called from several
 // goroutines at once. An error keeps its text on the way to the host, and its
-// match with one of mpool's errors or [errors.ErrUnsupported]; any other
-// becomes mpool.ErrUnavailable.
+// match with [errors.ErrUnsupported] or one of mpool's errors other than
+// ErrClosed and ErrLeak; any other becomes mpool.ErrUnavailable.
 //
-// A Provider may have three more abilities:
+// A Provider may have four more abilities:
 //
 //   - With the method PageSize() int, a power of two, it is asked only for
 //     multiples of that size, as hugetlbfs needs.
+//   - With the method Capacity() (bytes int, parameter string), the host keeps the
+//     pool within that many bytes, rounded down to a multiple of 64 KiB and of the
+//     page size, even across restarts. A larger buffer is mpool.ErrTooLarge, and
+//     the message names the parameter. 0 means no limit.
 //   - If it is a base.Registrar, it pins all that the pool allocates, unless the
 //     host has a registrar of its own. Pin is given the plugin's own mapping of a
 //     region. LKey and RKey reach the host; Native does not.

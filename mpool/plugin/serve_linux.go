@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"regexp"
 	"syscall"
 	"time"
 
@@ -23,8 +22,6 @@ import (
 
 // closeTime bounds the Close of a provider whose host is no longer there to kill it.
 const closeTime = 2 * time.Second
-
-var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 
 func (p Plugin) check() error {
 	switch {

@@ -92,6 +92,10 @@ func (s *server) Open(_ context.Context, settings *pluginv1.Settings) (*pluginv1
 	if sizer, ok := provider.(interface{ PageSize() int }); ok {
 		response.PageSize = int64(sizer.PageSize())
 	}
+	if limited, ok := provider.(interface{ Capacity() (int, string) }); ok {
+		bytes, parameter := limited.Capacity()
+		response.Capacity, response.CapacityParameter = int64(bytes), parameter
+	}
 	return response, nil
 }
 

@@ -46,11 +46,7 @@ type traits struct {
 	pins     bool
 }
 
-func (s *source) openProvider(p *child.Process) (traits, error) {
-	answer, err := child.Call(p, "Open", p.RPC.Open, s.settings)
-	if err != nil {
-		return traits{}, err
-	}
+func traitsOf(p *child.Process, answer *pluginv1.OpenResponse) (traits, error) {
 	size := answer.GetPageSize()
 	if size < 0 || size > maxPageSize || size&(size-1) != 0 {
 		return traits{}, p.Errorf(mpool.ErrUnavailable, "has the page size %d, which is no power of two up to 16 GiB", size)
@@ -109,15 +105,23 @@ func (s *source) restart() (*child.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := s.openProvider(p)
-	if err == nil && t != s.traits {
-		err = p.Errorf(mpool.ErrUnavailable, "has changed its page size or its pinning since the pool was opened: open a new pool")
-	}
-	if err != nil {
+	if err := s.reopen(p); err != nil {
 		p.Stop()
 		return nil, err
 	}
 	return p, nil
+}
+
+func (s *source) reopen(p *child.Process) error {
+	answer, err := child.Call(p, "Open", p.RPC.Open, s.settings)
+	if err != nil {
+		return err
+	}
+	t, err := traitsOf(p, answer)
+	if err == nil && t != s.traits {
+		err = p.Errorf(mpool.ErrUnavailable, "has changed its page size or its pinning since the pool was opened: open a new pool")
+	}
+	return err
 }
 
 // fail notes the loss of a process. The first start after it is immediate.
@@ -159,11 +163,12 @@ func (s *source) fetch(r *region, align int) (base.Region, error) {
 }
 
 func (s *source) Unmap(mapped base.Region) error {
-	if err := sys.Unmap(mapped.Bytes); err != nil {
-		return err
-	}
 	r := mapped.Native.(*region)
+	// Once a dead plugin's file is unmapped, a new region may have its inode number.
 	s.forget(r)
+	if err := sys.Unmap(mapped.Bytes); err != nil {
+		return errors.Join(err, s.remember(r))
+	}
 	return r.giveBack()
 }
 

@@ -28,6 +28,7 @@ func TestAFileThatIsNoPluginIsRefusedByName(t *testing.T) {
 		r.file("world", "#!/bin/sh", 0o757):                                          "chmod go-w",
 		r.script("chatty", "echo hello; exec sleep 60"):                              "not an mpool plugin",
 		r.script("exits", "echo no licence >&2; exit 3"):                             "(exit status 3) before the handshake; its standard error ends:\n    no licence",
+		r.script("shut", "exec sleep 60 >&-"):                                        "closes its standard output",
 		r.script("newer", "echo '1|2|unix|x|grpc'; sleep 60"):                        "another protocol version",
 		r.script("stray", "echo '1|1|unix|x|grpc'; sleep 60"):                        "not on a Unix socket in",
 		r.script("deaf", `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/x|grpc"; sleep 60`): "connection broke",
@@ -91,7 +92,7 @@ func TestABadRegionIsRefusedAndCostsNothing(t *testing.T) {
 	for _, c := range [][2]string{
 		{"again", "overlaps"}, {"short", "it is short"}, {"nothing", "neither a file nor an error"}, {"pipe", "not a regular file"},
 		{"read-only", "reading and writing"}, {"unaligned", "start of a page"}, {"unsealable", "MFD_ALLOW_SEALING"},
-		{"shared-file", "others can truncate"}, {"wrong-path", "path of its file"},
+		{"shared-file", "others can truncate"}, {"wrong-path", "path of its file"}, {"closed", "the device"},
 	} {
 		r.inject(path, c[0])
 		wantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, c[1])

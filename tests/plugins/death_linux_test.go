@@ -143,10 +143,26 @@ func TestPinsDieWithTheirPluginAndNeverReachItsSuccessor(t *testing.T) {
 				t.Fatalf("Registration = %v, %v with %d bytes pinned, want the successor's key", reg.RKey(), ok, pinnedBytes(t, p))
 			}
 			must(t, errors.Join(p.Free(young), p.Finalize()))
-			if n := r.logged("unpinned"); n != 1 {
+			if n := r.logged("msg=unpinned"); n != 1 {
 				t.Errorf("the successor unpinned %d regions, want its own alone", n)
 			}
 		})
+	}
+}
+
+func TestBlocksThatLostTheirPinsSaySoUntilTheyAreTrimmed(t *testing.T) {
+	r := newRig(t)
+	path := r.plugin("a")
+	p := r.open(plugin.Options{Path: path, Params: pinning})
+	must(t, p.Free(painted(t, p, 100, 1)))
+	kill(t, latest(path))
+	eventually(t, "the report", func() bool { return r.logged("Alloc returns unpinned blocks") == 1 })
+	for _, want := range []bool{false, true} {
+		b := painted(t, p, 100, 1)
+		if _, ok := b.Registration(); ok != want {
+			t.Errorf("Registration reports %v, want %v", ok, want)
+		}
+		must(t, errors.Join(p.Free(b), mpool.Trim(p)))
 	}
 }
 

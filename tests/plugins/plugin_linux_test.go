@@ -110,6 +110,8 @@ func (p *provider) Map(size int) (r plugin.Region, err error) {
 		time.Sleep(time.Hour)
 	case "panic":
 		panic("the device is on fire")
+	case "closed":
+		return r, fmt.Errorf("the device: %w", mpool.ErrClosed)
 	case "nothing":
 		return r, nil
 	case "pipe":

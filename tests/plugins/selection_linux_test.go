@@ -61,6 +61,7 @@ func TestOpenStartsOnlyThePluginsThatItHasAReasonTo(t *testing.T) {
 func TestAPluginsKeysAreCheckedLikeBuiltInOnes(t *testing.T) {
 	r := newRig(t)
 	sum := sumOf(t, r.plugin("vendor"))
+	r.plugin("Big")
 	for pairs, want := range map[string]string{
 		"vendor_quote=1m":             "Set mpool_vendor_quote: unknown parameter mpool_vendor_quote; did you mean vendor.quota?",
 		"vendor_quota=lots":           `Set mpool_vendor_quota: vendor.quota = "lots"`,
@@ -69,6 +70,7 @@ func TestAPluginsKeysAreCheckedLikeBuiltInOnes(t *testing.T) {
 		"plugin_sha256=" + sum:        "NAME:HEX",
 		"plugin_sha256=vender:" + sum: `names "vender"`,
 		"components=vender":           "did you mean vendor?",
+		"components=Big":              `"mpool-plugin-Big" is ignored`,
 		"components=plugin":           r.dir,
 	} {
 		pairs = "components=vendor,anon " + pairs
@@ -99,6 +101,8 @@ func TestPluginsAreNotSoughtInTheWorkingDirectoryOrPATH(t *testing.T) {
 	must(t, err)
 	_, err = registry.Open(cfg, "")
 	wantError(t, err, mpool.ErrInvalid, "set plugin.path")
+	_, err = r.selected("components=a plugin_path=.", "")
+	wantError(t, err, mpool.ErrInvalid, `"." (not searched: use an absolute path)`)
 }
 
 func TestDescribeListsEveryPluginWhateverTheOthersDo(t *testing.T) {

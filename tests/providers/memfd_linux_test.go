@@ -2,7 +2,9 @@ package providers
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
+	"strconv"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +23,39 @@ func TestMemfdHandsOutItsQuotaAndNoMore(t *testing.T) {
 		if total != quota {
 			t.Errorf("buffers of %d bytes came to %d, want %d", size, total, quota)
 		}
+	}
+}
+
+func TestMemfdsQuotaIsThePoolsCapacity(t *testing.T) {
+	for _, c := range []struct {
+		quota      string
+		size, want int
+		parameter  string
+	}{
+		{"1MiB", 0, 1 << 20, "memfd.quota"},
+		{"1050KiB", 0, 1 << 20, "memfd.quota"},
+		{"1MiB", 2 << 20, 1 << 20, "memfd.quota"},
+		{"4MiB", 2 << 20, 2 << 20, "plugin.size"},
+	} {
+		o := options("memfd", params{"memfd.quota": c.quota, "memfd.pin": "on"})
+		o.Size = c.size
+		pool := open(t, o)
+		_, err := pool.Alloc(c.want+1, 0)
+		wantError(t, err, mpool.ErrTooLarge, c.parameter)
+		hold(t, pool, c.want)
+	}
+}
+
+func TestMemfdsQuotaOutlastsItsProcess(t *testing.T) {
+	pool := open(t, options("memfd", params{"memfd.quota": "4MiB"}))
+	hold(t, pool, 2<<20)
+	pid, err := strconv.Atoi(filepath.Base(process(t)))
+	must(t, err)
+	must(t, unix.Kill(pid, unix.SIGKILL))
+	total, err := fill(t, pool, 2<<20, 4<<20)
+	wantError(t, err, mpool.ErrNoMemory, "memfd.quota")
+	if total != 2<<20 {
+		t.Errorf("the successor added %d bytes, want the 2 MiB that were left", total)
 	}
 }
 

@@ -147,6 +147,10 @@ func (c *Process) watch() {
 	expected := c.stopping && c.verdict == ""
 	if c.RPC == nil && c.verdict == "" {
 		how += " before the handshake"
+		// go-plugin kills a process whose first line it cannot read.
+		if r.killed() {
+			how += ", as happens to one that closes its standard output or writes no lines to it"
+		}
 	}
 	c.mu.Unlock()
 	c.death = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.output.Tail())
@@ -158,7 +162,7 @@ func (c *Process) watch() {
 		r.logger.Error("plugin died", "cause", how)
 	}
 	if count > 0 {
-		r.logger.Error("pins died with the plugin", "pins", count, "bytes", bytes)
+		r.logger.Error("pins died with the plugin: Alloc returns unpinned blocks of its regions until all their buffers are freed and the pool is trimmed", "pins", count, "bytes", bytes)
 	}
 	close(c.gone)
 }

@@ -127,6 +127,12 @@ func (r *runner) Kill(context.Context) error {
 	return r.cmd.Process.Kill()
 }
 
+// killed reports whether SIGKILL ended the process, which must have exited.
+func (r *runner) killed() bool {
+	state := r.cmd.ProcessState // nil if the host ignores SIGCHLD
+	return state != nil && state.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
+}
+
 func (r *runner) Wait(context.Context) error {
 	<-r.exited
 	return nil

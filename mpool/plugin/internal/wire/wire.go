@@ -49,6 +49,7 @@ func (service) GRPCClient(_ context.Context, _ *goplugin.GRPCBroker, conn *grpc.
 	return pluginv1.NewProviderClient(conn), nil
 }
 
+// kinds leaves out ErrClosed and ErrLeak, which a caller would take for the state of its own pool.
 var kinds = []struct {
 	code codes.Code
 	err  error
@@ -59,8 +60,6 @@ var kinds = []struct {
 	{codes.InvalidArgument, mpool.ErrInvalid},
 	{codes.DataLoss, mpool.ErrCorrupt},
 	{codes.NotFound, mpool.ErrStale},
-	{codes.Aborted, mpool.ErrClosed},
-	{codes.AlreadyExists, mpool.ErrLeak},
 	{codes.Unimplemented, errors.ErrUnsupported},
 }
 
