@@ -1,25 +1,60 @@
 package bench
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
+var mpiAllocMem = program{source: "mpi_alloc_mem.c", pkg: "libopenmpi-dev", header: "mpi.h", compiler: "mpicc", least: 300_000}
+
 func BenchmarkAllocFree(b *testing.B) {
+	// A lone process, with no daemon and no network, that keeps its files in TMPDIR.
+	mpiAllocMem.launcher = []string{
+		"env", "TMPDIR=" + b.TempDir(), "OMPI_MCA_ess_singleton_isolated=1", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self", "OMPI_MCA_osc=sm",
+	}
+	mpi := mpiAllocMem.builder(b)
 	for _, size := range []int{64, 4 << 10, 1 << 20} {
 		for _, goroutines := range []int{1, 2} {
 			b.Run(fmt.Sprintf("size=%d/goroutines=%d", size, goroutines), func(b *testing.B) {
 				eachContender(b, 32<<20, func(b *testing.B, c contender) {
 					timeLoop(b, goroutines, 100, func(_, n int) error { return c.cycle(n, size) })
 				})
+				b.Run("pool=floor", func(b *testing.B) {
+					timeLoop(b, goroutines, 100, func(_, n int) error { return floor(n, size) })
+				})
+				b.Run("pool=mpi", func(b *testing.B) {
+					needProcessors(b, goroutines)
+					mpi(b).measure(b, goroutines, size)
+				})
 			})
 		}
 	}
+}
+
+// floor allocates nothing. It does only what a pool cannot avoid if it changes a
+// block's state atomically at Alloc and at Free: two uncontended compare-and-swaps.
+func floor(n, size int) error {
+	block := new(struct {
+		state atomic.Uint64
+		_     [120]byte // keeps other goroutines off the cache line
+	})
+	mem := heapBytes(max(size, 128))[:size]
+	for range n {
+		taken := block.state.CompareAndSwap(0, 1)
+		touch(mem)
+		if !taken || !block.state.CompareAndSwap(1, 0) {
+			return errors.New("an uncontended compare-and-swap failed")
+		}
+	}
+	return nil
 }
 
 func needProcessors(b *testing.B, goroutines int) {
@@ -88,4 +123,23 @@ func BenchmarkChurn(b *testing.B) {
 			b.Fatal(err)
 		}
 	})
+	moves, err := binary.Append(nil, binary.NativeEndian, slices.Concat(fill, cycle))
+	if err != nil {
+		b.Fatal(err)
+	}
+	for _, name := range []string{"mimalloc", "jemalloc"} {
+		p := withAllocator(name, "churn.c", 8*len(cycle))
+		p.input = moves
+		built := p.builder(b)
+		b.Run("pool="+name, func(b *testing.B) { built(b).measure(b, 1, len(fill), len(cycle)) })
+	}
+}
+
+// withAllocator describes a program that includes peers/allocator.h.
+func withAllocator(name, source string, operations int) program {
+	header := map[string]string{"mimalloc": "mimalloc.h", "jemalloc": "jemalloc/jemalloc.h"}[name]
+	return program{
+		source: source, pkg: "lib" + name + "-dev", header: header, compiler: "gcc",
+		flags: []string{"-DUSE_" + name, "-l" + name}, least: operations,
+	}
 }

@@ -8,10 +8,15 @@
 #define PEER_H
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { PEER_MAX_THREADS = 64 };
 
@@ -36,6 +41,19 @@ static inline int64_t peer_now(void) {
 	return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
+/* Volatile, so that the compiler can drop neither the writes nor the block. */
+static inline void peer_touch(void *block, size_t size) {
+	((volatile char *)block)[0] = 1;
+	((volatile char *)block)[size - 1] = 1;
+}
+
+/* Returns zeroed memory that forked processes share. */
+static inline void *peer_shared(size_t size) {
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	peer_check(memory != MAP_FAILED, "mmap");
+	return memory;
+}
+
 /* A loop does n operations as the given thread. */
 typedef void peer_loop(int thread, long n);
 
@@ -58,25 +76,63 @@ static inline void *peer_work(void *arg) {
 	return NULL;
 }
 
-/* Prints the time from the first thread's start to the last one's end. */
-static inline void peer_time(int argc, char **argv, long warmup, peer_loop *loop) {
+static inline void peer_start_thread(struct peer_thread *t) {
+	peer_check(pthread_create(&t->id, NULL, peer_work, t) == 0, "pthread_create");
+}
+
+static inline void peer_join_thread(struct peer_thread *t) { pthread_join(t->id, NULL); }
+
+static inline void peer_start_process(struct peer_thread *t) {
+	pid_t child = fork();
+	peer_check(child >= 0, "fork");
+	if (child == 0) {
+		/* If one fails, the parent exits and the others must not wait for ever. */
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		peer_work(t);
+		exit(0);
+	}
+}
+
+static inline void peer_join_process(struct peer_thread *t) {
+	int status;
+	peer_check(wait(&status) > 0 && status == 0, "a process");
+}
+
+typedef void peer_step(struct peer_thread *);
+
+static inline void peer_run(int argc, char **argv, long warmup, peer_loop *loop, peer_step *start, peer_step *join) {
 	long operations = peer_argument(argc, argv, 1), count = peer_argument(argc, argv, 2);
 	peer_check(count <= PEER_MAX_THREADS, "too many threads");
-	struct peer_thread threads[PEER_MAX_THREADS];
-	pthread_barrier_t warm;
-	peer_check(pthread_barrier_init(&warm, NULL, (unsigned)count) == 0, "pthread_barrier_init");
+	struct peer_thread *threads = (struct peer_thread *)peer_shared(count * sizeof *threads);
+	pthread_barrier_t *warm = (pthread_barrier_t *)peer_shared(sizeof *warm);
+	pthread_barrierattr_t shared;
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	peer_check(pthread_barrier_init(warm, &shared, (unsigned)count) == 0, "pthread_barrier_init");
 	for (int i = 0; i < count; i++) {
-		struct peer_thread t = {0, i, warmup, operations, loop, &warm, 0, 0};
+		struct peer_thread t = {0, i, warmup, operations, loop, warm, 0, 0};
 		threads[i] = t;
-		peer_check(pthread_create(&threads[i].id, NULL, peer_work, &threads[i]) == 0, "pthread_create");
+		start(&threads[i]);
+	}
+	for (int i = 0; i < count; i++) {
+		join(&threads[i]);
 	}
 	int64_t began = INT64_MAX, ended = 0;
 	for (int i = 0; i < count; i++) {
-		pthread_join(threads[i].id, NULL);
 		began = threads[i].began < began ? threads[i].began : began;
 		ended = threads[i].ended > ended ? threads[i].ended : ended;
 	}
 	printf("%lld\n", (long long)(ended - began));
+}
+
+/* Prints the time from the first thread's start to the last one's end. */
+static inline void peer_time(int argc, char **argv, long warmup, peer_loop *loop) {
+	peer_run(argc, argv, warmup, loop, peer_start_thread, peer_join_thread);
+}
+
+/* The same, with a process for each thread. */
+static inline void peer_time_processes(int argc, char **argv, long warmup, peer_loop *loop) {
+	peer_run(argc, argv, warmup, loop, peer_start_process, peer_join_process);
 }
 
 #endif

@@ -1,8 +1,12 @@
 package bench
 
 import (
+	"bytes"
+	"flag"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +14,8 @@ import (
 
 	"github.com/mcapool/mcapool/internal/testenv"
 )
+
+var keptPeers = flag.String("peers", "", "a `directory` that keeps the compiled peers between runs; empty it when they change")
 
 // A program is a peer that is written in C or C++ and times itself, so that it
 // pays nothing for cgo. peers/peer.h says how it is run and what it prints.
@@ -20,9 +26,9 @@ type program struct {
 	compiler string   // such as gcc, g++ or mpicc
 	flags    []string // after the source, such as libraries
 	launcher []string // what runs it, if anything, such as mpirun
+	input    []byte   // its standard input
 
-	// least is the fewest operations worth timing. Package testing takes the
-	// program's setup for work, and would settle on a b.N of 1 if that is slow.
+	// least is the operations in one run of the program: enough to be worth timing.
 	least int
 
 	path string
@@ -32,10 +38,15 @@ type program struct {
 // of parent. Only those that call it are skipped if the package is missing.
 func (p program) builder(parent *testing.B) func(*testing.B) program {
 	path := filepath.Join(parent.TempDir(), "peer")
+	if *keptPeers != "" {
+		path = filepath.Join(*keptPeers, p.source+"-"+p.pkg)
+	}
 	return func(b *testing.B) program {
 		b.Helper()
 		if p.path == "" {
-			p.compile(b, path)
+			if _, err := os.Stat(path); err != nil {
+				p.compile(b, path)
+			}
 			p.path = path
 		}
 		return p
@@ -44,6 +55,9 @@ func (p program) builder(parent *testing.B) func(*testing.B) program {
 
 func (p program) compile(b *testing.B, path string) {
 	b.Helper()
+	if runtime.GOOS != "linux" {
+		b.Skip("the peers in C need Linux")
+	}
 	compiler := testenv.Program(b, p.compiler, p.compiler+" "+p.pkg)
 	language := "c++"
 	if filepath.Ext(p.source) == ".c" {
@@ -59,22 +73,24 @@ func (p program) compile(b *testing.B, path string) {
 	}
 }
 
-// measure runs b.N operations or more on each thread, and reports the program's own time.
+// measure runs the program b.N times, and reports its own time for an operation.
 func (p program) measure(b *testing.B, threads int, args ...int) {
 	b.Helper()
-	operations := max(b.N, p.least)
 	argv := append(slices.Clone(p.launcher), p.path)
-	for _, n := range append([]int{operations, threads}, args...) {
+	for _, n := range append([]int{p.least, threads}, args...) {
 		argv = append(argv, strconv.Itoa(n))
 	}
-	cmd := exec.CommandContext(b.Context(), argv[0], argv[1:]...)
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	b.ResetTimer()
-	out, err := cmd.Output()
-	ns, parseErr := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
-	if err != nil || parseErr != nil {
-		b.Fatalf("%s printed %q (error: %v)\n%s", p.source, out, err, &stderr)
+	var total float64
+	for b.Loop() {
+		cmd := exec.CommandContext(b.Context(), argv[0], argv[1:]...)
+		var stderr strings.Builder
+		cmd.Stdin, cmd.Stderr = bytes.NewReader(p.input), &stderr
+		out, err := cmd.Output()
+		ns, parseErr := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
+		if err != nil || parseErr != nil {
+			b.Fatalf("%s printed %q (error: %v)\n%s", p.source, out, err, &stderr)
+		}
+		total += ns
 	}
-	b.ReportMetric(ns/float64(operations), "ns/op")
+	b.ReportMetric(total/float64(b.N)/float64(p.least), "ns/op")
 }

@@ -1,0 +1,18 @@
+/* The allocator that the program is built for, by its own entry points, so that
+ * the C library's malloc cannot stand in for it. */
+#ifndef ALLOCATOR_H
+#define ALLOCATOR_H
+
+#if defined USE_mimalloc
+#include <mimalloc.h>
+static inline void *allocate(size_t size) { return mi_malloc(size); }
+static inline void release(void *block, size_t size) { mi_free(block); }
+#elif defined USE_jemalloc
+#include <jemalloc/jemalloc.h>
+/* The thread cache stops at 32 KiB by default, which is below the largest block. */
+const char *malloc_conf = "tcache_max:65536,dirty_decay_ms:-1";
+static inline void *allocate(size_t size) { return mallocx(size, 0); }
+static inline void release(void *block, size_t size) { sdallocx(block, size, 0); }
+#endif
+
+#endif
