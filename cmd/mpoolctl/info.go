@@ -3,15 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/machine"
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/registry"
@@ -19,11 +17,13 @@ import (
 
 func infoCommand() *cobra.Command {
 	var flags configFlags
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "info",
-		Short: "Show the components, and every parameter with its value and origin",
+		Short: "Show the components, the machine's resources, and every parameter",
 		Long: `Info shows which component a program would get with this configuration, whether
-each of the others can run here, and every parameter with its value and origin.
+each of the others can run here, what the machine has and lacks for pools, and
+every parameter with its value and origin.
 It opens no pool. Without --pool it also checks every named pool.`,
 		Example: "  mpoolctl info --config pools.yaml --pool frames",
 		Args:    cobra.NoArgs,
@@ -36,14 +36,35 @@ It opens no pool. Without --pool it also checks every named pool.`,
 			if err != nil {
 				return err
 			}
-			if err := writeInfo(cmd.OutOrStdout(), description, cfg.Pools()); err != nil || flags.pool != "" {
+			values, err := cfg.Resolve(flags.pool, paramsOf(description)...)
+			if err != nil {
+				return err
+			}
+			write := writeInfo
+			if asJSON {
+				write = writeInfoJSON
+			}
+			if err := write(cmd.OutOrStdout(), description, cfg.Pools(), machine.Examine(values)); err != nil || flags.pool != "" {
 				return err
 			}
 			return checkNamedPools(cfg)
 		},
 	}
 	flags.addTo(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func paramsOf(d registry.Description) (params []config.Param) {
+	for _, s := range d.Settings {
+		params = append(params, s.Param)
+	}
+	for _, c := range d.Components {
+		for _, s := range c.Settings {
+			params = append(params, s.Param)
+		}
+	}
+	return params
 }
 
 // checkNamedPools finds the mistakes that the default pool's description leaves out.
@@ -60,20 +81,14 @@ func checkNamedPools(cfg *config.Config) error {
 	return errors.Join(errs...)
 }
 
-func writeInfo(w io.Writer, d registry.Description, pools []string) error {
+func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Report) error {
 	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = display.Line(cell)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
+	t := newTable(&out)
 	// Help goes in the last column, where its length widens nothing else.
 	settings := func(list []config.Setting) {
-		row("  PARAMETER", "TYPE", "VALUE", "ORIGIN", "MEANING")
+		t.row("  PARAMETER", "TYPE", "VALUE", "ORIGIN", "MEANING")
 		for _, s := range list {
-			row("  "+s.Name, s.Type.String(), cmp.Or(s.Value, `""`), s.Origin.String(), s.Help)
+			t.row("  "+s.Name, s.Type.String(), cmp.Or(s.Value, `""`), s.Origin.String(), s.Help)
 		}
 	}
 
@@ -81,13 +96,13 @@ func writeInfo(w io.Writer, d registry.Description, pools []string) error {
 	if d.Pool != "" && !slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(d.Pool) }) {
 		name += " (not configured, so it takes everything from mpool)"
 	}
-	row("pool", name)
-	row("selected", cmp.Or(d.Selected, "nothing: no candidate can run here"))
+	t.row("pool", name)
+	t.row("selected", cmp.Or(d.Selected, "nothing: no candidate can run here"))
 	if len(pools) > 0 {
-		row("named pools", strings.Join(pools, ", "))
+		t.row("named pools", strings.Join(pools, ", "))
 	}
-	row()
-	row("COMPONENT", "PRIORITY", "RUNS HERE", "STATUS")
+	t.row()
+	t.row("COMPONENT", "PRIORITY", "RUNS HERE", "STATUS")
 	for _, c := range d.Components {
 		runs, status := "yes", cmp.Or(c.PassedOver, "selected")
 		if c.Unavailable != nil {
@@ -96,17 +111,19 @@ func writeInfo(w io.Writer, d registry.Description, pools []string) error {
 				status += "; " + c.Unavailable.Error()
 			}
 		}
-		row(c.Name, fmt.Sprint(c.Priority), runs, status)
+		t.row(c.Name, c.Priority, runs, status)
 	}
-	row()
-	row("Any component")
+	t.row()
+	writeMachine(t, m)
+	t.row()
+	t.row("Any component")
 	settings(d.Settings)
 	for _, c := range d.Components {
-		row()
-		row(c.Name + ": " + c.Help)
+		t.row()
+		t.row(c.Name + ": " + c.Help)
 		settings(c.Settings)
 	}
-	if err := table.Flush(); err != nil {
+	if err := t.Flush(); err != nil {
 		return err
 	}
 	_, err := io.WriteString(w, out.String())

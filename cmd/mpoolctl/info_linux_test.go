@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/machine"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -38,7 +39,7 @@ func TestInfoSaysWhyAComponentCannotRunEvenIfItWasLeftOut(t *testing.T) {
 	var out strings.Builder
 	must(t, writeInfo(&out, registry.Description{Components: []registry.Candidate{
 		{Name: "rdma", Unavailable: errors.New("no device"), PassedOver: "left out"},
-	}}, nil))
+	}}, nil, machine.Report{}))
 	if want := `(?s)no candidate can run here.*\nrdma +0 +no +left out; no device\n`; !regexp.MustCompile(want).MatchString(out.String()) {
 		t.Errorf("no match for %q in:\n%s", want, &out)
 	}

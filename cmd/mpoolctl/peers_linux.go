@@ -30,12 +30,16 @@ func peersCommand() *cobra.Command {
 		if !flags.json {
 			return writePeers(w, report)
 		}
-		peers := []peerJSON{}
-		for _, p := range report.Peers {
-			peers = append(peers, peerJSON{p.Slot, p.PID, report.Alive[p.Slot], p.Held.Buffers, p.Held.Bytes, p.Shared.Buffers, p.Shared.Bytes})
-		}
-		return writeJSON(w, peers)
+		return writeJSON(w, describePeers(report))
 	})
+}
+
+func describePeers(report shmfile.Report) []peerJSON {
+	peers := []peerJSON{}
+	for _, p := range report.Peers {
+		peers = append(peers, peerJSON{p.Slot, p.PID, report.Alive[p.Slot], p.Held.Buffers, p.Held.Bytes, p.Shared.Buffers, p.Shared.Bytes})
+	}
+	return peers
 }
 
 func writePeers(w io.Writer, report shmfile.Report) error {

@@ -11,7 +11,7 @@ import (
 
 // segmentCommands look after shared pools from outside, without joining them.
 func segmentCommands() []*cobra.Command {
-	return []*cobra.Command{lsCommand(), peersCommand(), checkCommand(), gcCommand(), rmCommand()}
+	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), checkCommand(), gcCommand(), rmCommand()}
 }
 
 // segmentFlags say where the segments are and how to print them.

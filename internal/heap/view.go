@@ -87,3 +87,54 @@ func (v View) Usage() Usage {
 	}
 	return usage
 }
+
+// Stretch is one part of a map of the data.
+type Stretch struct {
+	Size int64
+	Used int64 // by live blocks, at their rounded sizes
+}
+
+// Space says where a segment's data is in use. A span without a live block is
+// free even if a peer caches it, since an allocation that needs it takes it back.
+type Space struct {
+	FreeBytes      int64 // outside the spans that have a live block
+	LargestFreeRun int64
+	Map            []Stretch // whole units, and all as long as the first but for the last
+}
+
+// Space walks the segment, and maps it in at most the given number of stretches.
+func (v View) Space(stretches int) Space {
+	var space Space
+	size := v.r.size()
+	step := ((len(v.r.units)-1)/max(stretches, 1) + 1) << unitShift
+	for at := 0; at < size; at += step {
+		space.Map = append(space.Map, Stretch{Size: int64(min(step, size-at))})
+	}
+	taken := 0 // where the last span with a live block ends
+	freeUpTo := func(offset int) {
+		space.FreeBytes += int64(offset - taken)
+		space.LargestFreeRun = max(space.LargestFreeRun, int64(offset-taken))
+	}
+	for s := range v.r.spans() {
+		// Spans read at different moments can overlap.
+		if !s.cut() || s.start() < taken {
+			continue
+		}
+		for offset, e := range s.blocks() {
+			if !e.load().live() {
+				continue
+			}
+			if taken <= s.start() {
+				freeUpTo(s.start())
+				taken = s.start() + s.units()<<unitShift
+			}
+			for end := offset + s.blockSize(); offset < end; {
+				n := min(end-offset, step-offset%step)
+				space.Map[offset/step].Used += int64(n)
+				offset += n
+			}
+		}
+	}
+	freeUpTo(size)
+	return space
+}

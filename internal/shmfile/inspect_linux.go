@@ -42,11 +42,26 @@ type Report struct {
 	InUse    bool         // a living process has it open
 	Alive    map[int]bool // by slot
 	Problems []string     // only if they were asked for
+	Space    heap.Space   // only from Survey
 }
 
 // Inspect reads a segment without joining it, and changes nothing. With check it
 // also verifies the heap's invariants.
-func Inspect(dir, name string, check bool) (report Report, err error) {
+func Inspect(dir, name string, check bool) (Report, error) {
+	return inspect(dir, name, func(f *Files, view heap.View, report *Report) {
+		if check {
+			report.Problems = append(f.dataProblems(), view.Problems()...)
+		}
+	})
+}
+
+// Survey is [Inspect] with a map of the data in at most so many stretches.
+func Survey(dir, name string, stretches int) (Report, error) {
+	return inspect(dir, name, func(_ *Files, view heap.View, report *Report) { report.Space = view.Space(stretches) })
+}
+
+// inspect lets more add to the report of a segment that is ready.
+func inspect(dir, name string, more func(*Files, heap.View, *Report)) (report Report, err error) {
 	err = visit(dir, name, os.O_RDONLY, func(f *Files) error {
 		report = Report{Identity: f.Identity, DataPath: f.dataPath(), Alive: map[int]bool{}}
 		if report.Info, err = f.meta.Stat(); err != nil {
@@ -66,9 +81,7 @@ func Inspect(dir, name string, check bool) (report Report, err error) {
 				return err
 			}
 		}
-		if check {
-			report.Problems = append(f.dataProblems(), view.Problems()...)
-		}
+		more(f, view, &report)
 		return nil
 	})
 	return report, err

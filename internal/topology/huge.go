@@ -29,12 +29,7 @@ func HugePageSizes() []int {
 }
 
 // DefaultHugePageSize returns the size that vm.nr_hugepages counts, or 0.
-func DefaultHugePageSize() int {
-	_, rest, _ := strings.Cut(read("/proc/meminfo"), "Hugepagesize:")
-	var kib int
-	_, _ = fmt.Sscan(rest, &kib) // it stays 0 without the line
-	return kib << 10
-}
+func DefaultHugePageSize() int { return meminfoBytes(read("/proc/meminfo"), "Hugepagesize:") }
 
 func sizeDir(size int) string { return fmt.Sprintf("/hugepages-%dkB/", size>>10) }
 
@@ -82,6 +77,12 @@ func (h HugePages) Room() int { return (h.Free + h.Surplus) * h.Size }
 
 // Shortage says why size more bytes could not be had, and what to do about it.
 func (h HugePages) Shortage(size int) string {
+	problem, remedy := h.Lack(size)
+	return problem + ": " + remedy
+}
+
+// Lack returns the two halves of [HugePages.Shortage].
+func (h HugePages) Lack(size int) (problem, remedy string) {
 	need := (size + h.Size - 1) / h.Size
 	where := ""
 	if h.Nodes != nil {
@@ -90,17 +91,17 @@ func (h HugePages) Shortage(size int) string {
 	counts := fmt.Sprintf("too few huge pages of %s%s: at least %d more needed, %d free of %d",
 		quantity.Bytes(h.Size), where, need, h.Free, h.Total)
 	if need <= h.Free {
-		return counts + ", yet the kernel refused: check the cgroup's hugetlb limit, the process's own NUMA policy, and sysctl vm.nr_hugepages"
+		return counts + ", yet the kernel refused", "check the cgroup's hugetlb limit, the process's own NUMA policy, and sysctl vm.nr_hugepages"
 	}
 	lack := need - h.Free
 	switch {
 	case h.Nodes != nil:
 		path := nodeHugeDir(h.Nodes[0], h.Size) + "nr_hugepages"
-		return fmt.Sprintf("%s: write %d or more to %s, as sysctl vm.nr_hugepages spreads pages over all nodes", counts, number(path)+lack, path)
+		return counts, fmt.Sprintf("write %d or more to %s, as sysctl vm.nr_hugepages spreads pages over all nodes", number(path)+lack, path)
 	case h.Size != DefaultHugePageSize():
-		return fmt.Sprintf("%s: write %d or more to %snr_hugepages, as sysctl vm.nr_hugepages counts another size", counts, h.Total+lack, hugeDir+sizeDir(h.Size))
+		return counts, fmt.Sprintf("write %d or more to %snr_hugepages, as sysctl vm.nr_hugepages counts another size", h.Total+lack, hugeDir+sizeDir(h.Size))
 	}
-	return fmt.Sprintf("%s: reserve them with sysctl -w vm.nr_hugepages=%d or more", counts, h.Total+lack)
+	return counts, fmt.Sprintf("reserve them with sysctl -w vm.nr_hugepages=%d or more", h.Total+lack)
 }
 
 // Transparent describes transparent huge pages. Size is 0 if the kernel has none.

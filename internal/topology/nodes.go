@@ -1,5 +1,5 @@
-// Package topology reads from /sys what memory the machine has: its NUMA nodes
-// and its huge pages. Where the kernel shows nothing, the answer is none.
+// Package topology reads from /sys what memory the machine has: its NUMA nodes,
+// huge pages and RDMA devices. Where the kernel shows nothing, the answer is none.
 package topology
 
 import (
@@ -19,6 +19,20 @@ const nodeDir = "/sys/devices/system/node"
 func Nodes() []int {
 	nodes, _ := ParseNodes(read(nodeDir + "/has_memory")) // a kernel without NUMA has no such file
 	return nodes
+}
+
+// NodeMemory returns the bytes that a node has, and those that not even the page cache uses.
+func NodeMemory(node int) (total, free int) {
+	info := read(fmt.Sprintf("%s/node%d/meminfo", nodeDir, node))
+	return meminfoBytes(info, "MemTotal:"), meminfoBytes(info, "MemFree:")
+}
+
+// meminfoBytes returns 0 if info has no line with the label.
+func meminfoBytes(info, label string) int {
+	_, rest, _ := strings.Cut(info, label)
+	var kib int
+	_, _ = fmt.Sscan(rest, &kib)
+	return kib << 10
 }
 
 // ParseNodes reads a list such as "0-1,4". The result is in order, without repeats.

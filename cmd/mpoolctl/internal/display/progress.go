@@ -2,11 +2,9 @@ package display
 
 import (
 	"io"
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 )
 
 // Progress is a bar that counts bytes. Failing to draw it is never an error.
@@ -16,8 +14,7 @@ type Progress struct {
 
 // NewProgress draws a bar on w if that is a terminal. Total is -1 if unknown.
 func NewProgress(w io.Writer, total int64) Progress {
-	file, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+	if Terminal(w) == nil {
 		return Progress{}
 	}
 	return Progress{progressbar.NewOptions64(total,

@@ -1,0 +1,141 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/topology"
+)
+
+func (r *Report) examine(v config.Values) {
+	r.Linux = &Linux{HugePages: []Pages{}, NUMANodes: []Node{}, RDMADevices: []Device{}}
+	r.examineDir(cmp.Or(v.String("sm.dir"), shmfile.DefaultDir), cmp.Or(v.Size("sm.size"), shmfile.DefaultSize))
+	r.examineMemlock()
+	// Without a list, or with a bad one, the whole machine counts.
+	nodes, _ := topology.ParseNodes(strings.Join(v.List("numa_nodes"), ","))
+	r.examineNodes(nodes)
+	r.examineHugePages(cmp.Or(v.Size("hugepage.page_size"), topology.DefaultHugePageSize()), v.Size("hugepage.size"))
+	r.examineDevices()
+}
+
+func (r *Report) lacks(resource Resource, remedy, format string, args ...any) {
+	r.Shortages = append(r.Shortages, Shortage{resource, fmt.Sprintf(format, args...), remedy})
+}
+
+func (r *Report) examineDir(dir string, size int) {
+	r.SMDir.Path = dir
+	const remedy = "set sm.dir to a directory that this user can write, best on a tmpfs"
+	f, err := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		r.lacks(SMDir, remedy, "%v", err)
+		return
+	}
+	defer func() { _ = f.Close() }() // nothing was written
+	volume, err := sys.VolumeOf(dir, dir)
+	if err := cmp.Or(err, unix.Access(dir, unix.W_OK|unix.X_OK)); err != nil {
+		r.lacks(SMDir, remedy, "no segment can be created there: %v", err)
+	}
+	room, known := volume.Room(f)
+	if !known {
+		return
+	}
+	r.SMDir.FreeBytes = new(int64(room))
+	size = sys.RoundUp(min(size, heap.MaxRegion), max(volume.PageSize, heap.UnitSize))
+	_, metadata := heap.MetadataSize(size)
+	if need := size + sys.RoundUp(metadata, volume.PageSize); room < need {
+		enlarge := "enlarge it (docker run --shm-size, mount -o remount,size=)"
+		if volume.Huge {
+			enlarge = "reserve more huge pages (sysctl vm.nr_hugepages, and the mount's size=)"
+		}
+		r.lacks(SMDir, "lower sm.size, run mpoolctl gc, or "+enlarge,
+			"a new segment of %s and its metadata lack %s", quantity.Bytes(size), quantity.Bytes(need-room))
+	}
+}
+
+func (r *Report) examineMemlock() {
+	r.Memlock.Exempt = exemptFromMemlock()
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || int64(limit.Cur) < 0 {
+		return
+	}
+	r.Memlock.LimitBytes = new(int64(limit.Cur))
+	if !r.Memlock.Exempt {
+		r.lacks(Memlock, "raise it with ulimit -l, LimitMEMLOCK= under systemd or docker run --ulimit memlock=-1, or grant CAP_IPC_LOCK",
+			"pools that are locked or registered can pin only %s in all", quantity.Bytes(limit.Cur))
+	}
+}
+
+// The kernel honours CAP_IPC_LOCK only in the first user namespace, which maps every id.
+func exemptFromMemlock() bool {
+	var caps [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0]) != nil || caps[0].Effective&(1<<unix.CAP_IPC_LOCK) == 0 {
+		return false
+	}
+	ids, err := os.ReadFile("/proc/self/uid_map")
+	return err != nil || slices.Equal(strings.Fields(string(ids)), []string{"0", "0", "4294967295"})
+}
+
+func (r *Report) examineNodes(wanted []int) {
+	present := topology.Nodes()
+	for _, node := range present {
+		total, free := topology.NodeMemory(node)
+		r.NUMANodes = append(r.NUMANodes, Node{node, int64(total), int64(free)})
+	}
+	if absent := slices.DeleteFunc(wanted, func(n int) bool { return slices.Contains(present, n) }); len(absent) > 0 {
+		r.lacks(NUMANodes, "choose numa_nodes from those listed, or leave it unset", "numa_nodes names %s, where there is no memory", topology.FormatNodes(absent))
+	}
+}
+
+func (r *Report) examineHugePages(pageSize, poolSize int) {
+	sizes := topology.HugePageSizes()
+	for _, size := range sizes {
+		pages := topology.CountHugePages(size, nil)
+		r.HugePages = append(r.HugePages, Pages{int64(size), pages.Total, pages.Free})
+		if need := max(min(poolSize, heap.MaxRegion), size); size == pageSize && pages.Room() < need {
+			problem, remedy := pages.Lack(need)
+			r.lacks(HugePages, remedy, "%s", problem)
+		}
+	}
+	switch {
+	case len(sizes) == 0:
+		r.lacks(HugePages, "turn hugepage.transparent on, or boot a kernel with CONFIG_HUGETLBFS", "this kernel shows no explicit huge pages")
+	case !slices.Contains(sizes, pageSize):
+		r.lacks(HugePages, "set hugepage.page_size to a size that is listed", "there are no pages of %s", quantity.Bytes(pageSize))
+	}
+	transparent := topology.TransparentHugePages()
+	if r.TransparentHugePages = transparent.Mode; transparent.Mode == "never" {
+		r.lacks(HugePages, "write madvise to "+transparent.Path, "transparent huge pages are off")
+	}
+}
+
+func (r *Report) examineDevices() {
+	devices := topology.Devices()
+	if len(devices) == 0 {
+		r.lacks(RDMADevices, "load the NIC's driver and ib_uverbs, or add Soft-RoCE with rdma link add rxe0 type rxe netdev NIC", "the rdma component needs a device")
+	}
+	for _, d := range devices {
+		device := Device{d.Name, []Port{}}
+		for _, p := range d.Ports {
+			device.Ports = append(device.Ports, Port{p.Number, p.State, p.LinkLayer})
+		}
+		r.RDMADevices = append(r.RDMADevices, device)
+		if !slices.ContainsFunc(d.Ports, func(p topology.Port) bool { return p.State == "active" }) {
+			r.lacks(RDMADevices, "see rdma link, and check the link and any subnet manager", "%s has no active port", d.Name)
+		}
+		if d.File == "" {
+			r.lacks(RDMADevices, "modprobe ib_uverbs", "%s has no file for programs to open", d.Name)
+		} else if err := unix.Access(d.File, unix.R_OK|unix.W_OK); err != nil {
+			r.lacks(RDMADevices, "let this user read and write it, and in a container pass in /dev/infiniband", "%s needs %s: %v", d.Name, d.File, err)
+		}
+	}
+}

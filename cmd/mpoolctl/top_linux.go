@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
+	"github.com/mcapool/mcapool/internal/shmfile"
+)
+
+const minInterval = 50 * time.Millisecond
+
+// topJSON is what top prints. Scripts read it, so fields are only ever added.
+type topJSON struct {
+	Segment             segmentJSON `json:"segment"`
+	Peers               []peerJSON  `json:"peers"`
+	FreeBytes           int64       `json:"free_bytes"`
+	LargestFreeRunBytes int64       `json:"largest_free_run_bytes"`
+}
+
+func topCommand() *cobra.Command {
+	var flags segmentFlags
+	var interval time.Duration
+	cmd := &cobra.Command{
+		Use:   "top NAME",
+		Short: "Watch a segment's usage by peer, and a map of its free space",
+		Long: `Top shows what each peer holds, and where the pool is in use. It only reads.
+At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
+		Args: cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error {
+			if interval < minInterval {
+				return fmt.Errorf("--interval %v is too short: give at least %v", interval, minInterval)
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().DurationVar(&interval, "interval", time.Second, "redraw after this `TIME`")
+	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
+		name := args[0]
+		report, err := shmfile.Survey(dir, name, plainPage.stretches())
+		terminal := display.Terminal(w)
+		switch {
+		case err != nil:
+			return err
+		case terminal != nil && !flags.json:
+			return watch(untilSignal(cmd.Context()), terminal, dir, name, interval)
+		case !report.Ready:
+			return fmt.Errorf("segment %q is half created or removed: try again, or run mpoolctl gc if its process died", name)
+		case flags.json:
+			return writeJSON(w, topJSON{describeSegment(name, report), describePeers(report), report.Space.FreeBytes, report.Space.LargestFreeRun})
+		}
+		_, err = fmt.Fprintln(w, strings.Join(plainPage.lines(name, report), "\n"))
+		return err
+	})
+}
+
+// watch redraws until the user has had enough or the segment is gone.
+func watch(ctx context.Context, terminal *os.File, dir, name string, interval time.Duration) (err error) {
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	defer signal.Stop(resized)
+	screen, err := display.OpenScreen(os.Stdin, terminal)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, screen.Close()) }()
+	for {
+		page := pageFor(screen.Size())
+		// Nothing stays open in between, which would keep a removed segment's memory.
+		report, err := shmfile.Survey(dir, name, page.stretches())
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("segment %q has been removed", name)
+		} else if err != nil {
+			return err
+		}
+		if err := screen.Draw(page.lines(name, report)); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(interval):
+		case <-resized:
+		case <-screen.Quit:
+			return nil
+		case <-ctx.Done():
+			if errors.Is(context.Cause(ctx), signalError{syscall.SIGINT}) {
+				return nil // Ctrl-C, when standard input is not the terminal
+			}
+			return context.Cause(ctx)
+		}
+	}
+}

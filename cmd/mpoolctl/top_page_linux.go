@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/shmfile"
+)
+
+// mapMargin is the width of the offset before each row of the map.
+const mapMargin = len("1023.9 MiB ")
+
+// page is the room that top has.
+type page struct {
+	columns, rows int // of the map
+	height        int // in all; 0 for no limit
+}
+
+var plainPage = page{columns: 64, rows: 8}
+
+// pageFor takes powers of two, so that the rows start at round offsets.
+func pageFor(width, height int) page {
+	p := page{columns: 1, rows: 1, height: height}
+	for 2*p.columns <= width-mapMargin {
+		p.columns *= 2
+	}
+	for 2*p.rows <= height/3 {
+		p.rows *= 2
+	}
+	return p
+}
+
+func (p page) stretches() int { return p.columns * p.rows }
+
+func (p page) lines(name string, r shmfile.Report) []string {
+	s := describeSegment(name, r)
+	lines := []string{fmt.Sprintf("%s: %s, %s, %s committed", display.Line(name), s.State, roughly(s.CapacityBytes), roughly(s.CommittedBytes))}
+	if p.height > 0 {
+		lines[0] += "  (q quits)"
+	}
+	if !r.Ready {
+		return lines
+	}
+	lines = append(lines,
+		fmt.Sprintf("peers  %d alive, %d dead, %d recovered", s.Peers, s.DeadPeers, s.Recoveries),
+		fmt.Sprintf("live   %s, buffers: %d", roughly(s.LiveBytes), s.LiveBuffers),
+		fmt.Sprintf("free   %s, largest run %s", roughly(r.Space.FreeBytes), roughly(r.Space.LargestFreeRun)),
+		"")
+	lines = slices.Concat(lines, p.drawMap(r.Space.Map), []string{""})
+
+	peers := peersByUse(r)
+	// The heading and one peer stay, however small the terminal.
+	if room := max(p.height-len(lines), 3); p.height > 0 && len(peers) > room {
+		peers = append(peers[:room-1], fmt.Sprintf("and %d more: see mpoolctl peers", len(peers)-room+1))
+	}
+	return append(lines, peers...)
+}
+
+func (p page) drawMap(stretches []heap.Stretch) (lines []string) {
+	var offset int64
+	for row := range slices.Chunk(stretches, p.columns) {
+		line := fmt.Appendf(nil, "%*s ", mapMargin-1, roughly(offset))
+		for _, s := range row {
+			line, offset = append(line, mark(s)), offset+s.Size
+		}
+		lines = append(lines, string(line))
+	}
+	return append(lines, fmt.Sprintf("%*seach %s:  . free  - under half  + over half  # full", mapMargin, "", roughly(stretches[0].Size)))
+}
+
+func mark(s heap.Stretch) byte {
+	switch {
+	case s.Used == 0:
+		return '.'
+	case s.Used < s.Size/2:
+		return '-'
+	case s.Used < s.Size-s.Size/16: // blocks may leave that much of a full span over
+		return '+'
+	}
+	return '#'
+}
+
+// peersByUse is the table of peers, with those who hold most first.
+func peersByUse(r shmfile.Report) []string {
+	r.Peers = slices.SortedStableFunc(slices.Values(r.Peers), func(a, b heap.Peer) int {
+		return cmp.Compare(b.Held.Bytes+b.Shared.Bytes, a.Held.Bytes+a.Shared.Bytes)
+	})
+	var text strings.Builder
+	_ = writePeers(&text, r) // a Builder takes everything
+	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+}
