@@ -17,6 +17,7 @@ func (p *Pool) Alloc(size, align int) (mpool.Buffer, error) {
 }
 
 func (p *Pool) alloc(size, align int, at site) (mpool.Buffer, error) {
+	p.peek()
 	return p.obtain(size, size+guardSize, at, func(n int) (mpool.Buffer, error) { return p.inner.Alloc(n, align) })
 }
 

@@ -34,6 +34,7 @@ type Blocks interface {
 type Shelf interface {
 	Shelve(seized mpool.Buffer) error
 	Unshelve(shelved mpool.Buffer, inspect func()) error
+	Peek(shelved mpool.Buffer, inspect func()) error
 	Follows(b, shelved mpool.Buffer) bool
 }
 

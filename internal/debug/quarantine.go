@@ -22,6 +22,7 @@ type freed struct {
 	seized mpool.Buffer
 	ended  site
 	place  *list.Element
+	peeked bool
 }
 
 func (f *freed) poisoned() []byte {
@@ -29,11 +30,13 @@ func (f *freed) poisoned() []byte {
 	return mem[:min(len(mem), MaxQuarantine)]
 }
 
+// checkPoison reports a write and mends the poison, so that it is reported once.
 func (f *freed) checkPoison() error {
 	i, value := firstOther(f.poisoned(), poisonByte)
 	if i < 0 {
 		return nil
 	}
+	fill(f.poisoned(), poisonByte)
 	return fmt.Errorf("%w: write after free: found %#02x at offset %d of %v: something kept its slice%v%v",
 		mpool.ErrCorrupt, value, i, f.record, f.made, f.ended)
 }
@@ -97,6 +100,19 @@ func (p *Pool) evict() {
 func (p *Pool) flush() {
 	for p.quarantine.len() > 0 {
 		p.evict()
+	}
+}
+
+// peek checks the blocks that were shelved since the last allocation, since the
+// next may sweep their spans away.
+func (p *Pool) peek() {
+	if p.options.Shelf == nil {
+		return
+	}
+	for e := p.quarantine.order.Back(); e != nil && !e.Value.(*freed).peeked; e = e.Prev() {
+		f := e.Value.(*freed)
+		f.peeked = true
+		p.findings.add(p.options.Shelf.Peek(f.seized, func() { p.findings.add(f.checkPoison()) }))
 	}
 }
 

@@ -67,6 +67,29 @@ func (d Blocks) Shelve(seized mpool.Buffer) error {
 // Unshelve calls inspect while holding a shelved block of a shared heap, and
 // frees it as usual. It does nothing if the block has been used since.
 func (d Blocks) Unshelve(shelved mpool.Buffer, inspect func()) error {
+	return d.borrow(shelved, func(held raw.Buffer, _ blockWord) error {
+		inspect()
+		return d.Heap.Free(held.Public())
+	})
+}
+
+// Peek is Unshelve that leaves the block shelved. Its generation can stay, since
+// no buffer of that generation has been handed out.
+func (d Blocks) Peek(shelved mpool.Buffer, inspect func()) error {
+	return d.borrow(shelved, func(held raw.Buffer, free blockWord) error {
+		inspect()
+		r := regionOf(held)
+		offset := r.offset(held.Data)
+		r.entry(free.class(), offset).word.store(uint64(free))
+		if d.Heap.markDirty(r, offset) {
+			d.Heap.wake()
+		}
+		return nil
+	})
+}
+
+// borrow takes a shelved block, if it is still as it was left, for use to free.
+func (d Blocks) borrow(shelved mpool.Buffer, use func(held raw.Buffer, free blockWord) error) error {
 	h, b := d.Heap, raw.OpenBuffer(shelved)
 	if err := h.lock(); err != nil {
 		return err
@@ -81,8 +104,7 @@ func (d Blocks) Unshelve(shelved mpool.Buffer, inspect func()) error {
 	if !ok {
 		return nil
 	}
-	inspect()
-	return h.Free(held.Public())
+	return use(held, free)
 }
 
 // Follows reports whether a new buffer is the first use of a shelved block.

@@ -1,0 +1,81 @@
+package debug_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/debug"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/registry"
+)
+
+func wantInProfile(t *testing.T, path, index string, patterns ...string) {
+	t.Helper()
+	out, err := exec.Command("go", "tool", "pprof", "-top", "-lines", "-nodefraction=0", "-unit=B", "-sample_index="+index, path).CombinedOutput()
+	for _, pattern := range patterns {
+		if err != nil || !regexp.MustCompile(pattern).Match(out) {
+			t.Fatalf("go tool pprof: %v, want %s in:\n%s", err, pattern, out)
+		}
+	}
+}
+
+func TestGoToolPprofOpensTheProfileOfARunningProgramAndOfItsLeaks(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("MPOOL_DEBUG_PROFILE", filepath.Join(dir, "live-%p.pprof"))
+	path := filepath.Join(dir, fmt.Sprintf("live-%d.pprof", os.Getpid()))
+	cfg := must(config.Load(config.Env(), config.Set("mpool", "anon")))
+	p, other := must(registry.Open(cfg, "")), must(registry.Open(cfg, "frames"))
+	for range 3 {
+		allocSmall(p, 100)
+	}
+	large := allocLarge(other)
+	for start := time.Now(); !strings.Contains(string(must(os.ReadFile(path))), "allocLarge"); time.Sleep(20 * time.Millisecond) {
+		if time.Since(start) > 30*time.Second {
+			t.Fatal("the profile is not rewritten")
+		}
+	}
+	wantInProfile(t, path, "inuse_space", `^Type: inuse_space`, `\n +100000B .*allocLarge \S+_test.go:\d+`, `\n +300B .*allocSmall`)
+	wantInProfile(t, path, "inuse_objects", `\n +1B? .*allocLarge`, `\n +3B? .*allocSmall`)
+
+	want(t, p.Finalize(), mpool.ErrLeak, "allocSmall")
+	ok(t, errors.Join(other.Free(large), other.Finalize()))
+	wantInProfile(t, path, "inuse_space", `of 300B total`, `\n +300B .*allocSmall`)
+	if files := must(os.ReadDir(dir)); len(files) != 1 {
+		t.Errorf("the directory has %v", files)
+	}
+}
+
+func TestAProfileThatCannotBeWrittenIsRefusedAtOpen(t *testing.T) {
+	dir := t.TempDir()
+	link := filepath.Join(dir, "link")
+	ok(t, os.Symlink("elsewhere", link))
+	for _, path := range []string{dir, link, filepath.Join(dir, "missing", "file")} {
+		_, err := registry.Open(must(config.Load(config.Set("mpool", "anon"), config.Set("mpool_debug_profile", path))), "")
+		want(t, err, mpool.ErrInvalid, "debug_profile .* cannot be written")
+	}
+}
+
+func TestAPoolMayTurnOffTheDebugModeThatItInherits(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "live.pprof")
+	cfg := must(config.Load(config.Set("mpool", "anon"), config.Set("mpool_debug_profile", path), config.Set("pools.hot.debug", "off")))
+	p := must(registry.Open(cfg, "hot"))
+	if _, wrapped := p.(*debug.Pool); wrapped {
+		t.Error("the pool is in debug mode")
+	}
+	ok(t, p.Finalize())
+}
+
+func TestProgramsDoNotLinkRuntimePprof(t *testing.T) {
+	deps := string(must(exec.Command("go", "list", "-deps", "../../mpool/base").Output()))
+	if !strings.Contains(deps, "mcapool/internal/debug\n") || strings.Contains(deps, "runtime/pprof\n") {
+		t.Errorf("base depends on:\n%s", deps)
+	}
+}
