@@ -69,7 +69,7 @@ func (p page) drawMap(stretches []heap.Stretch) (lines []string) {
 		}
 		lines = append(lines, string(line))
 	}
-	return append(lines, fmt.Sprintf("%*seach %s:  . free  - under half  + over half  # full", mapMargin, "", roughly(stretches[0].Size)))
+	return append(lines, fmt.Sprintf("%*s %s:  . free  - under half  + over half  # full", mapMargin-1, "each", roughly(stretches[0].Size)))
 }
 
 func mark(s heap.Stretch) byte {
