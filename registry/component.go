@@ -23,6 +23,10 @@ type Component struct {
 	Params []config.Param
 	// Available says why the component cannot run here. Nil means it always can.
 	Available func(config.Values) error
+	// Validate, if set, reports what Open would refuse, and changes nothing on the
+	// machine. [Open] calls it before Open, and [Describe] calls it too, with a
+	// Registrar that may be a stand-in. Join several mistakes with errors.Join.
+	Validate func(config.Values, base.Options) error
 	// Open makes a pool. An error that matches mpool.ErrUnavailable lets the next
 	// candidate try. If an error mentions a parameter by its full name, the
 	// registry adds where that was set.

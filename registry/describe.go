@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -32,16 +33,23 @@ type Candidate struct {
 
 // Describe checks the configuration of a pool as [Open] does, but opens
 // nothing, so a component that fails only once it is opened counts as
-// available. That nothing can run is not an error here. It loads all that a
-// [Finder] lists, so it starts every plugin, and checks their keys too.
+// available. That nothing can run is not an error here. It validates every
+// candidate, even those that Open would not reach. It loads all that a [Finder]
+// lists, so it starts every plugin, and checks their keys too.
+//
+// The error has all the mistakes. Beside it comes as much of the description as
+// could be made.
 func Describe(cfg *config.Config, pool string) (Description, error) {
 	p, err := linked.snapshot().plan(cfg, pool, false)
 	if err != nil {
 		return Description{}, inPool(pool, err)
 	}
 	defer p.release()
-	if err := p.load(slices.Concat(p.candidates, p.leftOut), nil); err != nil {
-		return Description{}, inPool(pool, withOrigins(err, p.values))
+	var badLoad error
+	if p.mayLoad() {
+		if badLoad = p.load(slices.Concat(p.candidates, p.leftOut), nil); badLoad != nil {
+			badLoad = withOrigins(badLoad, p.values)
+		}
 	}
 	all := slices.Concat(p.candidates, p.leftOut)
 	unavailable := make([]error, len(all))
@@ -77,6 +85,13 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 			d.Selected = c.Name
 		}
 		d.Components = append(d.Components, candidate)
+	}
+	chosen := d.Selected
+	if chosen == "" && len(p.candidates) > 0 {
+		chosen = p.candidates[0].Name // as on a machine where it can run
+	}
+	if err := errors.Join(p.badKeys, p.badNames, badLoad, p.validate(chosen)); err != nil {
+		return d, inPool(pool, err)
 	}
 	return d, nil
 }

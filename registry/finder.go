@@ -132,11 +132,17 @@ func (p *plan) load(components []Component, logger *slog.Logger) error {
 		}
 		p.components[spelling.Fold(f.name)] = c
 	}
-	if err := p.resolve(); err != nil {
-		return err
-	}
+	p.resolve()
 	p.order()
 	return nil
+}
+
+// mayLoad is false if a mistake may concern a finder's own parameters: a slip in
+// the key that pins a plugin's checksum must not start it unchecked.
+func (p *plan) mayLoad() bool {
+	return p.badKeys == nil || !slices.ContainsFunc(p.finders, func(f Finder) bool {
+		return strings.Contains(p.badKeys.Error(), " "+f.Name+".") || strings.Contains(p.badKeys.Error(), "_"+f.Name+"_")
+	})
 }
 
 // vet is what Register checks, but a fault concerns c alone.

@@ -61,7 +61,7 @@ func Open(cfg *config.Config, pool string, opts ...Option) (mpool.Mpool, error) 
 		}
 	}
 	p, err := linked.snapshot().plan(cfg, pool, o.registrar != nil)
-	if err != nil {
+	if err = errors.Join(err, p.badKeys, p.badNames); err != nil {
 		return nil, inPool(pool, err)
 	}
 	defer p.release()
@@ -80,6 +80,9 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 	for i := range p.candidates {
 		if err := p.prepare(i, o.logger); err != nil {
 			return nil, err
+		}
+		if p.badKeys != nil {
+			return nil, p.badKeys
 		}
 		c := p.candidates[i]
 		err := p.available(c.Available)
@@ -126,8 +129,13 @@ func (p *plan) baseOptions(o options) (base.Options, error) {
 	return opts, nil
 }
 
-func (p *plan) openComponent(c Component, opts base.Options) (mpool.Mpool, error) {
-	pool, err := c.Open(p.values, opts)
+func (p *plan) openComponent(c Component, opts base.Options) (pool mpool.Mpool, err error) {
+	if c.Validate != nil {
+		err = c.Validate(p.values, opts)
+	}
+	if err == nil {
+		pool, err = c.Open(p.values, opts)
+	}
 	if err == nil && pool == nil {
 		err = invalid("its Open returned neither a pool nor an error")
 	}

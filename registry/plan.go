@@ -27,48 +27,45 @@ type plan struct {
 	candidates []Component // in the order to try them
 	leftOut    []Component
 	registrar  *Registrar // nil if none is named
+
+	badKeys  error // what resolve last found
+	badNames error // in "components" and "registrar"
 }
 
-// plan checks the configuration of pool. With ownRegistrar the caller brings
-// the registrar, so the one that is named need not be linked in.
+// plan checks the configuration of pool, and keeps its mistakes for the caller to
+// report. With ownRegistrar the caller brings the registrar, so the one that is
+// named need not be linked in.
 func (c contents) plan(cfg *config.Config, pool string, ownRegistrar bool) (plan, error) {
 	if len(c.faults) > 0 {
 		return plan{}, errors.Join(c.faults...)
 	}
 	p := plan{contents: c, cfg: cfg, pool: pool}
 	p.find()
-	errs := []error{p.resolve()}
-
-	// Any text is valid for these two, so their mistakes can join the others'.
-	names, err := cfg.Resolve(pool, slices.DeleteFunc(slices.Clone(commonParams), func(p config.Param) bool {
-		return p.Name != paramComponents && p.Name != paramRegistrar
-	})...)
-	if err != nil {
-		return plan{}, errors.Join(errs...)
+	p.resolve()
+	if p.values.Settings() == nil {
+		return plan{}, p.badKeys // the pool's name is at fault
 	}
-	p.list, p.exclude, err = p.readList(names)
-	errs = append(errs, err)
+	var badList, badRegistrar error
+	p.list, p.exclude, badList = p.readList(p.values)
 	if !ownRegistrar {
-		p.registrar, err = c.namedRegistrar(names)
-		errs = append(errs, err)
+		p.registrar, badRegistrar = c.namedRegistrar(p.values)
 	}
-	if err := errors.Join(errs...); err != nil {
-		return plan{}, err
-	}
+	p.badNames = errors.Join(badList, badRegistrar)
 	p.order()
 	return p, nil
 }
 
 // resolve checks the keys and reads the values of all that is linked in or loaded.
-func (p *plan) resolve() (err error) {
+func (p *plan) resolve() {
 	loaded, standIns, absent := p.foundParams()
 	for _, name := range builtinComponents {
 		if _, ok := p.components[name]; !ok {
 			absent = append(absent, name)
 		}
 	}
+	var err error
 	p.values, err = p.cfg.Resolve(p.pool, slices.Concat(p.params, loaded, standIns)...)
-	return errors.Join(p.cfg.CheckWith(p.pool, loaded, absent...), err)
+	p.badKeys = errors.Join(p.cfg.CheckWith(p.pool, loaded, absent...), err)
 }
 
 // readList returns the folded names in "components", and whether they follow a "^".

@@ -8,21 +8,26 @@ import (
 
 // configFlags say which pool a command is about, and how it is configured.
 type configFlags struct {
-	files []string
-	mca   mcaFlag
-	pool  string
+	files   []string
+	mca     mcaFlag
+	pool    string
+	openMPI bool
 }
 
 func (f *configFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.files, "config", nil, "read a YAML, TOML, JSON or MCA `FILE`; a later one wins")
 	flags.Var(&f.mca, "mca", "set a parameter, over files and the environment; may be repeated")
+	flags.BoolVar(&f.openMPI, "open-mpi", false, "also read OMPI_MCA_* and Open MPI's mca-params.conf files")
 	flags.StringVar(&f.pool, "pool", "", "use the pool called `NAME` instead of the default one")
 }
 
 // load reads the files, the environment and --mca.
 func (f *configFlags) load() (*config.Config, error) {
 	sources := []config.Source{config.Env()}
+	if f.openMPI {
+		sources = append(sources, config.OpenMPI())
+	}
 	for _, file := range f.files {
 		sources = append(sources, config.File(file))
 	}

@@ -27,7 +27,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(infoCommand(), demoCommand(), consumerCommand())
+	root.AddCommand(infoCommand(), configCommand(), demoCommand(), consumerCommand())
 	root.AddCommand(segmentCommands()...)
 	root.SetArgs(joinMCAPairs(os.Args[1:]))
 	// Cobra gets this far only with a command line that it accepts.

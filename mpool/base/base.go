@@ -14,7 +14,6 @@ import (
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/pins"
-	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -83,16 +82,8 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 	if spec.SizeParameter == "" {
 		spec.SizeParameter = "the pool's size"
 	}
-	if spec.Size < 0 || spec.Size > heap.MaxRegion {
-		return nil, fmt.Errorf("%w: %s is %s: use at most %s, or 0 for no limit",
-			mpool.ErrInvalid, spec.SizeParameter, quantity.Bytes(spec.Size), quantity.Bytes(heap.MaxRegion))
-	}
-	if spec.PageSize < 0 || spec.PageSize > heap.MaxRegion || spec.PageSize&(spec.PageSize-1) != 0 {
-		return nil, fmt.Errorf("%w: page size %d: use a power of two", mpool.ErrInvalid, spec.PageSize)
-	}
-	if options.CacheSize < 0 || options.CacheCount < 0 {
-		return nil, fmt.Errorf("%w: cache_size is %d and cache_count %d: neither may be negative, and 0 is no limit",
-			mpool.ErrInvalid, options.CacheSize, options.CacheCount)
+	if err := errors.Join(spec.check(), options.checkCache()); err != nil {
+		return nil, err
 	}
 	access, err := pins.Complete(options.Access | mpool.LocalWrite)
 	if err != nil {
@@ -102,8 +93,8 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 	if borrower != nil && (options.Registrar != nil || !borrower.CanBorrow()) {
 		borrower = nil
 	}
-	if _, locks := options.Registrar.(mlock); access != mpool.LocalWrite && borrower == nil && (options.Registrar == nil || locks) {
-		return nil, fmt.Errorf("%w: access is %v, which needs a registrar that makes keys: set registrar to rdma", mpool.ErrInvalid, access)
+	if err := options.checkKeys(); err != nil && borrower == nil {
+		return nil, err
 	}
 	options.Access = access
 	c := &core{source: source, borrower: borrower, options: options, pageSize: max(spec.PageSize, sys.PageSize)}

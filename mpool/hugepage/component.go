@@ -2,8 +2,10 @@ package hugepage
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/registry"
@@ -21,14 +23,27 @@ func init() {
 				Help: "ask for transparent huge pages, which need no reserving and are not guaranteed"},
 		},
 		Available: func(v config.Values) error {
-			// A bad parameter is for Open to report: it is no reason to try the next component.
+			// A bad parameter is for Validate to report: it is no reason to try the next component.
 			if _, _, err := newSource(optionsOf(v, base.Options{})); errors.Is(err, mpool.ErrUnavailable) {
 				return err
 			}
 			return nil
 		},
-		Open: func(v config.Values, pool base.Options) (mpool.Mpool, error) { return Open(optionsOf(v, pool)) },
+		Validate: validate,
+		Open:     func(v config.Values, pool base.Options) (mpool.Mpool, error) { return Open(optionsOf(v, pool)) },
 	})
+}
+
+func validate(v config.Values, pool base.Options) error {
+	options := optionsOf(v, base.Options{})
+	errs := []error{base.Validate(base.Spec{Size: options.Size, SizeParameter: "hugepage.size"}, pool)}
+	if options.PageSize&(options.PageSize-1) != 0 {
+		errs = append(errs, fmt.Errorf("%w: hugepage.page_size is %s, which no machine has: use a power of two, such as 2M or 1G",
+			mpool.ErrInvalid, quantity.Bytes(options.PageSize)))
+	} else if _, _, err := newSource(Options{PageSize: options.PageSize, Transparent: options.Transparent}); errors.Is(err, mpool.ErrInvalid) {
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }
 
 func optionsOf(v config.Values, pool base.Options) Options {

@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/mcapool/mcapool/config"
@@ -21,6 +22,7 @@ func init() {
 			{Name: "rdma.size", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
 		}),
 		Available: available,
+		Validate:  validate,
 		Open: func(v config.Values, pool base.Options) (mpool.Mpool, error) {
 			return Open(Options{Device: v.String("rdma.device"), Size: v.Size("rdma.size"), Pool: pool})
 		},
@@ -32,6 +34,16 @@ func init() {
 		Available: available,
 		Open:      func(v config.Values) (base.Registrar, error) { return OpenRegistrar(v.String("rdma.device")) },
 	})
+}
+
+func validate(v config.Values, pool base.Options) error {
+	var keys error
+	if pool.Registrar == nil {
+		pool.Access, pool.NUMA.FollowDevice, pool.NUMA.Policy = 0, false, "" // these rest on the registrar that Open brings
+	} else {
+		keys = checkRegistrar(pool.Registrar, v.String("rdma.device"))
+	}
+	return errors.Join(keys, base.Validate(base.Spec{Size: v.Size("rdma.size"), SizeParameter: "rdma.size"}, pool))
 }
 
 func available(v config.Values) error {

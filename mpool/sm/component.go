@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/mcapool/mcapool/config"
@@ -33,25 +34,37 @@ func init() {
 				Help: "how long a transfer waits to be imported; 0 takes the creator's, for which 0 is for ever"},
 		},
 		Available: func(config.Values) error { return available() },
+		Validate:  validate,
 		Open: func(v config.Values, pool base.Options) (mpool.Mpool, error) {
-			options := Options{
-				Name:       v.String("sm.name"),
-				Size:       v.Size("sm.size"),
-				Dir:        v.String("sm.dir"),
-				Group:      v.String("sm.group"),
-				AttachOnly: !v.Bool("sm.create"),
-				Persist:    v.Bool("sm.persist"),
-				Backing:    Backing(v.String("sm.backing")),
-				OnDemand:   v.String("sm.commit") == "demand",
-				TransitTTL: v.Duration("sm.transit_ttl"),
-				Pool:       pool,
-			}
-			if v.IsSet("sm.mode") {
-				if options.Mode = v.FileMode("sm.mode"); options.Mode == 0 {
-					return nil, fmt.Errorf("%w: sm.mode is 0, which lets nobody in: use a mode such as 0660", mpool.ErrInvalid)
-				}
-			}
-			return open(options, v.Pool())
+			return open(optionsOf(v, pool), v.Pool())
 		},
 	})
+}
+
+func validate(v config.Values, pool base.Options) error {
+	var mode error
+	// Options take 0 for the default, so they cannot refuse it.
+	if v.FileMode("sm.mode") == 0 {
+		mode = fmt.Errorf("%w: sm.mode is 0, which lets nobody in: use a mode such as 0660", mpool.ErrInvalid)
+	}
+	return errors.Join(mode, optionsOf(v, pool).check(), base.Validate(base.Spec{}, pool))
+}
+
+func optionsOf(v config.Values, pool base.Options) Options {
+	options := Options{
+		Name:       v.String("sm.name"),
+		Size:       v.Size("sm.size"),
+		Dir:        v.String("sm.dir"),
+		Group:      v.String("sm.group"),
+		AttachOnly: !v.Bool("sm.create"),
+		Persist:    v.Bool("sm.persist"),
+		Backing:    Backing(v.String("sm.backing")),
+		OnDemand:   v.String("sm.commit") == "demand",
+		TransitTTL: v.Duration("sm.transit_ttl"),
+		Pool:       pool,
+	}
+	if v.IsSet("sm.mode") {
+		options.Mode = v.FileMode("sm.mode")
+	}
+	return options
 }

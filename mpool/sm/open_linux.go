@@ -57,25 +57,41 @@ func newPool(files *shmfile.Files, options base.Options) (mpool.Mpool, error) {
 	return base.New(&source{Files: files}, spec, options)
 }
 
+// check reports all that is wrong with the options, before any file is made.
 func (o Options) check() error {
-	var problem string
-	switch {
-	case o.Size < 0 || o.Size > heap.MaxRegion:
-		problem = fmt.Sprintf("sm.size is %s: use at most %s", quantity.Bytes(o.Size), quantity.Bytes(heap.MaxRegion))
-	case o.Mode != 0 && (o.Mode&^0o777 != 0 || o.Mode&0o600 != 0o600):
-		problem = fmt.Sprintf("sm.mode is %#o: use plain permissions that let the owner read and write, such as 0660", uint32(o.Mode))
-	case o.TransitTTL < 0 || o.TransitTTL > heap.MaxTransitTTL:
-		problem = fmt.Sprintf("sm.transit_ttl is %v: use at most %v", o.TransitTTL, heap.MaxTransitTTL)
-	case o.Backing != "" && o.Backing != File && o.Backing != Memfd:
-		problem = fmt.Sprintf("sm.backing is %q: use %q or %q", o.Backing, File, Memfd)
-	case o.Backing == Memfd && o.Persist:
-		problem = "sm.persist is on, but sm.backing is memfd, which ends with its last peer: use file"
-	case o.Backing == Memfd && o.AttachOnly:
-		problem = "sm.create is off, but sm.backing is memfd, which has no name to attach by: use sm.Inherit"
-	default:
-		return nil
+	var errs []error
+	refuse := func(format string, args ...any) {
+		errs = append(errs, fmt.Errorf("%w: %s", mpool.ErrInvalid, fmt.Sprintf(format, args...)))
 	}
-	return fmt.Errorf("%w: %s", mpool.ErrInvalid, problem)
+	if o.Size < 0 || o.Size > heap.MaxRegion {
+		refuse("sm.size is %s: use at most %s", quantity.Bytes(o.Size), quantity.Bytes(heap.MaxRegion))
+	}
+	if o.Mode != 0 && (o.Mode&^0o777 != 0 || o.Mode&0o600 != 0o600) {
+		refuse("sm.mode is %#o: use plain permissions that let the owner read and write, such as 0660", uint32(o.Mode))
+	}
+	if o.TransitTTL < 0 || o.TransitTTL > heap.MaxTransitTTL {
+		refuse("sm.transit_ttl is %v: use at most %v", o.TransitTTL, heap.MaxTransitTTL)
+	}
+	if o.Backing != "" && o.Backing != File && o.Backing != Memfd {
+		refuse("sm.backing is %q: use %q or %q", o.Backing, File, Memfd)
+	}
+	if o.Backing == Memfd && o.Persist {
+		refuse("sm.persist is on, but sm.backing is memfd, which ends with its last peer: use file")
+	}
+	if o.Backing == Memfd && o.AttachOnly {
+		refuse("sm.create is off, but sm.backing is memfd, which has no name to attach by: use sm.Inherit")
+	}
+	if o.Pool.Allocator == base.Direct {
+		refuse("allocator is %q or leave_pinned is off, which maps each buffer apart and cannot serve a shared pool: use %q", base.Direct, base.Bucket)
+	}
+	if o.Name != "" {
+		errs = append(errs, shmfile.CheckName(o.Name))
+	}
+	if o.Group != "" {
+		_, err := lookupGroup(o.Group)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }
 
 // resolve fills in the defaults.

@@ -1,0 +1,48 @@
+package base
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/numa"
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Validate reports all that [New] would refuse in spec and options, for a source
+// that does not pin its own memory. It makes no pool and pins nothing.
+func Validate(spec Spec, options Options) error {
+	_, placement := numa.Resolve(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar)
+	return errors.Join(spec.check(), options.checkCache(), options.checkKeys(), placement)
+}
+
+func (s Spec) check() error {
+	if s.Size < 0 || s.Size > heap.MaxRegion {
+		return fmt.Errorf("%w: %s is %s: use at most %s, or 0 for no limit",
+			mpool.ErrInvalid, cmp.Or(s.SizeParameter, "the pool's size"), quantity.Bytes(s.Size), quantity.Bytes(heap.MaxRegion))
+	}
+	if s.PageSize < 0 || s.PageSize > heap.MaxRegion || s.PageSize&(s.PageSize-1) != 0 {
+		return fmt.Errorf("%w: page size %d: use a power of two", mpool.ErrInvalid, s.PageSize)
+	}
+	return nil
+}
+
+func (o Options) checkCache() error {
+	if o.CacheSize < 0 || o.CacheCount < 0 {
+		return fmt.Errorf("%w: cache_size is %d and cache_count %d: neither may be negative, and 0 is no limit",
+			mpool.ErrInvalid, o.CacheSize, o.CacheCount)
+	}
+	return nil
+}
+
+// checkKeys refuses remote access that the registrar cannot give.
+func (o Options) checkKeys() error {
+	access, err := pins.Complete(o.Access | mpool.LocalWrite)
+	if _, locks := o.Registrar.(mlock); err == nil && access != mpool.LocalWrite && (o.Registrar == nil || locks) {
+		return fmt.Errorf("%w: access is %v, which needs a registrar that makes keys: set registrar to rdma", mpool.ErrInvalid, access)
+	}
+	return err
+}
