@@ -19,6 +19,9 @@ func Close(h *Heap) error {
 	defer h.holds.mu.Unlock()
 	h.dropCaches()
 	h.dismissWaiters()
+	if h.decay.timer != nil {
+		h.decay.timer.Stop()
+	}
 
 	if h.segment == nil {
 		h.sweep() // so that a region with a leak keeps few other pages

@@ -75,6 +75,7 @@ func (h *Heap) mapRegion(size, need int) error {
 		return errors.Join(err, m.Backing.Unmap())
 	}
 	r := newRegion(meta, size)
+	r.idle = make(bitmap, len(r.used))
 	r.bind(h, m)
 	r.header.slots[0].pid.store(1) // the one peer
 	r.header.slotsUsed.store(1)

@@ -40,6 +40,7 @@ type Heap struct {
 	mu        sync.Mutex
 	committed int // an estimate, for pacing sweeps
 	allowance int // what may be committed before the next sweep
+	decay     decay
 	workDepth int
 	stalled   map[int]uint64 // by peer: the work and pulse that were waited for in vain
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"testing"
+	"time"
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/pins"
@@ -231,6 +232,32 @@ func TestEverLargerRequestsDoNotPileUpRegions(t *testing.T) {
 			if committed := must(h.Stats()).CommittedBytes; committed > int64(size) {
 				t.Fatalf("%d bytes committed after one buffer of %d", committed, size)
 			}
+		}
+	}
+}
+
+func TestDecayReleasesOnlyWhatStayedUnusedForAPeriod(t *testing.T) {
+	h := private(t, 0, true)
+	kept, reused, unused := must(h.Alloc(4<<20, 0)), must(h.Alloc(8<<20, 0)), must(h.Alloc(16<<20, 0))
+	kept.Bytes()[0] = 1
+	ok(t, errors.Join(h.Free(reused), h.Free(unused)))
+	for _, want := range []int64{28 << 20, 12 << 20, 12 << 20} {
+		h.runDecay()
+		if got := must(h.Stats()).CommittedBytes; got != want || kept.Bytes()[0] != 1 {
+			t.Fatalf("%d bytes are committed, want %d", got, want)
+		}
+		ok(t, h.Free(must(h.Alloc(8<<20, 0))))
+		ok(t, Check(h))
+	}
+}
+
+func TestDecayRunsByItself(t *testing.T) {
+	h := private(t, 0, true)
+	SetDecay(h, time.Millisecond)
+	ok(t, h.Free(must(h.Alloc(32<<20, 0))))
+	for deadline := time.Now().Add(time.Minute); must(h.Stats()).CommittedBytes > 0; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the pages were never released")
 		}
 	}
 }

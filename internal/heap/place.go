@@ -125,6 +125,9 @@ func (h *Heap) openSpan(s span, c class, want request) (raw.Buffer, error) {
 
 // commit backs units that the caller owns.
 func (h *Heap) commit(r *region, from, to int) error {
+	if r.idle != nil {
+		r.idle.clearRange(from, to)
+	}
 	for from = r.backed.nextClear(from, to); from < to; from = r.backed.nextClear(from, to) {
 		end := r.backed.nextSet(from, to)
 		if err := h.commitRun(r, from<<unitShift, end<<unitShift); err != nil {
@@ -166,6 +169,7 @@ func (h *Heap) commitRun(r *region, from, to int) error {
 func (h *Heap) grew(bytes int) {
 	h.committed += bytes
 	h.allowance = max(h.allowance-bytes, 0)
+	h.scheduleDecay()
 }
 
 // poach takes a block that fits straight from the spans of class c on offer.

@@ -58,6 +58,7 @@ type region struct {
 	offersSeen [numClasses]atomic.Uint64 // header.offers when the room bitmap was last found empty
 	lastOffer  [numClasses]atomic.Int32
 	searches   [2][maxSmallSpan + 1]search // under Heap.mu
+	idle       bitmap                      // likewise, and only if private: see decay.go
 }
 
 func section[T any](meta []byte, offset, n int) []T {

@@ -4,6 +4,9 @@
 package anon
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -14,6 +17,10 @@ type Options struct {
 	// Size caps the pool, in bytes. 0 means no limit.
 	Size int
 
+	// ReleaseAfter is how long pages stay unused before they go back to the
+	// system. 0 means one second, and a negative value leaves it to mpool.Trim.
+	ReleaseAfter time.Duration
+
 	// Pool holds the choices that every component has.
 	Pool base.Options
 }
@@ -23,5 +30,6 @@ func Open(options Options) (mpool.Mpool, error) {
 	if err := sys.Mappable(); err != nil {
 		return nil, err
 	}
-	return base.New(base.Anonymous(), base.Spec{Size: options.Size, SizeParameter: "anon.size"}, options.Pool)
+	spec := base.Spec{Size: options.Size, SizeParameter: "anon.size", ReleaseAfter: max(cmp.Or(options.ReleaseAfter, time.Second), 0)}
+	return base.New(base.Anonymous(), spec, options.Pool)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/numa"
@@ -55,7 +56,11 @@ func (c *core) newPool() (mpool.Mpool, error) {
 		if shared {
 			return joinBucketPool(c, sharer)
 		}
-		return newBucketPool(c, heap.NewPrivate(supply{c}, c.limits, c.pins)), nil
+		h := heap.NewPrivate(supply{c}, c.limits, c.pins)
+		if (supply{c}).Paged() {
+			heap.SetDecay(h, c.releaseAfter)
+		}
+		return newBucketPool(c, h), nil
 	case Direct:
 		if shared {
 			return nil, fmt.Errorf("%w: allocator is %q or leave_pinned is off, which maps each buffer apart and cannot serve a shared pool: use %q",
@@ -76,6 +81,8 @@ type core struct {
 	placement numa.Placement
 	pins      *pins.Table
 	finalize  sync.Once
+
+	releaseAfter time.Duration
 }
 
 func newCore(source Source, spec Spec, options Options) (*core, error) {
@@ -98,6 +105,7 @@ func newCore(source Source, spec Spec, options Options) (*core, error) {
 	}
 	options.Access = access
 	c := &core{source: source, borrower: borrower, options: options, pageSize: max(spec.PageSize, sys.PageSize)}
+	c.releaseAfter = spec.ReleaseAfter
 	if c.placement, err = numa.Resolve(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar); err != nil {
 		return nil, err
 	}

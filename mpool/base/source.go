@@ -1,5 +1,7 @@
 package base
 
+import "time"
+
 // A Source is where a pool's pages come from. Its methods may be called from
 // several goroutines at once. A Source that is also an [io.Closer] is closed
 // last of all by Finalize, or by a [New] that fails.
@@ -55,4 +57,8 @@ type Spec struct {
 
 	// PageSize is a power of two, or 0 for the system's page size.
 	PageSize int
+
+	// ReleaseAfter has a [Pager]'s pages released once they have been unused for
+	// that long, and at most twice as long. With 0 only Trim releases them.
+	ReleaseAfter time.Duration
 }

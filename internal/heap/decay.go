@@ -1,0 +1,67 @@
+package heap
+
+import "time"
+
+// Small blocks that are freed at random empty no page until nearly all are gone,
+// so a shift to large ones commits twice the live bytes for a while. Decay gives
+// the surplus back: each period it sweeps, and releases the units that were
+// vacant one period ago and have not been in a span since.
+
+const (
+	// decayFloor is the committed size under which a heap keeps no timer.
+	decayFloor = 8 << 20
+	// decayRun is how many units are released under one hold of Heap.mu.
+	decayRun = 32
+)
+
+// decay is guarded by Heap.mu.
+type decay struct {
+	period time.Duration // 0 for never
+	timer  *time.Timer   // nil unless it is set, or its function is running
+}
+
+// SetDecay makes a new private heap release pages that stay unused for period.
+func SetDecay(h *Heap, period time.Duration) { h.decay.period = period }
+
+func (h *Heap) scheduleDecay() {
+	if h.decay.timer == nil && h.decay.period > 0 && h.committed > decayFloor {
+		h.decay.timer = time.AfterFunc(h.decay.period, h.runDecay)
+	}
+}
+
+func (h *Heap) runDecay() {
+	for _, r := range h.allRegions() {
+		for u, more := 0, r.Paged; more; {
+			u, more = h.releaseIdle(r, u)
+		}
+	}
+	if h.lock() != nil {
+		return
+	}
+	defer h.mu.Unlock()
+	h.sweep()
+	for _, r := range h.allRegions() {
+		for i := range r.idle {
+			r.idle[i].store(r.backed[i].load() &^ r.used[i].load())
+		}
+	}
+	h.decay.timer = nil
+	h.scheduleDecay()
+}
+
+// releaseIdle releases the next run of idle units, and returns where it ends.
+func (h *Heap) releaseIdle(r *region, from int) (to int, more bool) {
+	if h.lock() != nil {
+		return 0, false
+	}
+	defer h.mu.Unlock()
+	end, page := len(r.units), unitsFor(r.PageSize)
+	if from = r.idle.nextSet(from, end); from == end || r.Gone() {
+		return end, false
+	}
+	to = r.idle.nextClear(from, min(from+max(decayRun, 2*page), end))
+	if first, last := (from+page-1)&^(page-1), to&^(page-1); first < last {
+		_, _ = h.releaseRun(r, first, last) // the pages stay, and Trim reports why
+	}
+	return to, true
+}
