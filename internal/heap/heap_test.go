@@ -261,3 +261,16 @@ func TestDecayRunsByItself(t *testing.T) {
 		}
 	}
 }
+
+func TestAStaleBufferStaysStaleWhenItsEntryIsReleased(t *testing.T) {
+	h := private(t, 4<<20, true)
+	must(h.Alloc(1<<20, 0)) // keeps the region mapped
+	stale := must(h.Alloc(64, 0))
+	ok(t, errors.Join(h.Free(stale), h.Trim()))
+	if again := must(h.Alloc(64, 0)); again.Addr() != stale.Addr() {
+		t.Fatal("the block was not reused")
+	}
+	if err := h.Free(stale); !errors.Is(err, mpool.ErrStale) {
+		t.Fatal(err)
+	}
+}

@@ -1,6 +1,7 @@
 package heap
 
 import (
+	"cmp"
 	"iter"
 	"unsafe"
 )
@@ -176,6 +177,7 @@ func (s span) entryBytes(c class) (offset, size int) {
 func (s span) openBlocks() {
 	for _, e := range s.blocks() {
 		if w := e.load(); w.state() == blockClosed {
+			w = cmp.Or(w, s.r.newest) // an entry that was released has forgotten its generation
 			e.prepare(w.inClass(s.class()).as(blockFree))
 		}
 	}
@@ -197,7 +199,9 @@ func (s span) retire() bool {
 				s.publish()
 				return false
 			}
-			e.swap(w, w.next().as(blockClosed))
+			if closed := w.next().as(blockClosed); e.swap(w, closed) && s.r.idle != nil {
+				s.r.newest = max(s.r.newest, closed&^(1<<generationShift-1))
+			}
 		}
 	}
 	// A busy head would send recovery to entries that go with the tails.

@@ -2,6 +2,7 @@ package heap
 
 import (
 	"errors"
+	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/sys"
 )
@@ -98,11 +99,26 @@ func (h *Heap) releaseRun(r *region, from, to int) (bool, error) {
 			r.backed.setRange(run[0], run[1])
 		}
 	}
+	if released && h.segment == nil {
+		err = r.releaseEntries(from, to)
+	}
 	s.release()
 	if released {
 		h.announce()
 	}
 	return released, err
+}
+
+// releaseEntries returns the pages that hold the entries of a private region's
+// units, which are up to a quarter of their size.
+func (r *region) releaseEntries(from, to int) (err error) {
+	for _, t := range [...]int{mediumTable, smallTable} {
+		at := func(u int) int { return r.layout.tables[t] + u<<tableShift[t]*int(unsafe.Sizeof(entry{})) }
+		if first, last := sys.RoundUp(at(from), sys.PageSize), at(to)&^(sys.PageSize-1); first < last {
+			err = errors.Join(err, sys.Discard(r.meta[first:last]))
+		}
+	}
+	return err
 }
 
 // releaseUnmarked releases the pages of owned units that are not marked as
