@@ -41,7 +41,7 @@ func (h *Heap) runDecay() {
 	defer h.mu.Unlock()
 	h.sweep()
 	for _, r := range h.allRegions() {
-		for i := range r.idle {
+		for i := 0; i < len(r.idle) && r.Paged; i++ {
 			r.idle[i].store(r.backed[i].load() &^ r.used[i].load())
 		}
 	}

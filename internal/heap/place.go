@@ -126,6 +126,7 @@ func (h *Heap) openSpan(s span, c class, want request) (raw.Buffer, error) {
 // commit backs units that the caller owns.
 func (h *Heap) commit(r *region, from, to int) error {
 	if r.idle != nil {
+		h.allowance = max(h.allowance-r.idle.count(from, to)<<unitShift, 0)
 		r.idle.clearRange(from, to)
 	}
 	for from = r.backed.nextClear(from, to); from < to; from = r.backed.nextClear(from, to) {

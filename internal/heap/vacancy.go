@@ -46,6 +46,10 @@ func (v vacancies) word(position int) uint64 {
 	w := ^v.r.used[first>>6].load()
 	if v.backedOnly {
 		w &= v.r.backed[first>>6].load()
+		// Pages on their way out count as gone, or the caches would take them all back.
+		if v.r.idle != nil {
+			w &^= v.r.idle[first>>6].load()
+		}
 	}
 	if n := len(v.r.units) - first; n < 64 {
 		w &= 1<<n - 1
