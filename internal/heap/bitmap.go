@@ -61,9 +61,23 @@ func (b bitmap) nextSet(from, to int) int { return b.next(from, to, 0) }
 func (b bitmap) nextClear(from, to int) int { return b.next(from, to, ^uint64(0)) }
 
 func (b bitmap) next(from, to int, invert uint64) int {
-	for ; from < to; from = from&^63 + 64 {
-		if w := (b[from>>6].load() ^ invert) >> (from & 63); w != 0 {
-			return min(from+bits.TrailingZeros64(w), to)
+	if from >= to {
+		return to
+	}
+	if w := (b[from>>6].load() ^ invert) >> (from & 63); w != 0 {
+		return min(from+bits.TrailingZeros64(w), to)
+	}
+	// A refusal reads all of the dirty bitmap, so take a cache line at a time.
+	i, end := from>>6+1, (to+63)>>6
+	for ; invert == 0 && i+8 <= end; i += 8 {
+		l := (*[8]cell)(b[i:])
+		if l[0].load()|l[1].load()|l[2].load()|l[3].load()|l[4].load()|l[5].load()|l[6].load()|l[7].load() != 0 {
+			break
+		}
+	}
+	for ; i < end; i++ {
+		if w := b[i].load() ^ invert; w != 0 {
+			return min(i<<6+bits.TrailingZeros64(w), to)
 		}
 	}
 	return to
