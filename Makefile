@@ -73,6 +73,11 @@ arrow:
 bench-smoke:
 	cd tests/bench && $(GO) test -count=1 -short -bench=. -benchtime=1x ./...
 
+# Regenerates docs/parameters.md, which is committed. The unit tests fail when it is stale.
+.PHONY: parameters
+parameters:
+	$(GO) test -count=1 ./tests/reference -update
+
 # Regenerates the plugin protocol's Go code, which is committed. It needs protoc.
 proto:
 	GOBIN="$(CACHE)/protoc" $(GO) install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/registry"
+)
+
+func TestCheckAndInfoRefuseWhatOpenRefuses(t *testing.T) {
+	for pool, want := range map[string]string{
+		"components: sm, sm.size: 2T":                         "sm.size is 2 TiB",
+		"components: sm, sm.mode: 0440":                       "sm.mode is 0440",
+		"components: sm, sm.mode: 0":                          "sm.mode is 0,",
+		"components: sm, sm.name: a/b":                        `sm.name "a/b"`,
+		"components: sm, sm.backing: memfd, sm.persist: true": "sm.persist is on",
+		"components: sm, allocator: direct":                   "cannot serve a shared pool",
+		"cache_count: -1":                                     "cache_count -1",
+		"access: remote_write":                                "needs a registrar",
+		"access: remote_read, registrar: mlock":               "needs a registrar",
+		"anon.size: 2T":                                       "anon.size is 2 TiB",
+		"numa_policy: bind":                                   "numa_nodes is empty",
+	} {
+		file := writeFile(t, "p.yaml", []byte("pools:\n  p: {"+pool+"}"))
+		mpoolctl(t, "config", "check", file).exits(exitFailure).says(`pool "p": .*` + want + `.*p.yaml:2`)
+		mpoolctl(t, "info", "--config", file).exits(exitFailure).says(want).leavesNothing()
+		cfg, err := config.Load(config.File(file), config.Set("mpool_sm_dir", t.TempDir()))
+		must(t, err)
+		if _, err := registry.Open(cfg, "p"); !errors.Is(err, mpool.ErrInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: Open says %v", pool, err)
+		}
+	}
+}
+
+func TestCheckJudgesComponentsThatCannotRunHere(t *testing.T) {
+	file := writeFile(t, "p.yaml", []byte("pools:\n  a: {components: hugepage, hugepage.page_size: 3M}\n  b: {components: rdma, registrar: mlock}"))
+	mpoolctl(t, "config", "check", file).exits(exitFailure).says(`"a": hugepage.page_size is 3 MiB`, `"b": registrar is mlock`)
+}
+
+func TestCheckPassesSoundPoolsAndOpensNone(t *testing.T) {
+	dir := t.TempDir()
+	file := writeFile(t, "p.yaml", []byte(`pools:
+  direct: {allocator: direct}
+  kept: {components: sm, sm.persist: true, sm.dir: `+dir+`}
+  nic: {components: rdma, access: remote_write, numa_nodes: device}
+  both: {components: sm, registrar: rdma, access: remote_read}`))
+	mpoolctl(t, "config", "check", file).exits(0).says(`no mistakes`, `^kept +sm$`)
+	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+		t.Errorf("check left %v, %v", left, err)
+	}
+	mpoolctl(t, "config", "chek", file).exits(exitUsage)
+}
+
+func TestCheckReportsEveryMistakeOnce(t *testing.T) {
+	plugins := t.TempDir()
+	_, err := testenv.BuildPlugin(plugins, "file")
+	must(t, err)
+	mistakes := []string{
+		"mpool_alocator = direct", "mpool_anon_size = lots", "mpool_cache_count = -1", "mpool_file_dirr = /x", "mpool_file_priority = high",
+		"mpool_pools_a_sm_size = 2T", "mpool_pools_a_sm_mode = 0440", "mpool_pools_b = smm", "mpool_pools_c_sm_sise = 1", "mpool_gpu_size = 1",
+	}
+	file := writeFile(t, "p.conf", []byte(strings.Join(mistakes, "\n")+"\nmpool_pools_a_file_dir = /x\nmpool_plugin_path = "+plugins))
+	r := mpoolctl(t, "config", "check", file).exits(exitFailure).leavesNothing()
+	lines := map[string]bool{}
+	found := regexp.MustCompile(`(?m)^  .*?p\.conf:(\d+)`).FindAllStringSubmatch(r.stderr.String(), -1)
+	for _, m := range found {
+		lines[m[1]] = true
+	}
+	if len(found) != len(mistakes) || len(lines) != len(mistakes) || lines["11"] {
+		t.Errorf("want each of the first %d lines once:\n%s", len(mistakes), &r.stderr)
+	}
+
+	foreign := writeFile(t, "p.conf", []byte("mpool_gpu_size = 1"))
+	mpoolctl(t, "config", "check", foreign).exits(exitFailure).says("--allow-unknown")
+	mpoolctl(t, "config", "check", "--allow-unknown", foreign).exits(0)
+}
+
+func TestInitWritesAFileThatPassesCheckAndNeverOverwrites(t *testing.T) {
+	for _, name := range []string{"p.yaml", "p.toml", "p.conf"} {
+		path := filepath.Join(t.TempDir(), name)
+		mpoolctl(t, "config", "init", path).exits(0)
+		mpoolctl(t, "config", "check", path).exits(0).says(`^frames +sm$`, `^\(default\) +anon$`)
+		text, err := os.ReadFile(path)
+		must(t, err)
+
+		uncommented := regexp.MustCompile(`(?m)^( *)# `).ReplaceAll(text, []byte("$1"))
+		must(t, os.WriteFile(path, uncommented, 0o600))
+		mpoolctl(t, "config", "init", path).exits(exitFailure).says("never overwrites")
+		mpoolctl(t, "config", "check", path).exits(0)
+		mpoolctl(t, "info", "--config", path).exits(0).says(`^  sm\.transit_ttl .*` + name + `:\d+`)
+	}
+	mpoolctl(t, "config", "init").exits(0).says(`^  # sm\.size: 0$`)
+}
+
+func TestOpenMPIsPlacesAreReadOnlyOnRequest(t *testing.T) {
+	t.Setenv("OMPI_MCA_mca_base_param_files", "none")
+	t.Setenv("OMPI_MCA_mpool_sm_min_size", "64m")
+	mpoolctl(t, "info").exits(0).says(`^  sm\.size +size +0 +default`)
+	mpoolctl(t, "info", "--open-mpi").exits(0).says(`^  sm\.size +size +64m +environment OMPI_MCA_mpool_sm_min_size`)
+}

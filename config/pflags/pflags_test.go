@@ -1,0 +1,62 @@
+package pflags_test
+
+import (
+	"fmt"
+	"log"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/pflags"
+)
+
+func TestOnlyFlagsThatWereGivenCount(t *testing.T) {
+	t.Setenv("MPOOL_SM_SIZE", "2")
+	root := &cobra.Command{Use: "app"}
+	root.AddCommand(&cobra.Command{Use: "serve", Run: func(*cobra.Command, []string) {}})
+	set := root.PersistentFlags()
+	set.Int("mpool-sm-size", 1, "")
+	set.StringSlice("pools.frames.components", nil, "")
+	set.Int("pools", 0, "")
+	set.String("mpool-config", "", "")
+	root.SetArgs([]string{"serve", "--pools.frames.components=sm", "--pools.frames.components=anon", "--pools=3", "--mpool-config=x"})
+	if err := root.Execute(); err != nil {
+		t.Fatal(err)
+	}
+	params := []config.Param{{Name: "sm.size", Type: config.Size}, {Name: "components", Type: config.List}}
+	cfg, err := config.Load(pflags.Source(set), pflags.Source(nil), config.Env())
+	if err != nil {
+		t.Fatal(err)
+	}
+	v, err := cfg.Resolve("frames", params...)
+	got := fmt.Sprint(v.Size("sm.size"), v.List("components"), v.Origin("components"), err, cfg.CheckWith("frames", params))
+	if want := "2 [sm anon] flag --pools.frames.components <nil> <nil>"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestOtherProgramsDoNotLinkPflag(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "../../registry").CombinedOutput()
+	if err != nil || strings.Contains(string(out), "spf13/pflag") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func ExampleSource() {
+	set := pflag.NewFlagSet("app", pflag.ExitOnError)
+	set.String("mpool-sm-size", "", "the size of the shared pool")
+	if err := set.Parse([]string{"--mpool-sm-size", "1G"}); err != nil {
+		log.Fatal(err)
+	}
+	cfg, err := config.Load(config.Env(), pflags.Source(set))
+	if err != nil {
+		log.Fatal(err)
+	}
+	v, err := cfg.Resolve("", config.Param{Name: "sm.size", Type: config.Size})
+	fmt.Println(v.Size("sm.size"), v.Origin("sm.size"), err)
+	// Output: 1073741824 flag --mpool-sm-size <nil>
+}
