@@ -5,6 +5,8 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mcapool
 
 LINT_VERSION := v2.15.0
 LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
+BENCHSTAT_VERSION := v0.0.0-20260908200009-22c9c6c9d4da
+BENCHSTAT_DIR := $(CACHE)/benchstat-$(BENCHSTAT_VERSION)
 
 # Every Go module of the repository: ./... stops at a module's edge.
 MODULES := . tests/bench tests/arrow
@@ -12,7 +14,7 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build cross unit steps race guest arrow bench-smoke kills dist proto
+.PHONY: test packages lint-tool lint vet build cross unit steps race guest arrow bench bench-smoke kills dist proto
 
 test: packages lint vet build cross unit steps race guest arrow bench-smoke
 	@scripts/packages.sh report
@@ -68,6 +70,12 @@ guest:
 # The Arrow adapter against arrow-go, pyarrow and numpy, and mypy on the Python.
 arrow:
 	@cd tests/arrow && ../../scripts/with-pyarrow.sh "$(CACHE)/pyarrow" $(GO) test -count=1 -bench=. -benchtime=1x ./...
+
+# Measures against the peers and rewrites docs/performance.md. It needs an idle machine.
+ROUNDS ?= 6
+bench: packages
+	@test -x "$(BENCHSTAT_DIR)/benchstat" || GOBIN="$(BENCHSTAT_DIR)" $(GO) install golang.org/x/perf/cmd/benchstat@$(BENCHSTAT_VERSION)
+	@GO="$(GO)" scripts/bench.sh "$(ROUNDS)" "$(BENCHSTAT_DIR)/benchstat"
 
 # One iteration of each benchmark shows that it still runs. It measures nothing.
 bench-smoke:

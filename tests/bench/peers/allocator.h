@@ -9,8 +9,9 @@ static inline void *allocate(size_t size) { return mi_malloc(size); }
 static inline void release(void *block, size_t size) { mi_free(block); }
 #elif defined USE_jemalloc
 #include <jemalloc/jemalloc.h>
-/* The thread cache stops at 32 KiB by default, which is below the largest block. */
-const char *malloc_conf = "tcache_max:65536,dirty_decay_ms:-1";
+/* Its fastest: a deep thread cache that takes every size used here and is seldom
+ * swept, and no pages given back to the kernel. */
+const char *malloc_conf = "tcache_max:65536,tcache_nslots_large:200,tcache_gc_incr_bytes:1073741824,dirty_decay_ms:-1";
 static inline void *allocate(size_t size) { return mallocx(size, 0); }
 static inline void release(void *block, size_t size) { sdallocx(block, size, 0); }
 #endif
