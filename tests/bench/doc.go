@@ -1,17 +1,11 @@
-// Package bench measures the pools beside what a Go program would use instead.
+// Package bench measures the pools beside what a program would use instead.
+// `make bench` runs it, and docs/performance.md has the method and the results.
 //
-// Only ratios from one run mean anything. Sub-benchmarks are named key=value,
-// and sync.Pool comes first, so that benchstat makes it the base:
+// Only ratios from one run mean anything. Sub-benchmarks are named key=value, so
+// that benchstat can compare them:
 //
-//	go test -run '^$' -bench . -count 10 | tee /tmp/bench.txt
+//	go test -run '^$' -bench AllocFree -count 10 | tee /tmp/bench.txt
 //	benchstat -col /pool /tmp/bench.txt
 //
-// An operation allocates, writes the first and the last byte, and frees. With
-// two goroutines each does b.N operations, so a pool that scales perfectly
-// shows the same ns/op as with one.
-//
-// BenchmarkRegisterHit has UCX's registration cache for its base, under the key
-// /cache. Such peers are programs in peers/, which a benchmark builds and runs.
-//
-// BenchmarkDeliver has gRPC bytes for its base, under the key /by.
+// Peers in C and C++ are programs in peers/, which a benchmark builds and runs.
 package bench
