@@ -82,6 +82,22 @@ func TestCheckReportsEveryMistakeOnce(t *testing.T) {
 	mpoolctl(t, "config", "check", "--allow-unknown", foreign).exits(0)
 }
 
+func TestASlipInThePluginKeysStartsNoPlugin(t *testing.T) {
+	dir := t.TempDir()
+	mark := filepath.Join(dir, "ran")
+	must(t, os.Chmod(dir, 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, "mpool-plugin-x"), []byte("#!/bin/sh\n: > '"+mark+"'\n"), 0o700))
+	for _, c := range []struct {
+		key  string
+		runs bool
+	}{{"mpool_plugin_sha265", false}, {"mpool.plugn.sha256", false}, {"mpool.plugin.checksum", false}, {"mpool_alocator", true}} {
+		mpoolctl(t, "config", "check", writeFile(t, "p.conf", []byte(c.key+" = x:00\nmpool_plugin_path = "+dir))).exits(exitFailure)
+		if _, err := os.Stat(mark); (err == nil) != c.runs {
+			t.Errorf("%s: the plugin's mark: %v", c.key, err)
+		}
+	}
+}
+
 func TestInitWritesAFileThatPassesCheckAndNeverOverwrites(t *testing.T) {
 	for _, name := range []string{"p.yaml", "p.toml", "p.conf"} {
 		path := filepath.Join(t.TempDir(), name)

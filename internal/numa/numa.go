@@ -37,28 +37,38 @@ func (p Placement) String() string {
 	return fmt.Sprintf("numa_policy %s with numa_nodes %s", p.policy, topology.FormatNodes(p.nodes))
 }
 
+type nodeReporter interface{ NUMANode() (int, bool) }
+
+// Check reports what [Resolve] would refuse on any machine.
+func Check[Policy ~string](policy Policy, nodes []int, followDevice bool, registrar any) error {
+	_, hasDevice := registrar.(nodeReporter)
+	switch {
+	case policy != "" && policy != bind && policy != prefer && policy != interleave:
+		return invalid("numa_policy is %.40q: use %s, %s or %s", policy, bind, prefer, interleave)
+	case followDevice && len(nodes) > 0:
+		return invalid("numa_nodes is both device and %s: choose one", topology.FormatNodes(nodes))
+	case followDevice && !hasDevice:
+		return invalid("numa_nodes is device, but the pool's registrar has none: set registrar to rdma, or name the nodes")
+	case !followDevice && len(nodes) == 0 && policy != "" && policy != interleave:
+		return invalid("numa_policy is %s, but numa_nodes is empty: name nodes such as 0 or 0-1", policy)
+	}
+	return nil
+}
+
 // Resolve turns the fields of a base.NUMA, and the pool's registrar, into a placement.
 func Resolve[Policy ~string](policy Policy, nodes []int, followDevice bool, registrar any) (Placement, error) {
 	if policy == "" && len(nodes) == 0 && !followDevice {
 		return Placement{}, nil
 	}
-	p := Placement{policy: cmp.Or(string(policy), bind), nodes: slices.Compact(slices.Sorted(slices.Values(nodes)))}
-	device, hasDevice := registrar.(interface{ NUMANode() (int, bool) })
-	switch {
-	case p.policy != bind && p.policy != prefer && p.policy != interleave:
-		return Placement{}, invalid("numa_policy is %.40q: use %s, %s or %s", policy, bind, prefer, interleave)
-	case followDevice && len(nodes) > 0:
-		return Placement{}, invalid("numa_nodes is both device and %s: choose one", topology.FormatNodes(nodes))
-	case followDevice && !hasDevice:
-		return Placement{}, invalid("numa_nodes is device, but the pool's registrar has none: set registrar to rdma, or name the nodes")
-	case !followDevice && len(nodes) == 0 && p.policy != interleave:
-		return Placement{}, invalid("numa_policy is %s, but numa_nodes is empty: name nodes such as 0 or 0-1", p.policy)
+	if err := Check(policy, nodes, followDevice, registrar); err != nil {
+		return Placement{}, err
 	}
+	p := Placement{policy: cmp.Or(string(policy), bind), nodes: slices.Compact(slices.Sorted(slices.Values(nodes)))}
 	allowed, err := Allowed()
 	if err != nil {
 		return Placement{}, err
 	}
-	if followDevice {
+	if device, ok := registrar.(nodeReporter); ok && followDevice {
 		if p.nodes, err = nodeOf(device.NUMANode); err != nil {
 			return Placement{}, err
 		}

@@ -12,10 +12,10 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Validate reports all that [New] would refuse in spec and options, for a source
-// that does not pin its own memory. It makes no pool and pins nothing.
+// Validate reports what [New] would refuse in spec and options on any machine,
+// for a source that does not pin its own memory.
 func Validate(spec Spec, options Options) error {
-	_, placement := numa.Resolve(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar)
+	placement := numa.Check(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar)
 	return errors.Join(spec.check(), options.checkCache(), options.checkKeys(), placement)
 }
 

@@ -55,6 +55,10 @@ func load(options Options, name string) (registry.Component, func(), error) {
 	return registry.Component{
 		Name: name, Help: child.Printable(c.about.GetHelp()), Priority: int(c.about.GetPriority()), Params: c.params,
 		Available: c.available, Open: c.open,
+		// The pool's options are left out, since a plugin may make keys of its own.
+		Validate: func(config.Values, base.Options) error {
+			return base.Validate(base.Spec{Size: c.size, SizeParameter: "plugin.size"}, base.Options{})
+		},
 	}, c.release, nil
 }
 
