@@ -37,10 +37,10 @@ vet:
 build:
 	$(GO) build ./...
 
-# Nothing built here is run, so it is not optimised. GOGC trades the compiler's memory for time.
+# Nothing built here is run, so it is not optimised.
 cross:
 	for target in linux/arm64 darwin/arm64 windows/amd64; do \
-		GOGC=800 CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} \
 			$(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w ./... || exit; done
 
 # Takes VERSION, DIST, GOOS, GOARCH and CGO_ENABLED: see docs/installation.md.
