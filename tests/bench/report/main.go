@@ -7,23 +7,26 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"path/filepath"
 	"strings"
 )
 
+const chartLink = "![The ratios of the table below, as bars](performance.svg)\n\n"
+
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) != 3 {
 		log.Fatal("usage: report RESULTS DOCS-DIRECTORY")
 	}
-	if err := run(os.Args[1], os.Args[2]); err != nil {
+	if err := run(os.Stdout, os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(resultsPath, docs string) error {
+func run(summary io.Writer, resultsPath, docs string) error {
 	pagePath := filepath.Join(docs, "performance.md")
 	output, outputErr := os.ReadFile(resultsPath)
 	old, pageErr := os.ReadFile(pagePath)
@@ -38,7 +41,7 @@ func run(resultsPath, docs string) error {
 	for _, t := range targets() {
 		rows = append(rows, t.judge(r))
 	}
-	parts := map[string]string{"hardware": hardware(r), "targets": targetTable(rows)}
+	parts := map[string]string{"hardware": hardware(r), "targets": chartLink + targetTable(rows)}
 	for _, family := range []string{"Footprint", "Scale", "Latency", "Application"} {
 		parts[strings.ToLower(family)] = familyTables(r, family)
 	}
@@ -48,7 +51,7 @@ func run(resultsPath, docs string) error {
 			return fmt.Errorf("%s: %w", pagePath, err)
 		}
 	}
-	fmt.Print(parts["targets"])
+	fmt.Fprint(summary, targetTable(rows))
 	return errors.Join(
 		os.WriteFile(pagePath, []byte(page), 0o666),
 		os.WriteFile(filepath.Join(docs, "performance.svg"), []byte(chart(rows)), 0o666),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/xml"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,7 +35,7 @@ func generate(t *testing.T, output string) (dir string, err error) {
 			t.Fatal(err)
 		}
 	}
-	return dir, run(filepath.Join(dir, "results"), dir)
+	return dir, run(io.Discard, filepath.Join(dir, "results"), dir)
 }
 
 func read(t *testing.T, path string) string {

@@ -89,6 +89,9 @@ func targets() (all []target) {
 	return append(all, target{
 		work: "resident memory after shifting sizes", peer: "the live bytes", most: 1.3,
 		ours: []series{{"Footprint/work=shift/pool=anon", "back/live"}},
+	}, target{
+		work: "resident memory at its peak meanwhile", peer: "the live bytes",
+		ours: []series{{"Footprint/work=shift/pool=anon", "peak/live"}},
 	})
 }
 
