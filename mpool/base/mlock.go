@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -20,8 +21,11 @@ func Mlock() Registrar { return mlock{} }
 
 type mlock struct{}
 
-// One munlock undoes any number of mlocks, so the whole process counts its pins
-// of each page here.
+// On macOS each mlock needs its own munlock.
+const mlockNests = runtime.GOOS == "darwin"
+
+// On Linux one munlock undoes any number of mlocks, so the whole process counts
+// its pins of each page here.
 var locked struct {
 	sync.Mutex
 	pageCounts
@@ -42,7 +46,9 @@ func (mlock) Pin(mem []byte, access mpool.Access) (Pinned, error) {
 	if err == nil {
 		return Pinned{Bytes: mem}, nil
 	}
-	_ = unlock(mem) // a failed mlock may have locked a part, or nothing
+	if idle := locked.add(from, to, -1); !mlockNests {
+		_ = unlock(mem, idle) // a failed mlock may have locked a part, or nothing
+	}
 	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EAGAIN) {
 		return Pinned{}, fmt.Errorf("%w: mlock of %s: %w: the memlock limit is %s, of which pools have locked %s: raise it with ulimit -l, or grant CAP_IPC_LOCK",
 			mpool.ErrNoMemory, quantity.Bytes(len(mem)), err, sys.MemlockLimit(), quantity.Bytes(locked.total()))
@@ -53,15 +59,19 @@ func (mlock) Pin(mem []byte, access mpool.Access) (Pinned, error) {
 func (mlock) Unpin(p Pinned) error {
 	locked.Lock()
 	defer locked.Unlock()
-	return unlock(p.Bytes)
+	from, to := pagesOf(p.Bytes)
+	idle := locked.add(from, to, -1)
+	if mlockNests && from < to {
+		idle = [][2]uintptr{{from, to}}
+	}
+	return unlock(p.Bytes, idle)
 }
 
-// unlock counts a pin out, and unlocks the pages that have no other.
-func unlock(mem []byte) error {
-	from, to := pagesOf(mem)
+// unlock unlocks some ranges of the pages of mem.
+func unlock(mem []byte, ranges [][2]uintptr) error {
 	start, end := raw.Addr(mem), raw.Addr(mem)+uintptr(len(mem))
 	var errs []error
-	for _, idle := range locked.add(from, to, -1) {
+	for _, idle := range ranges {
 		// The kernel widens the range to whole pages.
 		part := mem[max(idle[0], start)-start : min(idle[1], end)-start]
 		if err := sys.Unlock(part); err != nil {
