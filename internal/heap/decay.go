@@ -10,6 +10,8 @@ import "time"
 const (
 	// decayFloor is the committed size under which a heap keeps no timer.
 	decayFloor = 8 << 20
+	// One part in decaySlack of the committed pages may stay vacant.
+	decaySlack = 16
 	// decayRun is how many units are released under one hold of Heap.mu.
 	decayRun = 32
 )
@@ -40,13 +42,26 @@ func (h *Heap) runDecay() {
 	}
 	defer h.mu.Unlock()
 	h.sweep()
+	h.markIdle()
+	h.decay.timer = nil
+	h.scheduleDecay()
+}
+
+// markIdle notes the vacant units, if they are more than a steady load leaves.
+// Releasing those would only trade a little memory for page faults.
+func (h *Heap) markIdle() {
+	vacant := 0
 	for _, r := range h.allRegions() {
 		for i := 0; i < len(r.idle) && r.Paged; i++ {
 			r.idle[i].store(r.backed[i].load() &^ r.used[i].load())
 		}
+		vacant += r.idle.count(0, len(r.units)) << unitShift
 	}
-	h.decay.timer = nil
-	h.scheduleDecay()
+	if vacant <= h.committed/decaySlack {
+		for _, r := range h.allRegions() {
+			r.idle.clearRange(0, len(r.units))
+		}
+	}
 }
 
 // releaseIdle releases the next run of idle units, and returns where it ends.

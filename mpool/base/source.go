@@ -59,6 +59,6 @@ type Spec struct {
 	PageSize int
 
 	// ReleaseAfter has a [Pager]'s pages released once they have been unused for
-	// that long, and at most twice as long. With 0 only Trim releases them.
+	// that long, unless they are few. With 0 only Trim releases them.
 	ReleaseAfter time.Duration
 }
