@@ -19,6 +19,8 @@ type Description struct {
 	// of registrars and finders.
 	Settings []config.Setting
 	// Components are the candidates in order, then those that were left out.
+	// Last is what a [Finder] lists under a name that is reserved or taken, with
+	// the finder's name added, as in "anon (plugin)".
 	Components []Candidate
 }
 
@@ -86,6 +88,7 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 		}
 		d.Components = append(d.Components, candidate)
 	}
+	d.Components = append(d.Components, p.refused...)
 	chosen := d.Selected
 	if chosen == "" && len(p.candidates) > 0 {
 		chosen = p.candidates[0].Name // as on a machine where it can run

@@ -74,13 +74,33 @@ func (p *plan) find() {
 		names, searched := f.List(v)
 		p.searched += ". " + searched
 		for _, name := range names {
-			folded := spelling.Fold(name)
-			if _, taken := p.components[folded]; !taken && name != f.Name && checkName(name) == nil {
-				p.finds[folded] = &find{finder: f, name: name}
-				p.components[folded] = standIn(name, mpool.ErrUnavailable)
+			if err := p.checkFound(f, name); err != nil {
+				p.refused = append(p.refused, Candidate{
+					Name: name + " (" + f.Name + ")", Help: "is never loaded", PassedOver: "cannot run here: " + reason(err), Unavailable: err,
+				})
+				continue
 			}
+			folded := spelling.Fold(name)
+			p.finds[folded] = &find{finder: f, name: name}
+			p.components[folded] = standIn(name, mpool.ErrUnavailable)
 		}
 	}
+}
+
+// checkFound says why what f has listed cannot go by its name.
+func (p *plan) checkFound(f Finder, name string) error {
+	var fault string
+	switch holder, taken := p.components[spelling.Fold(name)]; {
+	case taken:
+		fault = "is taken by the component " + holder.Name
+	case !validName.MatchString(name):
+		fault = `is not lower-case letters, digits, "_" and "-"`
+	case name == f.Name || checkName(name) != nil:
+		fault = "is reserved"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: the name %.80q %s: give the %s another", mpool.ErrUnavailable, name, fault, f.Name)
 }
 
 // unranked reports whether only c itself can tell its priority.

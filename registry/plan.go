@@ -19,7 +19,8 @@ type plan struct {
 	cfg      *config.Config
 	pool     string
 	finds    map[string]*find
-	searched string // where the finders looked, as sentences to append
+	refused  []Candidate // listed by a finder, under a name that it cannot have
+	searched string      // where the finders looked, as sentences to append
 
 	values     config.Values
 	list       []string    // the folded names in "components"
@@ -79,7 +80,8 @@ func (p *plan) readList(v config.Values) (list []string, exclude bool, err error
 			continue
 		}
 		exclude = exclude || caret
-		name = spelling.Fold(strings.TrimSpace(name))
+		written := strings.TrimSpace(name)
+		name = spelling.Fold(written)
 		list = append(list, name)
 		if _, ok := p.components[name]; ok {
 			continue
@@ -92,21 +94,22 @@ func (p *plan) readList(v config.Values) (list []string, exclude bool, err error
 		builtin := slices.DeleteFunc(slices.Clone(builtinComponents), func(name string) bool {
 			return slices.ContainsFunc(p.finders, func(f Finder) bool { return f.Name == name })
 		})
-		err := unknown("component", name, v.Origin(paramComponents), known, builtin)
+		err := unknown("component", written, v.Origin(paramComponents), known, builtin)
 		errs = append(errs, fmt.Errorf("%w%s", err, p.searched))
 	}
 	return list, exclude, errors.Join(errs...)
 }
 
 func (c contents) namedRegistrar(v config.Values) (*Registrar, error) {
-	name := spelling.Fold(strings.TrimSpace(v.String(paramRegistrar)))
+	written := strings.TrimSpace(v.String(paramRegistrar))
+	name := spelling.Fold(written)
 	if name == "" || name == noRegistrar {
 		return nil, nil
 	}
 	if r, ok := c.registrars[name]; ok {
 		return &r, nil
 	}
-	return nil, unknown("registrar", name, v.Origin(paramRegistrar), slices.Sorted(maps.Keys(c.registrars)), builtinRegistrars)
+	return nil, unknown("registrar", written, v.Origin(paramRegistrar), slices.Sorted(maps.Keys(c.registrars)), builtinRegistrars)
 }
 
 const importPrefix = "github.com/mcapool/mcapool/mpool/"
@@ -114,7 +117,8 @@ const importPrefix = "github.com/mcapool/mcapool/mpool/"
 // maxSlips is how far a name may be from the one that is suggested for it.
 const maxSlips = 2
 
-func unknown(kind, name string, at config.Origin, known, builtin []string) error {
+func unknown(kind, written string, at config.Origin, known, builtin []string) error {
+	name := spelling.Fold(written)
 	if slices.Contains(builtin, name) {
 		return notLinked(fmt.Sprintf("%v: %s %s is not linked into this program; add import _ %q", at, kind, name, importPrefix+name))
 	}
@@ -128,7 +132,7 @@ func unknown(kind, name string, at config.Origin, known, builtin []string) error
 	case name != "" && spelling.Distance(name, near) <= maxSlips:
 		hint = "; did you mean " + near + "?"
 	}
-	return invalid("%v: there is no %s %.80q%s This program has %s", at, kind, name, hint, cmp.Or(strings.Join(known, ", "), "none"))
+	return invalid("%v: there is no %s %.80q%s This program has %s", at, kind, written, hint, cmp.Or(strings.Join(known, ", "), "none"))
 }
 
 // notLinked is a mistake in the configuration or a lack in the program,

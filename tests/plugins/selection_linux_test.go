@@ -70,6 +70,7 @@ func TestAPluginsKeysAreCheckedLikeBuiltInOnes(t *testing.T) {
 		"plugin_sha256=" + sum:        "NAME:HEX",
 		"plugin_sha256=vender:" + sum: `names "vender"`,
 		"components=vender":           "did you mean vendor?",
+		"components=Vendor.":          `no component "Vendor."`,
 		"components=Big":              `"mpool-plugin-Big" is ignored`,
 		"components=plugin":           r.dir,
 	} {
@@ -111,6 +112,8 @@ func TestDescribeListsEveryPluginWhateverTheOthersDo(t *testing.T) {
 	r.inject(r.plugin("absent"), "unavailable")
 	r.inject(r.plugin("renamed"), "misnamed")
 	r.plugin("anon")
+	r.plugin("none")
+	r.plugin("plugin")
 	r.file("text", "text", 0o755)
 	// Each of these two ends only once the other has started.
 	r.script("left", "until [ -e '"+r.path("right")+startsSuffix+"' ]; do sleep 0.01; done")
@@ -120,6 +123,7 @@ func TestDescribeListsEveryPluginWhateverTheOthersDo(t *testing.T) {
 	want := map[string]string{
 		"good": "<nil> 204 [good.priority=204 good.pin= good.quota=1m]", "anon": "<nil> 100", "absent": "no such device",
 		"renamed": `calls itself "other"`, "text": "exec format error", "left": "exit status 0", "right": "exit status 0",
+		"anon (plugin)": "taken by the component anon", "none (plugin)": "is reserved", "plugin (plugin)": "is reserved",
 	}
 	if d.Selected != "good" || len(d.Components) != len(want) {
 		t.Fatalf("Describe selected %q of %d components", d.Selected, len(d.Components))
