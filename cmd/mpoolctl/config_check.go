@@ -69,9 +69,8 @@ func checkConfig(cfg *config.Config, allowUnknown bool) ([]registry.Description,
 	var pools []registry.Description
 	var params []config.Param
 	var found mistakeList
-	for _, pool := range append([]string{""}, cfg.Pools()...) {
-		d, err := registry.Describe(cfg, pool)
-		found.add(pool, err)
+	for d, err := range describeAll(cfg, append([]string{""}, cfg.Pools()...)) {
+		found.add(d.Pool, err)
 		pools = append(pools, d)
 		for _, c := range d.Components {
 			for _, s := range c.Settings {

@@ -32,22 +32,17 @@ It opens no pool. Without --pool it also checks every named pool.`,
 			if err != nil {
 				return err
 			}
-			description, err := registry.Describe(cfg, flags.pool)
-			if err != nil {
-				return err
-			}
-			values, err := cfg.Resolve(flags.pool, paramsOf(description)...)
-			if err != nil {
-				return err
-			}
 			write := writeInfo
 			if asJSON {
 				write = writeInfoJSON
 			}
-			if err := write(cmd.OutOrStdout(), description, cfg.Pools(), machine.Examine(values)); err != nil || flags.pool != "" {
-				return err
-			}
-			return checkNamedPools(cfg)
+			return showPool(cfg, flags.pool, func(d registry.Description) error {
+				values, err := cfg.Resolve(d.Pool, paramsOf(d)...)
+				if err != nil {
+					return err
+				}
+				return write(cmd.OutOrStdout(), d, cfg.Pools(), machine.Examine(values))
+			})
 		},
 	}
 	flags.addTo(cmd)
@@ -67,18 +62,41 @@ func paramsOf(d registry.Description) (params []config.Param) {
 	return params
 }
 
-// checkNamedPools finds the mistakes that the default pool's description leaves out.
-func checkNamedPools(cfg *config.Config) error {
+// showPool shows a pool that has no mistakes. For the default pool it goes on to
+// find those of the named pools.
+func showPool(cfg *config.Config, pool string, show func(registry.Description) error) error {
 	const maxReported = 10
+	pools := []string{pool}
+	if pool == "" {
+		pools = append(pools, cfg.Pools()...)
+	}
 	var errs []error
-	for _, pool := range cfg.Pools() {
-		if _, err := registry.Describe(cfg, pool); err != nil {
+	for d, err := range describeAll(cfg, pools) {
+		if d.Pool == pool {
+			if err == nil {
+				err = show(d)
+			}
+			if err != nil {
+				return err
+			}
+		} else if err != nil {
 			if errs = append(errs, err); len(errs) == maxReported {
 				break
 			}
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// statusOf returns a line for the table of components, and any further lines,
+// such as a plugin's standard error.
+func statusOf(c registry.Candidate) (first, rest string) {
+	status := cmp.Or(c.PassedOver, "selected")
+	if c.Unavailable != nil && !strings.HasPrefix(status, "cannot run here") {
+		status += "; " + c.Unavailable.Error()
+	}
+	first, rest, _ = strings.Cut(status, "\n")
+	return first, rest
 }
 
 func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Report) error {
@@ -104,12 +122,13 @@ func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Re
 	t.row()
 	t.row("COMPONENT", "PRIORITY", "RUNS HERE", "STATUS")
 	for _, c := range d.Components {
-		runs, status := "yes", cmp.Or(c.PassedOver, "selected")
+		runs := "yes"
 		if c.Unavailable != nil {
 			runs = "no"
-			if !strings.HasPrefix(status, "cannot run here") {
-				status += "; " + c.Unavailable.Error()
-			}
+		}
+		status, rest := statusOf(c)
+		if rest != "" {
+			status += " (see " + c.Name + " below)"
 		}
 		t.row(c.Name, c.Priority, runs, status)
 	}
@@ -121,7 +140,14 @@ func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Re
 	for _, c := range d.Components {
 		t.row()
 		t.row(c.Name + ": " + c.Help)
-		settings(c.Settings)
+		if _, rest := statusOf(c); rest != "" {
+			for line := range strings.SplitSeq(rest, "\n") {
+				t.row("  | " + strings.TrimSpace(line))
+			}
+		}
+		if len(c.Settings) > 0 {
+			settings(c.Settings)
+		}
 	}
 	if err := t.Flush(); err != nil {
 		return err

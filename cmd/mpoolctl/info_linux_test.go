@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -67,4 +69,33 @@ func TestInfoExplainsKeysAndValuesOfTheWrongShape(t *testing.T) {
 	}
 	others := "app: !secret x\nmpool: {gpu: {size: 1G, priority: 3, allocator: slab}, sm: {name: !!str 1}}"
 	mpoolctl(t, "info", "--config", writeFile(t, "p.yaml", []byte(others))).exits(0)
+}
+
+// scriptPlugin returns a directory with one plugin, a shell script that knows it as $D.
+func scriptPlugin(t *testing.T, name, body string) string {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.Chmod(dir, 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, "mpool-plugin-"+name), []byte("#!/bin/sh\nD='"+dir+"'\n"+body+"\n"), 0o700))
+	return dir
+}
+
+func TestInfoPutsAPluginsStandardErrorUnderItsHeading(t *testing.T) {
+	dir := scriptPlugin(t, "loud", "echo one >&2; echo two >&2; exit 1")
+	mpoolctl(t, "info", "--mca", "mpool_plugin_path", dir).exits(0).says(
+		`^loud .* standard error ends: \(see loud below\)$`, `^loud: .*\n  \| one\n  \| two\n  PARAMETER`)
+}
+
+func TestPoolsAreDescribedSideBySide(t *testing.T) {
+	file := writeFile(t, "p.yaml", []byte("pools: {frames: anon, video: anon}"))
+	for _, command := range [][]string{{"info", "--config", file}, {"config", "check", file}} {
+		// No start gets as far as its mark until all three have begun.
+		dir := scriptPlugin(t, "mute", `echo >>"$D/starts"; until [ $(wc -l <"$D/starts") -ge 3 ]; do sleep 0.01; done; echo >>"$D/marks"`)
+		mpoolctl(t, append(command, "--mca", "mpool_plugin_path", dir)...).exits(0)
+		marks, err := os.ReadFile(filepath.Join(dir, "marks"))
+		must(t, err)
+		if len(marks) != 3 {
+			t.Errorf("%s: %d of 3 starts met the others", command[0], len(marks))
+		}
+	}
 }

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/registry"
+)
+
+// describedAtOnce bounds the processes of one plugin, since each pool starts its own.
+const describedAtOnce = 32
+
+// describeAll yields the description of each pool, in order. They are made side
+// by side, so that the waits for a mute plugin overlap.
+func describeAll(cfg *config.Config, pools []string) iter.Seq2[registry.Description, error] {
+	return func(yield func(registry.Description, error) bool) {
+		for batch := range slices.Chunk(pools, describedAtOnce) {
+			described, errs := make([]registry.Description, len(batch)), make([]error, len(batch))
+			var describing sync.WaitGroup
+			for i, pool := range batch {
+				describing.Go(func() {
+					described[i], errs[i] = registry.Describe(cfg, pool)
+					described[i].Pool = pool // even if nothing else could be told
+				})
+			}
+			describing.Wait()
+			for i, d := range described {
+				if !yield(d, errs[i]) {
+					return
+				}
+			}
+		}
+	}
+}
