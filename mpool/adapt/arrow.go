@@ -87,7 +87,8 @@ func (a *ArrowAllocator) Free(mem []byte) {
 }
 
 // Err returns the first failure to free: memory that was already freed, that is
-// not the pool's, or that outlived the pool. It is nil if there was none.
+// not the pool's, or that outlived the pool, or corruption that debug mode found.
+// It is nil if there was none.
 func (a *ArrowAllocator) Err() error {
 	if err := a.err.Load(); err != nil {
 		return *err

@@ -3,6 +3,7 @@ package adapt
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -16,6 +17,7 @@ const (
 type BufferPool struct {
 	pool mpool.LookupPool
 	size int
+	err  atomic.Pointer[error]
 }
 
 // NewBufferPool returns a source of buffers of size bytes: at most 1 GiB, or 0
@@ -64,5 +66,17 @@ func (p *BufferPool) Get() []byte {
 // Put takes back a buffer from Get, which may have been shortened.
 func (p *BufferPool) Put(mem []byte) {
 	// What the pool refuses came from the Go heap, and is left to the collector.
-	_ = freeSlice(p.pool, mem)
+	if err := freeSlice(p.pool, mem); errors.Is(err, mpool.ErrCorrupt) {
+		first := fmt.Errorf("putting back a buffer of %d bytes: %w", len(mem), err)
+		p.err.CompareAndSwap(nil, &first)
+	}
+}
+
+// Err returns the first [mpool.ErrCorrupt] that Put met, or nil. A pool in debug
+// mode reports each corruption once, so it shows nowhere else.
+func (p *BufferPool) Err() error {
+	if err := p.err.Load(); err != nil {
+		return *err
+	}
+	return nil
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"testing"
+	"unsafe"
 
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/adapt"
 	"github.com/mcapool/mcapool/mpool/anon"
+	"github.com/mcapool/mcapool/mpool/base"
 )
 
 func check(t *testing.T, err error) {
@@ -74,4 +76,18 @@ func TestAPoolThatCannotServeIsRefusedAtTheStart(t *testing.T) {
 		_, err = adapt.NewBufferPool(pool, 0)
 		wantError(t, err, want)
 	}
+}
+
+func TestBufferPoolKeepsWhatDebugModeFinds(t *testing.T) {
+	pool, err := anon.Open(anon.Options{Pool: base.Options{Debug: true}})
+	check(t, err)
+	buffers, err := adapt.NewBufferPool(pool, 100)
+	check(t, err)
+	buffers.Put(make([]byte, 100))
+	check(t, buffers.Err())
+	mem := buffers.Get()
+	unsafe.Slice(&mem[0], 101)[100] = 1
+	buffers.Put(mem)
+	wantError(t, buffers.Err(), mpool.ErrCorrupt)
+	check(t, pool.Finalize())
 }
