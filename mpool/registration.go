@@ -47,9 +47,9 @@ type Registration struct {
 
 // keys is the part of a pin that its registrations can see.
 type keys struct {
-	local, remote uint32
 	native        any
 	lost          *atomic.Bool // nil unless another process holds the pin
+	local, remote uint32
 }
 
 // Addr returns the address of the first byte.

@@ -44,7 +44,7 @@ type Loan struct {
 func (t *Table) Accept(offer Offer, mem []byte, access mpool.Access, listed bool) *Loan {
 	lender := offer.Lender
 	p := &Pin{
-		Keys:   raw.Keys{Local: offer.Local, Remote: offer.Remote, Lost: &lender.dead, Owner: t},
+		Keys:   raw.Keys{Local: offer.Local, Remote: offer.Remote, Lost: &lender.dead},
 		extent: extentOf(mem), access: access, kind: region, table: t, mem: mem, place: -1,
 		unpin: func() error { return nil },
 	}

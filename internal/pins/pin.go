@@ -3,6 +3,7 @@ package pins
 import (
 	"fmt"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/quantity"
@@ -52,27 +53,36 @@ const (
 	standing = 1<<seatBits - 1
 )
 
-// Pin is one pinned range.
+// Pin is one pinned range. All that a hit touches, the keys included, is in the
+// second of its three cache lines.
 type Pin struct {
-	raw.Keys // first, so that a Registration's keys lead here
-	extent
-	access mpool.Access
-	kind   kind
-
-	// watched sends Register and Deregister to the slow path: the table has
-	// something to do when the pin falls idle.
-	watched atomic.Bool
-	seats   [seats]atomic.Uint64
-	used    uint64 // Table.clock at the last release
-
 	// Under Table.mu.
-	table    *Table
 	mem      []byte // also keeps Go memory alive
 	unpin    func() error
 	standing int
-	listed   bool // later calls may find it
-	place    int  // in Table.idle, or -1
-	queued   uint64
+
+	raw.Keys
+	extent
+	table  *Table
+	seats  [seats]atomic.Uint64
+	used   uint64 // Table.clock at the last release
+	access mpool.Access
+	// watched sends Register and Deregister to the slow path: the table has
+	// something to do when the pin falls idle.
+	watched atomic.Bool
+
+	kind kind
+
+	// Under Table.mu.
+	listed bool // later calls may find it
+	place  int  // in Table.idle, or -1
+	queued uint64
+	_      [40]byte // the allocator aligns objects of 192 bytes to a line
+}
+
+// pinOf returns the pin that keys are in, as all are.
+func pinOf(keys *raw.Keys) *Pin {
+	return (*Pin)(unsafe.Add(unsafe.Pointer(keys), -int(unsafe.Offsetof(Pin{}.Keys))))
 }
 
 // serves reports whether a registration may be given p's keys.

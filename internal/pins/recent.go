@@ -8,33 +8,36 @@ import (
 // recent remembers which pin served an address near this one. It may name any
 // pin, even one that has ended: the reader checks.
 type recent struct {
-	sets  []set
+	slots []atomic.Pointer[Pin] // a set starts at each, so that sets overlap and few collide
 	shift uint
 }
 
 type set [4]atomic.Pointer[Pin]
 
 func newRecent(pins int) *recent {
-	log := uint(max(bits.Len(uint(pins)), 6))
-	return &recent{make([]set, 1<<log), 64 - log}
+	log := uint(max(bits.Len(uint(pins))+1, 8))
+	return &recent{make([]atomic.Pointer[Pin], 1<<log+len(set{})), 64 - log}
 }
 
 func (r *recent) ways(addr uintptr) *set {
 	const grain, golden = 12, 0x9e3779b97f4a7c15
-	return &r.sets[uint64(addr>>grain)*golden>>(r.shift&63)]
+	return (*set)(r.slots[uint64(addr>>grain)*golden>>(r.shift&63):])
 }
 
 func (t *Table) remember(addr uintptr, p *Pin) {
 	r := t.recent.Load()
-	if len(t.all) > len(r.sets) {
+	if 2*len(t.all) > len(r.slots) {
 		r = newRecent(len(t.all))
 		t.recent.Store(r)
 	}
-	// Move p to the front, over itself, a pin that has gone, or else the oldest.
-	ways, next := r.ways(addr), p
+	// Take the first slot whose pin has gone, or else each in turn.
+	ways := r.ways(addr)
 	for i := range ways {
-		if next = ways[i].Swap(next); next == nil || next == p || !next.listed {
+		if old := ways[i].Load(); old == nil || old == p || !old.listed {
+			ways[i].Store(p)
 			return
 		}
 	}
+	t.turn++
+	ways[t.turn%len(ways)].Store(p)
 }

@@ -139,10 +139,10 @@ func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
 // Deregister implements mpool.Mpool.
 func (t *Table) Deregister(registration mpool.Registration) error {
 	r := raw.OpenRegistration(registration)
-	if r.Keys == nil || r.Keys.Owner != t || r.Ticket == 0 {
+	if r.Keys == nil || pinOf(r.Keys).table != t || r.Ticket == 0 {
 		return t.refuse(r)
 	}
-	p := (*Pin)(unsafe.Pointer(r.Keys))
+	p := pinOf(r.Keys)
 	rose := p.rise(r.Ticket)
 	if rose {
 		t.touch(p)
@@ -184,7 +184,7 @@ func (t *Table) refuse(r raw.Registration) error {
 	switch {
 	case t.closed != nil:
 		return t.closed
-	case r.Keys == nil || r.Keys.Owner != t:
+	case r.Keys == nil || pinOf(r.Keys).table != t:
 		return fmt.Errorf("%w: the registration at %#x is not this pool's: give it to the pool whose Register returned it", mpool.ErrInvalid, r.Addr)
 	}
 	return fmt.Errorf("%w: the registration at %#x is a buffer's own: free the buffer instead", mpool.ErrInvalid, r.Addr)

@@ -37,6 +37,7 @@ type Table struct {
 	cached   Limits // what the limits are compared with
 	standing map[uint64]struct{}
 	serial   uint64
+	turn     int      // see remember
 	stuck    []extent // of the caller's pins that could not be ended
 	failures []error  // of unpins that no call could report
 
@@ -106,7 +107,6 @@ func (t *Table) pin(mem []byte, access mpool.Access, k kind) (*Pin, error) {
 		return nil, errors.Join(err, unguard())
 	}
 	t.bytes.Add(int64(len(mem)))
-	keys.Owner = t
 	p := &Pin{Keys: keys, extent: extentOf(mem), access: access, kind: k, table: t, mem: mem, place: -1}
 	p.unpin = func() error {
 		if err := unpin(); err != nil {

@@ -55,11 +55,9 @@ type Registration struct {
 
 // Keys mirrors what a registration sees of its pin.
 type Keys struct {
-	Local, Remote uint32
 	Native        any
 	Lost          *atomic.Bool // nil unless the pin can end behind the pool's back
-
-	Owner any // the table that made the pin; registrations do not see it
+	Local, Remote uint32
 }
 
 // Handle mirrors mpool.Handle.
