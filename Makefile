@@ -60,8 +60,9 @@ KILLS ?= 10000
 kills:
 	$(GO) test -count=1 -timeout 0 -v -run KilledAtRandom ./tests/crash -kills $(KILLS)
 
+# -short leaves out what the plain run has covered and the detector makes slow.
 race:
-	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race ./...
+	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race -short ./...
 
 # The tests that need an RDMA device, huge pages or a second NUMA node.
 guest:

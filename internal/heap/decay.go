@@ -12,7 +12,7 @@ const (
 	decayFloor = 8 << 20
 	// One part in decaySlack of the committed pages may stay vacant.
 	decaySlack = 16
-	// decayRun is how many units are released under one hold of Heap.mu.
+	// decayRun is how many units are swept or released under one hold of Heap.mu.
 	decayRun = 32
 )
 
@@ -36,12 +36,14 @@ func (h *Heap) runDecay() {
 		for u, more := 0, r.Paged; more; {
 			u, more = h.releaseIdle(r, u)
 		}
+		for u, more := 0, r.Paged; more; {
+			u, more = h.sweepSome(r, u)
+		}
 	}
 	if h.lock() != nil {
 		return
 	}
 	defer h.mu.Unlock()
-	h.sweep()
 	h.markIdle()
 	h.decay.timer = nil
 	h.scheduleDecay()
@@ -58,10 +60,36 @@ func (h *Heap) markIdle() {
 		vacant += r.idle.count(0, len(r.units)) << unitShift
 	}
 	if vacant <= h.committed/decaySlack {
-		for _, r := range h.allRegions() {
-			r.idle.clearRange(0, len(r.units))
+		h.forgetIdle()
+	}
+}
+
+// forgetIdle lets searches for backed units see all of them again.
+func (h *Heap) forgetIdle() {
+	for _, r := range h.allRegions() {
+		if end := len(r.units); r.idle != nil && r.idle.nextSet(0, end) < end {
+			r.idle.clearRange(0, end)
+			r.header.releases.advance()
 		}
 	}
+}
+
+// sweepSome sweeps the next few dirty units, and returns where it stopped.
+func (h *Heap) sweepSome(r *region, from int) (to int, more bool) {
+	if h.lock() != nil {
+		return 0, false
+	}
+	defer h.mu.Unlock()
+	end := len(r.units)
+	if r.Gone() {
+		return end, false
+	}
+	from = r.dirty.nextSet(from, end)
+	to = min(from+decayRun, end)
+	if _, retired := h.sweepUnits(r, from, to); retired > 0 {
+		h.announce()
+	}
+	return to, to < end
 }
 
 // releaseIdle releases the next run of idle units, and returns where it ends.

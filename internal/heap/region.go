@@ -59,7 +59,7 @@ type region struct {
 	lastOffer  [numClasses]atomic.Int32
 	searches   [2][maxSmallSpan + 1]search // under Heap.mu
 	idle       bitmap                      // likewise, and only if private: see decay.go
-	newest     blockWord                   // likewise: the highest generation of a closed block
+	newest     blockWord                   // likewise: the latest generation of a closed block
 }
 
 func section[T any](meta []byte, offset, n int) []T {

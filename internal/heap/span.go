@@ -200,7 +200,7 @@ func (s span) retire() bool {
 				return false
 			}
 			if closed := w.next().as(blockClosed); e.swap(w, closed) && s.r.idle != nil {
-				s.r.newest = max(s.r.newest, closed&^(1<<generationShift-1))
+				s.r.noteGeneration(closed)
 			}
 		}
 	}

@@ -14,16 +14,8 @@ const maxRounds = 16
 // It returns whether any was dirty, and the bytes retired. The caller holds h.mu.
 func (h *Heap) sweep() (found bool, retired int) {
 	for _, r := range h.allRegions() {
-		end, sweeping := len(r.units), &r.header.slots[h.peer].sweeping
-		for u := r.dirty.nextSet(0, end); u < end; u = r.dirty.nextSet(u+1, end) {
-			found = true
-			sweeping.store(uint64(u + 1))
-			r.dirty.clear(u)
-			retired += h.tidy(r.spanAt(u))
-		}
-		if sweeping.load() != 0 {
-			sweeping.store(0)
-		}
+		swept, bytes := h.sweepUnits(r, 0, len(r.units))
+		found, retired = found || swept, retired+bytes
 	}
 	if h.segment != nil {
 		r := h.shared()
@@ -35,6 +27,21 @@ func (h *Heap) sweep() (found bool, retired int) {
 	}
 	if retired > 0 {
 		h.announce()
+	}
+	return found, retired
+}
+
+// sweepUnits is sweep for the units [from, to) of one region.
+func (h *Heap) sweepUnits(r *region, from, to int) (found bool, retired int) {
+	sweeping := &r.header.slots[h.peer].sweeping
+	for u := r.dirty.nextSet(from, to); u < to; u = r.dirty.nextSet(u+1, to) {
+		found = true
+		sweeping.store(uint64(u + 1))
+		r.dirty.clear(u)
+		retired += h.tidy(r.spanAt(u))
+	}
+	if found {
+		sweeping.store(0)
 	}
 	return found, retired
 }
@@ -102,6 +109,7 @@ func (h *Heap) scavenge(want request) (b raw.Buffer, err error) {
 		return b, err
 	}
 	defer h.mu.Unlock()
+	h.forgetIdle()
 	for range maxRounds {
 		before := h.othersWork() + h.offersOf(want.class)
 		swept, _ := h.sweep()

@@ -93,7 +93,8 @@ func (h *Heap) releaseRun(r *region, from, to int) (bool, error) {
 	r.backed.clearRange(from, to)
 	released, err := r.Backing.Release(from<<unitShift, (to-from)<<unitShift)
 	for _, run := range was {
-		if released || err != nil {
+		// A failure may have punched part of a file, while private pages are backed either way.
+		if released || err != nil && h.segment != nil {
 			h.committed = max(h.committed-(run[1]-run[0])<<unitShift, 0)
 		} else {
 			r.backed.setRange(run[0], run[1])
@@ -131,5 +132,13 @@ func (r *region) releaseUnmarked(from, to int) {
 			_, _ = r.Backing.Release(first, last-first) // pages that stay are used by the next span here
 		}
 		from = end
+	}
+}
+
+// noteGeneration keeps region.newest from falling behind a closed block, even
+// when generations wrap round.
+func (r *region) noteGeneration(w blockWord) {
+	if w &^= 1<<generationShift - 1; int64(w-r.newest) > 0 {
+		r.newest = w
 	}
 }

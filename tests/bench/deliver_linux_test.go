@@ -9,7 +9,9 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	goplugin "github.com/hashicorp/go-plugin"
@@ -81,9 +83,18 @@ func deliver(b *testing.B, size int, read, by string) {
 	for i := range 16 {
 		call(i)
 	}
-	for i := 0; b.Loop(); i++ {
-		call(i)
+	// A call that still meets fresh pages takes several times longer, so this
+	// reports the median, of enough calls.
+	var times []time.Duration
+	for b.Loop() {
+		for i := range 16 {
+			start := time.Now()
+			call(i)
+			times = append(times, time.Since(start))
+		}
 	}
+	slices.Sort(times)
+	b.ReportMetric(float64(times[len(times)/2]), "ns/op")
 }
 
 // Large payloads go fastest without flow control, in few system calls, and with

@@ -5,6 +5,11 @@
 
 #if defined USE_mimalloc
 #include <mimalloc.h>
+/* Its fastest: no pages given back to the kernel. */
+__attribute__((constructor)) static void configure(void) {
+	mi_option_disable(mi_option_allow_decommit);
+	mi_option_disable(mi_option_page_reset);
+}
 static inline void *allocate(size_t size) { return mi_malloc(size); }
 static inline void release(void *block, size_t size) { mi_free(block); }
 #elif defined USE_jemalloc

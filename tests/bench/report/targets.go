@@ -60,6 +60,10 @@ func targets() (all []target) {
 		add("round trip, "+byteSize(float64(size)), "iceoryx", 0.5, fmt.Sprintf("RoundTrip/size=%d/pool=", size), sm, "iceoryx")
 	}
 	add("round trip, 64 MiB", "ours at 64 B", 1.5, "RoundTrip/size=", []string{"67108864/pool=sm"}, "64/pool=sm")
+	for _, c := range [][2]string{{"size10x", "10 times the pool"}, {"peers64", "64 peers"}} {
+		add("churn with "+c[1], "ours without", 1.5, "Scale/op=churn/pool=sm/case=", []string{c[0]}, "base")
+		add("refusal with "+c[1], "ours without", 1.5, "Scale/op=refuse/pool=sm/case=", []string{c[0]}, "base")
+	}
 	for _, threads := range []int{1, 2} {
 		for _, regions := range []int{1, 1000, 100_000} {
 			add(fmt.Sprintf("cache hit, %s, %s", count(regions, "region", "regions"), count(threads, "thread", "threads")), "UCX", 1,
@@ -79,7 +83,7 @@ func targets() (all []target) {
 		size int
 		read string
 		most float64
-	}{{1 << 20, "ends", 0}, {64 << 20, "ends", 1.0 / 100}, {64 << 20, "all", 0}} {
+	}{{64, "ends", 0}, {1 << 20, "ends", 0}, {64 << 20, "ends", 1.0 / 100}, {64 << 20, "all", 0}} {
 		add(fmt.Sprintf("delivery by handle, %s, reading %s", byteSize(float64(c.size)), c.read), "gRPC bytes", c.most,
 			fmt.Sprintf("Deliver/size=%d/read=%s/by=", c.size, c.read), []string{"handle"}, "bytes")
 	}
@@ -89,6 +93,9 @@ func targets() (all []target) {
 	return append(all, target{
 		work: "resident memory after shifting sizes", peer: "the live bytes", most: 1.3,
 		ours: []series{{"Footprint/work=shift/pool=anon", "back/live"}},
+	}, target{
+		work: "resident memory after the phase of large blocks", peer: "the live bytes",
+		ours: []series{{"Footprint/work=shift/pool=anon", "large/live"}},
 	}, target{
 		work: "resident memory at its peak meanwhile", peer: "the live bytes",
 		ours: []series{{"Footprint/work=shift/pool=anon", "peak/live"}},
