@@ -70,6 +70,7 @@ func (h *Heap) closeRegion(r *region, leaked [][]byte) (err error) {
 		return errors.Join(err, sys.Unmap(r.meta))
 	}
 	// Only now that the data is out of this process's reach may others have its blocks.
+	h.endVigil()
 	var self peerSet
 	self.add(h.peer)
 	h.beginWork()

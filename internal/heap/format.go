@@ -51,7 +51,9 @@ type slot struct {
 	// What the peer has taken off everybody's list, for others to do if it stops.
 	sweeping cell // one more than the unit whose dirty bit it has cleared, or 0
 	expiring cell // nonzero while it rebuilds header.earliest
-	_        [3]cell
+
+	vigil cell // a robust futex: a thread id while the peer is surely alive
+	_     [2]cell
 }
 
 // entry describes one block. Its place follows from the block's class and offset.

@@ -23,6 +23,7 @@ type Heap struct {
 	limits   Limits
 	supply   Supply   // nil if shared
 	segment  *Segment // nil if private
+	endVigil func()   // likewise
 	regions  atomic.Pointer[[]*region]
 	bell     *cell
 	closed   atomic.Bool
@@ -81,6 +82,8 @@ type Segment struct {
 	CommitMeta func(offset, size int) error
 	// CheckRoom returns why that much more data certainly cannot be committed.
 	CheckRoom func(size int) error
+	// Vigil keeps a thread id in word until stop, or until this process dies.
+	Vigil func(word *uint32) (stop func())
 	// Sleep waits for Wake, while the 32 bits at addr equal seen.
 	Sleep func(addr uintptr, seen uint32, timeout time.Duration)
 	Wake  func(addr uintptr)

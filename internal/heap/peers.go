@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"time"
+	"unsafe"
 
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -23,8 +24,16 @@ func (s *peerSet) has(peer int) bool { return s[peer>>6]&(1<<(peer&63)) != 0 }
 
 func (s *slot) occupied() bool { return s.pid.load() != 0 }
 
+// surelyAlive spares a system call for each living peer at each refusal. The
+// kernel clears the id when it marks the futex's owner as dead.
+func (s *slot) surelyAlive() bool {
+	const threadID = 1<<30 - 1
+	return s.vigil.load()&threadID != 0
+}
+
 // rest ends whatever the slot's last peer was doing. The work count moves on.
 func (s *slot) rest() {
+	s.vigil.store(0)
 	s.sweeping.store(0)
 	s.expiring.store(0)
 	s.work.store(s.work.load()&^1 + 2)
@@ -65,9 +74,11 @@ func (h *Heap) settleIn(i int) error {
 	}
 	header.slots[i].rest()
 	header.slots[i].pid.store(uint64(os.Getpid()))
-	if _, err := h.reap(); err != nil {
+	// A vigil from before the machine restarted is still set, so only locks will do.
+	if _, err := h.reapUnless(func(*slot) bool { return false }); err != nil {
 		return errors.Join(err, h.vacate(i))
 	}
+	h.endVigil = h.segment.Vigil((*uint32)(unsafe.Pointer(&header.slots[i].vigil)))
 	return nil
 }
 

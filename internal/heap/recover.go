@@ -7,7 +7,10 @@ import (
 
 // reap takes back what dead peers held and transfers that have expired, and
 // reports whether there was any. The caller holds h.mu.
-func (h *Heap) reap() (bool, error) {
+func (h *Heap) reap() (bool, error) { return h.reapUnless((*slot).surelyAlive) }
+
+// reapUnless is reap that does not test the locks of the peers known to be alive.
+func (h *Heap) reapUnless(known func(*slot) bool) (bool, error) {
 	if h.segment == nil {
 		return false, nil
 	}
@@ -20,6 +23,9 @@ func (h *Heap) reap() (bool, error) {
 			continue
 		}
 		overdue = overdue || slots[i].expiring.load() != 0
+		if known(&slots[i]) {
+			continue
+		}
 		if alive, err := h.segment.Locks.IsLocked(i); err != nil {
 			return false, err
 		} else if !alive {
@@ -39,6 +45,7 @@ func (h *Heap) reap() (bool, error) {
 	locked := slices.DeleteFunc(suspects, func(i int) bool {
 		ok, failure := h.segment.Locks.TryLock(i)
 		if err = errors.Join(err, failure); ok {
+			slots[i].vigil.store(0)
 			dead.add(i)
 		}
 		return !ok

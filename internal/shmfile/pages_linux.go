@@ -123,6 +123,7 @@ func (f *Files) Segment() *heap.Segment {
 		TransitTTL: f.ttl,
 		CommitMeta: f.backMeta,
 		CheckRoom:  f.checkRoom,
+		Vigil:      sys.Vigil,
 		Sleep:      sys.FutexWait,
 		Wake:       sys.FutexWake,
 	}

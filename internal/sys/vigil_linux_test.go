@@ -1,0 +1,61 @@
+package sys
+
+import (
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/testenv"
+)
+
+func sharedWord(path string) *uint32 {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = f.Close() }()
+	mem, err := MapShared(int(f.Fd()), 0, PageSize, 0)
+	if err != nil {
+		panic(err)
+	}
+	return (*uint32)(unsafe.Pointer(&mem[0]))
+}
+
+func TestMain(m *testing.M) {
+	if testenv.Role() == "vigil" {
+		Vigil(sharedWord(os.Args[len(os.Args)-1]))
+		time.Sleep(time.Minute)
+		return
+	}
+	m.Run()
+}
+
+func TestAVigilEndsWhenItIsStoppedOrItsProcessIsKilled(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "word")
+	if err := os.WriteFile(path, make([]byte, PageSize), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	word := sharedWord(path)
+	stop := Vigil(word)
+	during := atomic.LoadUint32(word)
+	if stop(); during == 0 || atomic.LoadUint32(word) != 0 {
+		t.Fatalf("the word was %#x, then %#x", during, *word)
+	}
+
+	child := testenv.Child(t, "vigil", path)
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	for deadline := time.Now().Add(30 * time.Second); atomic.LoadUint32(word) == 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	_ = child.Process.Kill()
+	_ = child.Wait()
+	const ownerDied = 1 << 30
+	if got := atomic.LoadUint32(word); got != ownerDied {
+		t.Fatalf("the word is %#x after the kill", got)
+	}
+}
