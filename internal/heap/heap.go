@@ -38,12 +38,13 @@ type Heap struct {
 	mapped int
 
 	// mu guards changes to spans, recovery, and the following. It comes before holds.mu.
-	mu        sync.Mutex
-	committed int // an estimate, for pacing sweeps
-	allowance int // what may be committed before the next sweep
-	decay     decay
-	workDepth int
-	stalled   map[int]uint64 // by peer: the work and pulse that were waited for in vain
+	mu          sync.Mutex
+	committed   int // an estimate, for pacing sweeps
+	allowance   int // what may be committed before the next sweep
+	decay       decay
+	workDepth   int
+	locksTested time.Time      // when reap last ignored the vigils
+	stalled     map[int]uint64 // by peer: the work and pulse that were waited for in vain
 
 	holds   holds
 	waiters waiters

@@ -74,8 +74,7 @@ func (h *Heap) settleIn(i int) error {
 	}
 	header.slots[i].rest()
 	header.slots[i].pid.store(uint64(os.Getpid()))
-	// A vigil from before the machine restarted is still set, so only locks will do.
-	if _, err := h.reapUnless(func(*slot) bool { return false }); err != nil {
+	if _, err := h.reap(); err != nil {
 		return errors.Join(err, h.vacate(i))
 	}
 	h.endVigil = h.segment.Vigil((*uint32)(unsafe.Pointer(&header.slots[i].vigil)))

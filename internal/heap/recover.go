@@ -3,17 +3,25 @@ package heap
 import (
 	"errors"
 	"slices"
+	"time"
 )
 
 // reap takes back what dead peers held and transfers that have expired, and
 // reports whether there was any. The caller holds h.mu.
-func (h *Heap) reap() (bool, error) { return h.reapUnless((*slot).surelyAlive) }
-
-// reapUnless is reap that does not test the locks of the peers known to be alive.
-func (h *Heap) reapUnless(known func(*slot) bool) (bool, error) {
+func (h *Heap) reap() (bool, error) {
 	if h.segment == nil {
 		return false, nil
 	}
+	// Locks have the last word: a vigil may be damaged, or date from before a restart.
+	if time.Since(h.locksTested) < PollInterval {
+		return h.reapUnless((*slot).surelyAlive)
+	}
+	h.locksTested = time.Now()
+	return h.reapUnless(func(*slot) bool { return false })
+}
+
+// reapUnless is reap that does not test the locks of the peers known to be alive.
+func (h *Heap) reapUnless(known func(*slot) bool) (bool, error) {
 	r := h.shared()
 	slots := r.slots()
 	var suspects []int

@@ -19,7 +19,7 @@ type robustList struct {
 // Vigil makes word, in shared memory, a sign of life that costs no system call to
 // read. It holds a thread's id until stop clears it, or until the kernel does so
 // as the process dies, which is before the process's file locks go. If the kernel
-// has no robust futexes, word stays zero.
+// has no robust futexes or no page to spare, word stays zero.
 //
 // It parks a thread of its own, because a thread has one robust list and the C
 // library uses it.
@@ -29,10 +29,14 @@ func Vigil(word *uint32) (stop func()) {
 		defer close(stopped)
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		var pinner runtime.Pinner
-		defer pinner.Unpin()
-		list := new(robustList)
-		pinner.Pin(list)
+		// The OOM reaper discards private pages before the kernel reads the list, but not shared ones.
+		page, err := Map(-1, 0, PageSize, 0, unix.MAP_SHARED|unix.MAP_ANON)
+		if err != nil {
+			close(set)
+			return
+		}
+		defer func() { _ = Unmap(page) }() // a whole mapping of our own
+		list := (*robustList)(unsafe.Pointer(&page[0]))
 		list.first, list.entry = uintptr(unsafe.Pointer(&list.entry)), uintptr(unsafe.Pointer(list))
 		list.offset = uintptr(unsafe.Pointer(word)) - list.first
 

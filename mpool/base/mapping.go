@@ -38,6 +38,7 @@ func (c *core) mapRegion(size, align int) (*mapping, error) {
 	}
 	m := &mapping{core: c, region: region, lift: func() {}}
 	if sharer, ok := c.source.(heap.Sharer); ok {
+		// This also keeps the source reachable, and so its locks held, until Finalize.
 		m.lift = pins.Guard(region.Bytes, sharer)
 	}
 	return m, nil
