@@ -13,15 +13,10 @@ func (h *Heap) reap() (bool, error) {
 		return false, nil
 	}
 	// Locks have the last word: a vigil may be damaged, or date from before a restart.
-	if time.Since(h.locksTested) < PollInterval {
-		return h.reapUnless((*slot).surelyAlive)
+	trustVigils := time.Since(h.locksTested) < PollInterval
+	if !trustVigils {
+		h.locksTested = time.Now()
 	}
-	h.locksTested = time.Now()
-	return h.reapUnless(func(*slot) bool { return false })
-}
-
-// reapUnless is reap that does not test the locks of the peers known to be alive.
-func (h *Heap) reapUnless(known func(*slot) bool) (bool, error) {
 	r := h.shared()
 	slots := r.slots()
 	var suspects []int
@@ -31,7 +26,7 @@ func (h *Heap) reapUnless(known func(*slot) bool) (bool, error) {
 			continue
 		}
 		overdue = overdue || slots[i].expiring.load() != 0
-		if known(&slots[i]) {
+		if trustVigils && slots[i].surelyAlive() {
 			continue
 		}
 		if alive, err := h.segment.Locks.IsLocked(i); err != nil {
