@@ -10,7 +10,8 @@ import (
 	"github.com/mcapool/mcapool/internal/raw"
 )
 
-// Discard returns private pages to the system and leaves them mapped.
+// Discard returns private pages to the system and leaves them mapped. The error
+// matches EINVAL if they are locked, or huge before Linux 5.18.
 func Discard(mem []byte) error {
 	if err := unix.Madvise(mem, unix.MADV_DONTNEED); err != nil {
 		return Failed(err, "madvise(MADV_DONTNEED) of %s", quantity.Bytes(len(mem)))
@@ -19,7 +20,8 @@ func Discard(mem []byte) error {
 }
 
 // Populate faults mem in for writing, under the mapping's NUMA policy. The error
-// is a bare errno: ENOSPC where a store would have raised SIGBUS.
+// is a bare errno: ENOSPC where a store would have raised SIGBUS. A failure may
+// leave a part populated. Only a fatal signal interrupts it.
 func Populate(mem []byte) error {
 	err := unix.Madvise(mem, unix.MADV_POPULATE_WRITE)
 	if errors.Is(err, unix.EFAULT) {
@@ -34,8 +36,9 @@ func CanPopulate() bool {
 	return errno == 0
 }
 
-// Replace moves the mapping with over the mapping mem, in one step: no thread
-// finds mem unmapped. Both have the same length.
+// Replace moves the mapping with over the mapping mem, in one step: faults wait
+// for mremap, so no thread finds mem unmapped. Both have the same length, and with
+// is a single mapping.
 func Replace(mem, with []byte) error {
 	length := uintptr(len(mem))
 	_, _, errno := unix.Syscall6(unix.SYS_MREMAP, raw.Addr(with), length, length,
@@ -44,6 +47,15 @@ func Replace(mem, with []byte) error {
 		return Failed(errno, "mremap of %s", quantity.Bytes(len(mem)))
 	}
 	return nil
+}
+
+// MapAgain maps shared pages a second time, as mremap does for an old length of 0.
+func MapAgain(mem []byte) ([]byte, error) {
+	p, err := unix.MremapPtr(unsafe.Pointer(unsafe.SliceData(mem)), 0, nil, uintptr(len(mem)), unix.MREMAP_MAYMOVE)
+	if err != nil {
+		return nil, Failed(err, "mapping %s a second time", quantity.Bytes(len(mem)))
+	}
+	return unsafe.Slice((*byte)(p), len(mem)), nil
 }
 
 func avoidHugePages(mem []byte) {

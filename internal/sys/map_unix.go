@@ -3,12 +3,15 @@
 package sys
 
 import (
+	"errors"
+	"fmt"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
 )
 
 // Mappable returns why this system cannot map memory, or nil.
@@ -38,30 +41,57 @@ func MapShared(fd int, offset int64, size, align int) ([]byte, error) {
 	return Map(fd, offset, size, align, unix.MAP_SHARED|unix.MAP_NORESERVE)
 }
 
-// Map is a writable mmap at a multiple of align.
+// Map is a writable mmap at a multiple of align. Huge pages can be unmapped only
+// whole, so for them size and align are multiples of their size.
 func Map(fd int, offset int64, size, align, flags int) ([]byte, error) {
 	length := uintptr(RoundUp(size, PageSize))
-	var at unsafe.Pointer
-	if align > PageSize {
-		var err error
-		if at, err = reserve(length, uintptr(align)); err != nil {
-			return nil, Failed(err, "reserving %s of address space (see ulimit -v)", quantity.Bytes(size))
-		}
-		flags |= unix.MAP_FIXED
+	var p unsafe.Pointer
+	var err error
+	switch {
+	case align <= PageSize:
+		p, err = unix.MmapPtr(fd, offset, nil, length, readWrite, flags)
+	case flags&unix.MAP_ANON != 0:
+		p, err = mapAndCut(length, uintptr(align), readWrite, flags)
+	default:
+		p, err = mapFileAligned(fd, offset, length, uintptr(align), flags)
 	}
-	p, err := unix.MmapPtr(fd, offset, at, length, readWrite, flags)
-	if err != nil {
-		if at != nil {
-			_ = unix.MunmapPtr(at, length) // the first error is the one to report
-		}
-		return nil, Failed(err, "mmap of %s", quantity.Bytes(size))
+	switch {
+	case err == nil:
+		return unsafe.Slice((*byte)(p), size), nil
+	case errors.Is(err, unix.EAGAIN):
+		return nil, fmt.Errorf("%w: mmap of %s: %w: under mlockall it counts against the memlock limit, which is %s: raise that with ulimit -l",
+			mpool.ErrNoMemory, quantity.Bytes(size), err, MemlockLimit())
+	case errors.Is(err, unix.ENOMEM):
+		return nil, Failed(err, "mmap of %s (see ulimit -v, and sysctl vm.overcommit_memory and vm.max_map_count)", quantity.Bytes(size))
 	}
-	return unsafe.Slice((*byte)(p), size), nil
+	return nil, Failed(err, "mmap of %s", quantity.Bytes(size))
 }
 
-// reserve sets aside aligned address space, by taking more and cutting the ends off.
-func reserve(length, align uintptr) (unsafe.Pointer, error) {
-	p, err := unix.MmapPtr(-1, 0, nil, length+align, unix.PROT_NONE, anonymous|unix.MAP_NORESERVE)
+// mapFileAligned has any refusal happen without MAP_FIXED. A fixed mmap may fail
+// after it has cleared its target, and another thread may then be given those
+// addresses before they are unmapped here.
+func mapFileAligned(fd int, offset int64, length, align uintptr, flags int) (unsafe.Pointer, error) {
+	p, err := unix.MmapPtr(fd, offset, nil, length, readWrite, flags)
+	if err != nil || uintptr(p)%align == 0 {
+		return p, err
+	}
+	if err := unix.MunmapPtr(p, length); err != nil {
+		return nil, err
+	}
+	at, err := mapAndCut(length, align, unix.PROT_NONE, anonymous|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil, err
+	}
+	if p, err = unix.MmapPtr(fd, offset, at, length, readWrite, flags|unix.MAP_FIXED); err != nil {
+		_ = unix.MunmapPtr(at, length) // the first error is the one to report
+	}
+	return p, err
+}
+
+// mapAndCut aligns anonymous memory, by taking more and cutting the ends off. A
+// cut can fail: it splits a mapping that the kernel has merged with its neighbour.
+func mapAndCut(length, align uintptr, protection, flags int) (unsafe.Pointer, error) {
+	p, err := unix.MmapPtr(-1, 0, nil, length+align, protection, flags)
 	if err != nil {
 		return nil, err
 	}

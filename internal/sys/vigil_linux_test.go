@@ -24,15 +24,6 @@ func sharedWord(path string) *uint32 {
 	return (*uint32)(unsafe.Pointer(&mem[0]))
 }
 
-func TestMain(m *testing.M) {
-	if testenv.Role() == "vigil" {
-		Vigil(sharedWord(os.Args[len(os.Args)-1]))
-		time.Sleep(time.Minute)
-		return
-	}
-	m.Run()
-}
-
 func TestAVigilEndsWhenItIsStoppedOrItsProcessIsKilled(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "word")
 	if err := os.WriteFile(path, make([]byte, PageSize), 0o600); err != nil {

@@ -6,8 +6,6 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -57,20 +55,13 @@ func checkAdoptable(mem []byte, o Options) error {
 func (m *mapping) share(mem []byte) error {
 	data := m.dataArea()
 	copy(data, mem)
-	place, err := sys.MapSparse(len(mem))
+	// mremap may fail after it has cleared its target, so it is not aimed at mem yet.
+	again, err := sys.MapAgain(data)
 	if err != nil {
 		return err
 	}
-	// With an old length of 0, mremap maps shared pages a second time. It may fail
-	// after it has cleared the target, so that is not mem itself.
-	_, _, errno := unix.Syscall6(unix.SYS_MREMAP, raw.Addr(data), 0, uintptr(len(data)), unix.MREMAP_MAYMOVE|unix.MREMAP_FIXED, raw.Addr(place), 0)
-	if errno != 0 {
-		err = sys.Failed(errno, "mapping %s a second time", m.descriptor.place())
-	} else {
-		err = sys.Replace(mem, place)
-	}
-	if err != nil {
-		_ = sys.Unmap(place) // the first error is the one to report
+	if err = sys.Replace(mem, again); err != nil {
+		_ = sys.Unmap(again) // the first error is the one to report
 	}
 	return err
 }
