@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -24,11 +25,18 @@ var params = []config.Param{
 	{Name: "sm.transit_ttl", Type: config.Duration},
 }
 
-func init() {
-	if err := config.Declare(params...); err != nil {
-		panic(err)
+func namesOf(params []config.Param) (names []string) {
+	for _, p := range params {
+		names = append(names, p.Name)
 	}
+	return names
 }
+
+func check(cfg *config.Config, pool string, absent ...string) error {
+	return (*keys.Set)(cfg).Check(namesOf(params), pool, absent...)
+}
+
+func poolsOf(cfg *config.Config) []string { return (*keys.Set)(cfg).Pools(namesOf(params)) }
 
 func write(t testing.TB, name, text string) string {
 	t.Helper()
@@ -51,7 +59,7 @@ func load(t *testing.T, sources ...config.Source) *config.Config {
 func resolve(t *testing.T, cfg *config.Config, pool string) config.Values {
 	t.Helper()
 	v, err := cfg.Resolve(pool, params...)
-	if err = errors.Join(err, cfg.Check(pool)); err != nil {
+	if err = errors.Join(err, check(cfg, pool)); err != nil {
 		t.Fatal(err)
 	}
 	return v
@@ -92,7 +100,7 @@ func TestPrecedenceIgnoresArgumentOrder(t *testing.T) {
 func TestNilConfigGivesDefaults(t *testing.T) {
 	var cfg *config.Config
 	v := resolve(t, cfg, "frames")
-	if v.Size("sm.size") != 64<<20 || v.IsSet("sm.size") || v.Origin("sm.size").String() != "default" || cfg.Pools() != nil {
+	if v.Size("sm.size") != 64<<20 || v.IsSet("sm.size") || v.Origin("sm.size").String() != "default" || poolsOf(cfg) != nil {
 		t.Errorf("got %v", v.Settings())
 	}
 	if v.Bool("sm.size") || v.String("nothing") != "" || (config.Values{}).List("components") != nil {
@@ -115,8 +123,8 @@ func TestFlatNamesAreMatchedNotSplit(t *testing.T) {
 mpool_pools_a_b_sm_size = 2
 mpool_pools_a_sm_sm_size = 3
 mpool_pools_c_d = sm`)), config.Set("pools.Nested.components", "sm"))
-	if got, want := cfg.Pools(), []string{"Nested", "a", "a_b", "a_sm", "c_d"}; !slices.Equal(got, want) {
-		t.Errorf("Pools() = %q, want %q", got, want)
+	if got, want := poolsOf(cfg), []string{"Nested", "a", "a_b", "a_sm", "c_d"}; !slices.Equal(got, want) {
+		t.Errorf("the pools are %q, want %q", got, want)
 	}
 	for pool, size := range map[string]int{"a": 64 << 20, "a_b": 2, "a-b": 2, "a_sm": 3} {
 		if got := resolve(t, cfg, pool).Size("sm.size"); got != size {
@@ -138,9 +146,9 @@ func TestMisspeltKeysAreErrors(t *testing.T) {
 		"mpool.sm.colour": "nearest", "mpool.rmda.size": "rdma.size?",
 		"pools.frames.sm.siz": "sm.size?", "mpool_pools_frames_sm_siz": "sm.size?",
 	} {
-		wantInvalid(t, load(t, config.Set(key, "1")).Check("frames", "rdma"), "Set "+key, hint)
+		wantInvalid(t, check(load(t, config.Set(key, "1")), "frames", "rdma"), "Set "+key, hint)
 	}
-	wantInvalid(t, load(t, config.Set("pools.frames", "sm")).Check("framse"), `did you mean "frames"?`)
+	wantInvalid(t, check(load(t, config.Set("pools.frames", "sm")), "framse"), `did you mean "frames"?`)
 	_, err := config.Load(config.Set("sm.size", "1"))
 	wantInvalid(t, err, "mpool_sm_size")
 }
@@ -166,5 +174,5 @@ func TestAllMistakesAreReportedTogether(t *testing.T) {
 }
 
 func TestErrorsDoNotPassOnControlCharacters(t *testing.T) {
-	wantInvalid(t, load(t, config.Set("mpool.sm.\x1b[2J", "1")).Check(""), `Set mpool.sm.\x1b[2J: unknown parameter mpool.sm.\x1b[2J`)
+	wantInvalid(t, check(load(t, config.Set("mpool.sm.\x1b[2J", "1")), ""), `Set mpool.sm.\x1b[2J: unknown parameter mpool.sm.\x1b[2J`)
 }

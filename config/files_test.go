@@ -58,8 +58,8 @@ func TestEmptyFilesAndTablesSetNothing(t *testing.T) {
 		resolve(t, load(t, config.File(write(t, name, "")), config.File(write(t, name, "\n# nothing\n"))), "")
 	}
 	cfg := load(t, config.File(write(t, "p.yaml", "mpool:\n  sm:\n    size:\npools:\n  frames:\n")))
-	if resolve(t, cfg, "frames").IsSet("sm.size") || len(cfg.Pools()) != 1 {
-		t.Errorf("an empty value was set, or the pools %q are not just frames", cfg.Pools())
+	if resolve(t, cfg, "frames").IsSet("sm.size") || len(poolsOf(cfg)) != 1 {
+		t.Errorf("an empty value was set, or the pools %q are not just frames", poolsOf(cfg))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
+	"github.com/mcapool/mcapool/internal/keys"
 )
 
 // Flags reads the command-line flags that the user gave, by their names without
@@ -12,16 +13,16 @@ import (
 // Other names are the application's. Flags win over all but [Set], so leave out
 // those that only have their default. Package pflags does this for a pflag set.
 func Flags(given map[string]string) Source {
-	return Source{[]layer{{rankFlags, func(found *mistakes) []entry {
-		var entries []entry
+	return Source{[]layer{{rankFlags, func(found *keys.Mistakes) []keys.Entry {
+		var entries []keys.Entry
 		for _, name := range slices.Sorted(maps.Keys(given)) {
-			if path := dotted(name); ours(path[0]) && name != "pools" {
-				entries = appendEntry(entries, syntax.Entry{Path: path, Text: given[name]}, Origin{place: "flag --" + name}, found)
+			if path := dotted(name); keys.Ours(path[0]) && name != "pools" {
+				entries = appendEntry(entries, syntax.Entry{Path: path, Text: given[name]}, keys.Origin{Place: "flag --" + name}, found)
 			}
 		}
 		// The application may well have a flag such as --mpool-config.
 		for i := range entries {
-			entries[i].ambient = true
+			entries[i].Ambient = true
 		}
 		return entries
 	}}}}

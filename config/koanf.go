@@ -12,6 +12,7 @@ import (
 	"github.com/knadh/koanf/v2"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
@@ -21,15 +22,15 @@ import (
 // other subtree stands for mpool itself, and may hold pools beside the default
 // pool's parameters. A path that k lacks sets nothing.
 func Koanf(k *koanf.Koanf, path string) Source {
-	return Source{[]layer{{rankFile, func(found *mistakes) []entry {
+	return Source{[]layer{{rankFile, func(found *keys.Mistakes) []keys.Entry {
 		if k == nil {
-			found.add(Origin{place: "Koanf"}, "the instance is nil")
+			found.Add(keys.Origin{Place: "Koanf"}, "the instance is nil")
 			return nil
 		}
 		t := tree{delim: k.Delim(), found: found}
 		root := k.Get(path)
 		top, _ := root.(map[string]any)
-		names := slices.DeleteFunc(slices.Sorted(maps.Keys(top)), func(name string) bool { return !ours(dotted(name)[0]) })
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(top)), func(name string) bool { return !keys.Ours(dotted(name)[0]) })
 		if path != "" && !slices.ContainsFunc(names, func(name string) bool { return spelling.Fold(dotted(name)[0]) != "pools" }) {
 			t.walk([]string{"mpool"}, path, reflect.ValueOf(root))
 			return t.entries
@@ -46,13 +47,13 @@ func dotted(key string) []string { return strings.Split(key, ".") }
 // A tree turns Go values back into the text that a file would have had.
 type tree struct {
 	delim   string
-	found   *mistakes
-	entries []entry
+	found   *keys.Mistakes
+	entries []keys.Entry
 }
 
 // walk reads v, which the application knows by key.
 func (t *tree) walk(path []string, key string, v reflect.Value) {
-	at, raw := Origin{place: "koanf " + key}, syntax.Entry{Path: path}
+	at, raw := keys.Origin{Place: "koanf " + key}, syntax.Entry{Path: path}
 	plain := true
 	switch v = indirect(v); v.Kind() {
 	case reflect.Invalid:
@@ -78,7 +79,7 @@ func (t *tree) walk(path []string, key string, v reflect.Value) {
 		raw.Text, plain = textOf(v)
 	}
 	if !plain {
-		t.found.add(at, "a %v is no value of a parameter; give a string, a number, a bool or a list of them", v.Type())
+		t.found.Add(at, "a %v is no value of a parameter; give a string, a number, a bool or a list of them", v.Type())
 		return
 	}
 	t.entries = appendEntry(t.entries, raw, at, t.found)

@@ -57,7 +57,7 @@ func TestKoanfMistakesNameTheApplicationsKey(t *testing.T) {
 	// A YAML parser has made 416 of 0640.
 	cfg := load(t, config.Koanf(koanfOf(t, ".", map[string]any{"a.sm.mode": 416, "a.sm.sise": 1}), "a"))
 	_, err = cfg.Resolve("", params...)
-	wantInvalid(t, errors.Join(err, cfg.Check("")), "koanf a.sm.mode: ", `"0640"`, "koanf a.sm.sise: ")
+	wantInvalid(t, errors.Join(err, check(cfg, "")), "koanf a.sm.mode: ", `"0640"`, "koanf a.sm.sise: ")
 }
 
 func TestEachKindOfSourceHasItsRank(t *testing.T) {

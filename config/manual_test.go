@@ -21,7 +21,7 @@ func TestTheManualsFilesAllSayTheSame(t *testing.T) {
 	for _, block := range blocks {
 		cfg := load(t, config.File(write(t, "pools."+block[1], block[2])))
 		frames := resolve(t, cfg, "frames")
-		got := fmt.Sprintln(cfg.Pools(), resolve(t, cfg, "").List("components"),
+		got := fmt.Sprintln(poolsOf(cfg), resolve(t, cfg, "").List("components"),
 			frames.List("components"), frames.String("sm.name"), frames.Size("sm.size"))
 		if want := "[frames] [anon] [sm] frames 1073741824\n"; got != want {
 			t.Errorf("%s: got %s, want %s", block[1], got, want)

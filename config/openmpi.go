@@ -1,8 +1,6 @@
 package config
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
+	"github.com/mcapool/mcapool/internal/keys"
 )
 
 const (
@@ -28,9 +27,9 @@ const (
 // and [Set]. The other files yield to every source.
 func OpenMPI() Source {
 	return Source{[]layer{
-		{rankOpenMPIFile, func(found *mistakes) []entry { return readOpenMPIFiles(openMPIFiles(), found) }},
+		{rankOpenMPIFile, func(found *keys.Mistakes) []keys.Entry { return readOpenMPIFiles(openMPIFiles(), found) }},
 		{rankOpenMPIEnv, readOpenMPIEnv},
-		{rankOpenMPIEnv, func(found *mistakes) []entry {
+		{rankOpenMPIEnv, func(found *keys.Mistakes) []keys.Entry {
 			if openMPIFiles() == nil {
 				return nil
 			}
@@ -82,13 +81,13 @@ func unreachable(path string) bool {
 }
 
 // readOpenMPIFiles keeps, as Open MPI does, the last line of the first file that sets a key.
-func readOpenMPIFiles(paths []string, found *mistakes) []entry {
-	var kept []entry
+func readOpenMPIFiles(paths []string, found *keys.Mistakes) []keys.Entry {
+	var kept []keys.Entry
 	seen := map[string]bool{}
 	for _, path := range slices.DeleteFunc(paths, unreachable) {
-		for _, e := range slices.Backward(readOpenMPIFile(path, found)) {
-			if !seen[e.flat()] {
-				seen[e.flat()] = true
+		for _, e := range slices.Backward(readFileWith(path, keys.Origin{Place: "OpenMPI"}, found, parseOpenMPI)) {
+			if !seen[e.Flat()] {
+				seen[e.Flat()] = true
 				kept = append(kept, e)
 			}
 		}
@@ -97,30 +96,18 @@ func readOpenMPIFiles(paths []string, found *mistakes) []entry {
 	return kept
 }
 
-func readOpenMPIFile(path string, found *mistakes) []entry {
-	data, err := readAtMost(path, syntax.MaxSize+1)
-	if err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		found.add(Origin{place: "OpenMPI"}, "cannot read %q: %w", path, err)
-		return nil
-	}
+func parseOpenMPI(data []byte) (ours []syntax.Entry, faults []syntax.Fault) {
 	raws, faults := syntax.ParseOpenMPI(data, wantedOfOpenMPI)
-	for _, f := range faults {
-		found.add(Origin{path, f.Line}, "%s", f.Message)
-	}
-	var entries []entry
 	for _, raw := range raws {
 		if raw, ok := fromOpenMPI(raw); ok {
-			entries = appendEntry(entries, raw, Origin{path, raw.Line}, found)
+			ours = append(ours, raw)
 		}
 	}
-	return entries
+	return ours, faults
 }
 
-func readOpenMPIEnv(found *mistakes) []entry {
-	var entries []entry
+func readOpenMPIEnv(found *keys.Mistakes) []keys.Entry {
+	var entries []keys.Entry
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		variable, value, _ := strings.Cut(pair, "=")
 		name, ok := strings.CutPrefix(variable, openMPIPrefix)
@@ -128,7 +115,7 @@ func readOpenMPIEnv(found *mistakes) []entry {
 			continue
 		}
 		if raw, ok := fromOpenMPI(syntax.Entry{Path: dotted(name), Text: syntax.Unquote(value)}); ok {
-			entries = appendEntry(entries, raw, Origin{place: "environment " + variable}, found)
+			entries = appendEntry(entries, raw, keys.Origin{Place: "environment " + variable}, found)
 		}
 	}
 	return entries

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
@@ -34,7 +35,7 @@ func wantedOfOpenMPI(top string) bool {
 	}
 	rest, prefixed := strings.CutPrefix(name, "mpool_")
 	group, _, _ := strings.Cut(rest, "_")
-	return ours(top) && (!prefixed || group != "base" && group != "grdma" && !slices.Contains(openMPIOnly, group))
+	return keys.Ours(top) && (!prefixed || group != "base" && group != "grdma" && !slices.Contains(openMPIOnly, group))
 }
 
 // fromOpenMPI puts a wanted key and its value in our words, and reports whether

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/testenv"
 )
 
@@ -54,7 +55,7 @@ func (m openMPI) read() config.Values {
 	m.t.Helper()
 	cfg := load(m.t, config.OpenMPI())
 	v, err := cfg.Resolve("", openMPIParams...)
-	if err = errors.Join(err, cfg.CheckAll(openMPIParams...)); err != nil {
+	if err = errors.Join(err, (*keys.Set)(cfg).CheckAll(namesOf(slices.Concat(params, openMPIParams)))); err != nil {
 		m.t.Fatal(err)
 	}
 	return v
@@ -189,7 +190,7 @@ func TestOnlyOurLinesOfOpenMPIsFilesAreJudged(t *testing.T) {
 		}
 	}
 	m.save(m.user, "mpool_sm_sise = 1")
-	wantInvalid(t, load(t, config.OpenMPI()).Check(""), "mca-params.conf:1: ", "sm.size?")
+	wantInvalid(t, check(load(t, config.OpenMPI()), ""), "mca-params.conf:1: ", "sm.size?")
 	m.save(m.user, "\nmpool_sm_min_size 1")
 	_, err := config.Load(config.OpenMPI())
 	wantInvalid(t, err, "mca-params.conf:2: ")

@@ -2,13 +2,7 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
-	"strings"
-	"sync"
-
-	"github.com/mcapool/mcapool/internal/spelling"
 )
 
 // A Type says how a parameter's text is read.
@@ -65,51 +59,4 @@ func (p Param) check() error {
 		return fmt.Errorf("parameter %s: default %q: %w", p.Name, p.Default, err)
 	}
 	return nil
-}
-
-// declared holds the names given to Declare, by their folded form.
-var declared = struct {
-	sync.Mutex
-	names map[string]string
-}{names: map[string]string{}}
-
-// Declare makes the names of params known to [Config.Check] and [Config.Pools]
-// throughout the program, or reports those that are malformed. The registry
-// calls it for every component.
-func Declare(params ...Param) error {
-	declared.Lock()
-	defer declared.Unlock()
-	var found mistakes
-	for _, p := range params {
-		if err := p.check(); err != nil {
-			found = append(found, err)
-			continue
-		}
-		declared.names[spelling.Fold(p.Name)] = p.Name
-	}
-	return found.err()
-}
-
-// A vocabulary is the declared names at one moment.
-type vocabulary struct {
-	names  []string // sorted
-	folded map[string]string
-	groups []string // the folded first words of dotted names: components and registrars
-}
-
-func currentVocabulary(extra ...Param) vocabulary {
-	declared.Lock()
-	defer declared.Unlock()
-	v := vocabulary{folded: maps.Clone(declared.names)}
-	for _, p := range extra {
-		v.folded[spelling.Fold(p.Name)] = p.Name
-	}
-	v.names = slices.Sorted(maps.Values(v.folded))
-	for _, name := range v.names {
-		if group, _, dotted := strings.Cut(name, "."); dotted {
-			v.groups = append(v.groups, spelling.Fold(group))
-		}
-	}
-	v.groups = slices.Compact(v.groups)
-	return v
 }

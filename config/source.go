@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
@@ -19,7 +20,7 @@ type Source struct {
 
 type layer struct {
 	rank rank
-	read func(*mistakes) []entry
+	read func(*keys.Mistakes) []keys.Entry
 }
 
 // A rank is a place in MCA's order of precedence, lowest first.
@@ -41,42 +42,42 @@ const fileVariable = "MPOOL_CONFIG"
 // Without one of the first three's extensions, its contents decide which.
 // Top-level keys other than mpool, mpool_* and pools are left alone.
 func File(path string) Source {
-	return Source{[]layer{{rankFile, func(found *mistakes) []entry {
-		return readFile(path, Origin{place: "File"}, found)
+	return Source{[]layer{{rankFile, func(found *keys.Mistakes) []keys.Entry {
+		return readFile(path, keys.Origin{Place: "File"}, found)
 	}}}}
 }
 
 // Env reads the MPOOL_* variables, and the file that MPOOL_CONFIG names. An
 // empty variable counts as unset.
 func Env() Source {
-	return Source{[]layer{{rankEnv, readEnv}, {rankFileFromEnv, func(found *mistakes) []entry {
+	return Source{[]layer{{rankEnv, readEnv}, {rankFileFromEnv, func(found *keys.Mistakes) []keys.Entry {
 		path := syntax.Unquote(os.Getenv(fileVariable))
 		if path == "" {
 			return nil
 		}
-		return readFile(path, Origin{place: "environment " + fileVariable}, found)
+		return readFile(path, keys.Origin{Place: "environment " + fileVariable}, found)
 	}}}}
 }
 
 // Set gives one value, as --mca does. The key is flat (mpool_sm_size) or dotted
 // (mpool.sm.size, pools.frames.sm.size).
 func Set(key, value string) Source {
-	return Source{[]layer{{rankSet, func(found *mistakes) []entry {
-		at := Origin{place: "Set " + key}
+	return Source{[]layer{{rankSet, func(found *keys.Mistakes) []keys.Entry {
+		at := keys.Origin{Place: "Set " + key}
 		raw := syntax.Entry{Path: strings.Split(strings.TrimSpace(key), "."), Text: value}
 		if strings.HasPrefix(spelling.Fold(raw.Path[0]), "pools_") {
 			raw.Path[0] = "mpool_" + raw.Path[0]
 		}
-		if !ours(raw.Path[0]) {
-			found.add(at, "a key begins with mpool or pools, as in mpool_sm_size")
+		if !keys.Ours(raw.Path[0]) {
+			found.Add(at, "a key begins with mpool or pools, as in mpool_sm_size")
 			return nil
 		}
 		return appendEntry(nil, raw, at, found)
 	}}}}
 }
 
-func readEnv(found *mistakes) []entry {
-	var entries []entry
+func readEnv(found *keys.Mistakes) []keys.Entry {
+	var entries []keys.Entry
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		name, value, _ := strings.Cut(pair, "=")
 		upper := strings.ToUpper(name)
@@ -85,30 +86,36 @@ func readEnv(found *mistakes) []entry {
 		}
 		// Docker's --env-file passes quotes and carriage returns on.
 		raw := syntax.Entry{Path: []string{name}, Text: syntax.Unquote(value)}
-		entries = appendEntry(entries, raw, Origin{place: "environment " + name}, found)
+		entries = appendEntry(entries, raw, keys.Origin{Place: "environment " + name}, found)
 	}
 	for i := range entries {
-		entries[i].ambient = true
+		entries[i].Ambient = true
 	}
 	return entries
 }
 
-func readFile(path string, namedBy Origin, found *mistakes) []entry {
+func readFile(path string, namedBy keys.Origin, found *keys.Mistakes) []keys.Entry {
+	return readFileWith(path, namedBy, found, func(data []byte) ([]syntax.Entry, []syntax.Fault) {
+		return syntax.Parse(path, data, keys.Ours)
+	})
+}
+
+func readFileWith(path string, namedBy keys.Origin, found *keys.Mistakes, parse func([]byte) ([]syntax.Entry, []syntax.Fault)) []keys.Entry {
 	data, err := readAtMost(path, syntax.MaxSize+1)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
 		}
-		found.add(namedBy, "cannot read %q: %w", path, err)
+		found.Add(namedBy, "cannot read %q: %w", path, err)
 		return nil
 	}
-	raws, faults := syntax.Parse(path, data, ours)
+	raws, faults := parse(data)
 	for _, f := range faults {
-		found.add(Origin{path, f.Line}, "%s", f.Message)
+		found.Add(keys.Origin{Place: path, Line: f.Line}, "%s", f.Message)
 	}
-	var entries []entry
+	var entries []keys.Entry
 	for _, raw := range raws {
-		entries = appendEntry(entries, raw, Origin{path, raw.Line}, found)
+		entries = appendEntry(entries, raw, keys.Origin{Place: path, Line: raw.Line}, found)
 	}
 	return entries
 }
@@ -122,14 +129,14 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 	return data, errors.Join(err, f.Close())
 }
 
-func appendEntry(entries []entry, raw syntax.Entry, at Origin, found *mistakes) []entry {
+func appendEntry(entries []keys.Entry, raw syntax.Entry, at keys.Origin, found *keys.Mistakes) []keys.Entry {
 	if len(raw.Key()) > syntax.MaxKeyLength || slices.Contains(raw.Path, "") {
-		found.add(at, "%.80q is not a key: it has an empty word, or more than %d bytes", raw.Key(), syntax.MaxKeyLength)
+		found.Add(at, "%.80q is not a key: it has an empty word, or more than %d bytes", raw.Key(), syntax.MaxKeyLength)
 		return entries
 	}
-	e, err := newEntry(raw, at)
+	e, err := keys.NewEntry(raw.Path, keys.Value{Text: raw.Text, Array: raw.Array, Empty: raw.Empty}, at)
 	if err != nil {
-		found.add(at, "%w", err)
+		found.Add(at, "%w", err)
 		return entries
 	}
 	return append(entries, e)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mcapool/mcapool/internal/keys"
 )
 
 // A Setting is a parameter with its value in one pool.
@@ -23,15 +25,15 @@ type Values struct {
 }
 
 // Resolve reads params for a pool, "" being the default one, and reports all
-// bad values together. It ignores keys outside params: see [Config.Check].
+// bad values together. It ignores keys outside params.
 // Beside the error come the values with each bad one at its default, for a
 // caller that goes on to look for more mistakes.
 func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
-	if err := checkPoolName(pool); err != nil {
-		return Values{}, mistakes{err}
+	if err := keys.CheckPoolName(pool); err != nil {
+		return Values{}, keys.Mistakes{err}
 	}
 	v := Values{pool: pool, parsed: map[string]any{}}
-	var found mistakes
+	var found keys.Mistakes
 	for _, p := range params {
 		if err := p.check(); err != nil {
 			found = append(found, err)
@@ -42,14 +44,14 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 		if p.Default != "" {
 			value, _ = p.parse(p.Default) // check has read it
 		}
-		if e, set := c.lookup(pool, p); set {
+		if e, set := (*keys.Set)(c).Lookup(pool, p.Name, p.PerPool); set {
 			switch given, err := p.parse(e.Text); {
 			case e.Array && p.Type != List:
-				found.add(e.origin, "%s takes one %v, not an array", p.Name, p.Type)
+				found.Add(e.Origin, "%s takes one %v, not an array", p.Name, p.Type)
 			case err != nil:
-				found.add(e.origin, "%s = %.80q: %w", p.Name, e.Text, err)
+				found.Add(e.Origin, "%s = %.80q: %w", p.Name, e.Text, err)
 			default:
-				value, s.Value, s.Origin = given, e.Text, e.origin
+				value, s.Value, s.Origin = given, e.Text, Origin{e.Origin}
 			}
 		}
 		if value != nil {
@@ -63,7 +65,7 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 		}
 		v.settings = append(v.settings, s)
 	}
-	return v, found.err()
+	return v, found.Err()
 }
 
 // Pool returns the pool's name as the program spelt it, or "" for the default pool.

@@ -122,7 +122,13 @@ func (c *catalog) declare(params []config.Param) error {
 			errs = append(errs, invalid("parameter %s clashes with an earlier declaration of %s", p.Name, c.params[i].Name))
 		}
 	}
-	return errors.Join(append(errs, config.Declare(params...))...)
+	return errors.Join(append(errs, malformed(params))...)
+}
+
+// malformed reports the declarations that no configuration could satisfy.
+func malformed(params []config.Param) error {
+	_, err := new(config.Config).Resolve("", params...)
+	return err
 }
 
 func invalid(format string, args ...any) error {

@@ -167,8 +167,7 @@ func (p *plan) mayLoad() bool {
 
 // vet is what Register checks, but a fault concerns c alone.
 func (p *plan) vet(f *find, c Component) error {
-	_, malformed := new(config.Config).Resolve("", c.Params...)
-	err := cmp.Or(checkNewcomer(f.name, c.Params, false, c.Open != nil), malformed)
+	err := cmp.Or(checkNewcomer(f.name, c.Params, false, c.Open != nil), malformed(c.Params))
 	known := slices.Clone(p.params)
 	for _, param := range c.Params {
 		if slices.ContainsFunc(known, func(q config.Param) bool { return spelling.Fold(q.Name) == spelling.Fold(param.Name) }) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -66,7 +67,11 @@ func (p *plan) resolve() {
 	}
 	var err error
 	p.values, err = p.cfg.Resolve(p.pool, slices.Concat(p.params, loaded, standIns)...)
-	p.badKeys = errors.Join(p.cfg.CheckWith(p.pool, loaded, absent...), err)
+	var declared []string
+	for _, param := range slices.Concat(p.params, loaded) {
+		declared = append(declared, param.Name)
+	}
+	p.badKeys = errors.Join((*keys.Set)(p.cfg).Check(declared, p.pool, absent...), err)
 }
 
 // readList returns the folded names in "components", and whether they follow a "^".

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/registry"
 )
@@ -67,20 +68,16 @@ not read the environment, which could hide a mistake in the file.`,
 // checkConfig describes every pool, or returns the mistakes of all.
 func checkConfig(cfg *config.Config, allowUnknown bool) ([]registry.Description, error) {
 	var pools []registry.Description
-	var params []config.Param
+	declared := slices.Clone(linkedNames())
 	var found mistakeList
-	for d, err := range describeAll(cfg, append([]string{""}, cfg.Pools()...)) {
+	for d, err := range describeAll(cfg, append([]string{""}, namedPools(cfg)...)) {
 		found.add(d.Pool, err)
 		pools = append(pools, d)
-		for _, c := range d.Components {
-			for _, s := range c.Settings {
-				params = append(params, s.Param)
-			}
-		}
+		declared = append(declared, namesOf(d)...)
 	}
 	var advice string
 	if before := len(found.lines); !allowUnknown {
-		if found.add("", cfg.CheckAll(params...)); len(found.lines) > before {
+		if found.add("", (*keys.Set)(cfg).CheckAll(declared)); len(found.lines) > before {
 			advice = "\nFor a plugin's keys, set plugin.path. For those of another program's component, add --allow-unknown."
 		}
 	}

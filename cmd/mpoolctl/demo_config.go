@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -52,15 +53,16 @@ func demoConfig(flags *configFlags) (cfg *config.Config, notes []string, err err
 			}
 		}
 	}
-	cfg, err = cfg.With(overrides...)
-	return cfg, notes, err
+	top, err := config.Load(overrides...)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The user's files are not read again, since one may be a pipe.
+	both, err := (*keys.Set)(cfg).Under((*keys.Set)(top))
+	return (*config.Config)(both), notes, err
 }
 
 // givenSettings returns the parameters that the user gave a value.
 func givenSettings(d registry.Description) []config.Setting {
-	settings := slices.Clone(d.Settings)
-	for _, c := range d.Components {
-		settings = append(settings, c.Settings...)
-	}
-	return slices.DeleteFunc(settings, func(s config.Setting) bool { return s.Origin == config.Origin{} || s.Value == "" })
+	return slices.DeleteFunc(settingsOf(d), func(s config.Setting) bool { return s.Origin == config.Origin{} || s.Value == "" })
 }

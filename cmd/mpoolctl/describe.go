@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -34,3 +35,34 @@ func describeAll(cfg *config.Config, pools []string) iter.Seq2[registry.Descript
 		}
 	}
 }
+
+// settingsOf returns the pool's own settings and those of every component.
+func settingsOf(d registry.Description) []config.Setting {
+	settings := slices.Clone(d.Settings)
+	for _, c := range d.Components {
+		settings = append(settings, c.Settings...)
+	}
+	return settings
+}
+
+func paramsOf(d registry.Description) (params []config.Param) {
+	for _, s := range settingsOf(d) {
+		params = append(params, s.Param)
+	}
+	return params
+}
+
+func namesOf(d registry.Description) (names []string) {
+	for _, s := range settingsOf(d) {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// linkedNames returns the names of this program's parameters, and starts no plugin.
+var linkedNames = sync.OnceValue(func() []string {
+	d, _ := registry.Describe(nil, "") // an empty configuration has no mistakes
+	return namesOf(d)
+})
+
+func namedPools(cfg *config.Config) []string { return (*keys.Set)(cfg).Pools(linkedNames()) }

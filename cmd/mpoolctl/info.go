@@ -41,7 +41,7 @@ It opens no pool. Without --pool it also checks every named pool.`,
 				if err != nil {
 					return err
 				}
-				return write(cmd.OutOrStdout(), d, cfg.Pools(), machine.Examine(values))
+				return write(cmd.OutOrStdout(), d, namedPools(cfg), machine.Examine(values))
 			})
 		},
 	}
@@ -50,25 +50,13 @@ It opens no pool. Without --pool it also checks every named pool.`,
 	return cmd
 }
 
-func paramsOf(d registry.Description) (params []config.Param) {
-	for _, s := range d.Settings {
-		params = append(params, s.Param)
-	}
-	for _, c := range d.Components {
-		for _, s := range c.Settings {
-			params = append(params, s.Param)
-		}
-	}
-	return params
-}
-
 // showPool shows a pool that has no mistakes. For the default pool it goes on to
 // find those of the named pools.
 func showPool(cfg *config.Config, pool string, show func(registry.Description) error) error {
 	const maxReported = 10
 	pools := []string{pool}
 	if pool == "" {
-		pools = append(pools, cfg.Pools()...)
+		pools = append(pools, namedPools(cfg)...)
 	}
 	var errs []error
 	for d, err := range describeAll(cfg, pools) {

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
@@ -51,7 +52,7 @@ func (f *segmentFlags) directory() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := cfg.Check(f.pool); err != nil {
+	if err := (*keys.Set)(cfg).Check(linkedNames(), f.pool); err != nil {
 		return "", err
 	}
 	values, err := cfg.Resolve(f.pool, config.Param{Name: "sm.dir", Type: config.String, Default: shmfile.DefaultDir})

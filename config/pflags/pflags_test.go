@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/config/pflags"
+	"github.com/mcapool/mcapool/internal/keys"
 )
 
 func TestOnlyFlagsThatWereGivenCount(t *testing.T) {
@@ -33,7 +34,7 @@ func TestOnlyFlagsThatWereGivenCount(t *testing.T) {
 		t.Fatal(err)
 	}
 	v, err := cfg.Resolve("frames", params...)
-	got := fmt.Sprint(v.Size("sm.size"), v.List("components"), v.Origin("components"), err, cfg.CheckWith("frames", params))
+	got := fmt.Sprint(v.Size("sm.size"), v.List("components"), v.Origin("components"), err, (*keys.Set)(cfg).Check([]string{"sm.size", "components"}, "frames"))
 	if want := "2 [sm anon] flag --pools.frames.components <nil> <nil>"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

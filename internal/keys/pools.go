@@ -1,4 +1,4 @@
-package config
+package keys
 
 import (
 	"fmt"
@@ -12,7 +12,8 @@ import (
 
 var poolName = regexp.MustCompile(`^[\pL\pM\pN_-]{0,128}$`)
 
-func checkPoolName(pool string) error {
+// CheckPoolName refuses what cannot be the name of a pool.
+func CheckPoolName(pool string) error {
 	if !poolName.MatchString(pool) {
 		return fmt.Errorf(`pool %.80q: a pool's name is at most 128 letters, digits, "_" and "-"`, pool)
 	}
@@ -21,23 +22,23 @@ func checkPoolName(pool string) error {
 
 // Pools returns the sorted names of the named pools. A pool that appears only
 // in flat keys is listed, in lower case, if one of them ends in a declared name.
-func (c *Config) Pools() []string {
-	return slices.Sorted(maps.Values(c.pools(currentVocabulary())))
+func (s *Set) Pools(declared []string) []string {
+	return slices.Sorted(maps.Values(s.pools(newVocabulary(declared))))
 }
 
 // pools maps each pool's folded name to the best spelling known.
-func (c *Config) pools(v vocabulary) map[string]string {
+func (s *Set) pools(v vocabulary) map[string]string {
 	pools := map[string]string{}
-	for _, e := range c.all() {
+	for _, e := range s.all() {
 		if e.scope == namedPool {
 			pools[e.pool] = e.writtenPool
 		}
 	}
-	for _, e := range c.all() {
+	for _, e := range s.all() {
 		if e.scope != somePool {
 			continue
 		}
-		if pool := v.poolOf(e); pool != "" && pools[pool] == "" && checkPoolName(pool) == nil {
+		if pool := v.poolOf(e); pool != "" && pools[pool] == "" && CheckPoolName(pool) == nil {
 			pools[pool] = pool
 		}
 	}
@@ -46,7 +47,7 @@ func (c *Config) pools(v vocabulary) map[string]string {
 
 // poolOf returns what stands before the longest declared name that ends a flat
 // key, or "" if the pool cannot be told.
-func (v vocabulary) poolOf(e entry) string {
+func (v vocabulary) poolOf(e Entry) string {
 	for pool, name := range cuts(e.name) {
 		if v.folded[name] != "" {
 			return pool

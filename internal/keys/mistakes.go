@@ -1,4 +1,4 @@
-package config
+package keys
 
 import (
 	"fmt"
@@ -12,21 +12,23 @@ import (
 // maxShown bounds the message for a file that is not a config file at all.
 const maxShown = 25
 
-// mistakes is everything found wrong in one pass. It matches mpool.ErrInvalid.
-type mistakes []error
+// Mistakes is everything found wrong in one pass. It matches mpool.ErrInvalid.
+type Mistakes []error
 
-func (m *mistakes) add(at Origin, format string, args ...any) {
+// Add records a mistake at a place.
+func (m *Mistakes) Add(at Origin, format string, args ...any) {
 	*m = append(*m, fmt.Errorf("%v: %w", at, fmt.Errorf(format, args...)))
 }
 
-func (m mistakes) err() error {
+// Err returns m, or nil if it is empty.
+func (m Mistakes) Err() error {
 	if len(m) == 0 {
 		return nil
 	}
 	return m
 }
 
-func (m mistakes) Error() string {
+func (m Mistakes) Error() string {
 	if len(m) == 1 {
 		return fmt.Sprintf("%v: %s", mpool.ErrInvalid, printable(m[0].Error()))
 	}
@@ -41,7 +43,7 @@ func (m mistakes) Error() string {
 	return b.String()
 }
 
-func (m mistakes) Unwrap() []error { return append(slices.Clone(m), mpool.ErrInvalid) }
+func (m Mistakes) Unwrap() []error { return append(slices.Clone(m), mpool.ErrInvalid) }
 
 // printable escapes what a terminal would act on or hide.
 func printable(s string) string {

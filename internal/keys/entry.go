@@ -1,4 +1,4 @@
-package config
+package keys
 
 import (
 	"cmp"
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mcapool/mcapool/config/internal/syntax"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
@@ -30,7 +29,8 @@ type key struct {
 
 func (k key) path() string { return fmt.Sprintf("%d/%s/%s", k.scope, k.pool, k.name) }
 
-func (k key) flat() string {
+// Flat returns the key as an MCA file would have it, without "mpool_".
+func (k key) Flat() string {
 	switch k.scope {
 	case namedPool:
 		return "pools_" + k.pool + "_" + k.name
@@ -41,30 +41,38 @@ func (k key) flat() string {
 	}
 }
 
-// An entry is one key and value of a source.
-type entry struct {
-	syntax.Entry
+// An Entry is one key and value of a source.
+type Entry struct {
+	Written string // the dotted key, as the user spelt it
+	Value
+	Origin Origin
+	// Ambient marks a source that others fill too: Kubernetes sets MPOOL_PORT in
+	// the environment beside a service called mpool.
+	Ambient bool
+
 	key
-	origin Origin
 	// words is the parameter's name as it was nested, or nil if the key is flat.
 	words []string
 	// writtenPool is a namedPool's name before folding.
 	writtenPool string
-	// ambient marks the environment, which others fill too: Kubernetes sets
-	// MPOOL_PORT beside a service called mpool.
-	ambient bool
 }
 
-// ours tells this package's top-level keys from the application's.
-func ours(top string) bool {
+// A Value is what a key is given, before its parameter's type is known.
+type Value struct {
+	Text  string // an array's items are joined by commas
+	Array bool
+	Empty bool // null, or a table that may have nothing in it
+}
+
+// Ours tells the top-level keys of pools from the application's.
+func Ours(top string) bool {
 	top = spelling.Fold(top)
 	return top == "mpool" || top == "pools" || strings.HasPrefix(top, "mpool_")
 }
 
-// newEntry works out the key of raw, whose first word is ours.
-func newEntry(raw syntax.Entry, at Origin) (entry, error) {
-	e := entry{Entry: raw, origin: at}
-	words := raw.Path
+// NewEntry works out the key that words spell. The first of them is [Ours].
+func NewEntry(words []string, value Value, at Origin) (Entry, error) {
+	e := Entry{Written: strings.Join(words, "."), Value: value, Origin: at}
 	switch top := spelling.Fold(words[0]); {
 	case top == "mpool":
 		words = words[1:]
@@ -78,14 +86,14 @@ func newEntry(raw syntax.Entry, at Origin) (entry, error) {
 
 	if len(words) > 0 && spelling.Fold(words[0]) == "pools" {
 		if len(words) == 1 {
-			if raw.Empty {
+			if e.Empty {
 				return e, nil
 			}
 			return e, errors.New("pools holds a table for each named pool, as in pools.frames.components")
 		}
 		e.scope, e.writtenPool, e.words = namedPool, words[1], words[2:]
 		e.pool, e.name = spelling.Fold(words[1]), cmp.Or(spelling.Fold(strings.Join(e.words, "_")), components)
-		return e, checkPoolName(words[1])
+		return e, CheckPoolName(words[1])
 	}
 	if rest, ok := strings.CutPrefix(e.name, "pools_"); ok {
 		e.scope, e.name, e.words = somePool, rest, nil

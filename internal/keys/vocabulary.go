@@ -1,4 +1,4 @@
-package config
+package keys
 
 import (
 	"fmt"
@@ -9,73 +9,31 @@ import (
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
-// Check reports the misspelt keys among those that apply to a pool, measured
-// against the names given to [Declare]. Keys that may belong to a component of
-// some other program pass; absent names the components known to be such.
-//
-// A named pool that no key mentions is an error only if its name is nearly that
-// of a configured one.
-func (c *Config) Check(pool string, absent ...string) error {
-	return c.CheckWith(pool, nil, absent...)
+// A vocabulary is the declared names, against which keys are judged.
+type vocabulary struct {
+	names  []string // sorted
+	folded map[string]string
+	groups []string // the folded first words of dotted names: components and registrars
 }
 
-// CheckWith is [Config.Check] as if params had been declared too. Other calls do
-// not learn of them, which suits components that only this configuration finds.
-func (c *Config) CheckWith(pool string, params []Param, absent ...string) error {
-	v := currentVocabulary(params...)
-	pools, folded := c.pools(v), spelling.Fold(pool)
-	mentioned := pool == "" || pools[folded] != ""
-	var found mistakes
-	for _, e := range c.all() {
-		name, applies := e.nameIn(folded, pools)
-		if !applies {
-			continue
-		}
-		mentioned = mentioned || e.scope != defaultPool
-		if e.Empty || len(found) > maxChecked {
-			continue
-		}
-		if advice := v.misplaced(e); advice != "" {
-			found.add(e.origin, "unknown parameter %s; %s", e.Key(), advice)
-		} else if v.misspelt(e, name, absent) {
-			found.add(e.origin, "unknown parameter %s%s", e.Key(), v.hint(name, absent))
+func newVocabulary(declared []string) vocabulary {
+	v := vocabulary{folded: map[string]string{}}
+	for _, name := range declared {
+		v.folded[spelling.Fold(name)] = name
+	}
+	v.names = slices.Sorted(maps.Values(v.folded))
+	for _, name := range v.names {
+		if group, _, dotted := strings.Cut(name, "."); dotted {
+			v.groups = append(v.groups, spelling.Fold(group))
 		}
 	}
-	if !mentioned && checkPoolName(pool) == nil {
-		if near := spelling.Nearest(pool, slices.Sorted(maps.Values(pools))); near != "" && spelling.NearMiss(pool, near) {
-			found = append(found, fmt.Errorf("pool %q is not configured; did you mean %q? If not, add it under pools", pool, near))
-		}
-	}
-	return found.err()
-}
-
-// maxChecked bounds the time spent on suggestions that will not be shown.
-const maxChecked = 1000
-
-// nameIn returns the parameter that e would set in pool, if it applies there.
-func (e entry) nameIn(pool string, pools map[string]string) (string, bool) {
-	if e.scope != somePool {
-		return e.name, e.scope == defaultPool || e.pool == pool
-	}
-	if e.name == pool {
-		return components, true
-	}
-	name, ok := strings.CutPrefix(e.name, pool+"_")
-	if !ok || pool == "" {
-		return "", false
-	}
-	// The keys of pool a_b also begin with the name of pool a.
-	for before := range cuts(e.name + "_") {
-		if len(before) > len(pool) && pools[before] != "" {
-			return "", false
-		}
-	}
-	return name, true
+	v.groups = slices.Compact(v.groups)
+	return v
 }
 
 // misplaced explains a nested key whose words are right but whose shape is not.
 // Most of these would otherwise pass for keys of some other program's component.
-func (v vocabulary) misplaced(e entry) string {
+func (v vocabulary) misplaced(e Entry) string {
 	if len(e.words) == 0 || v.folded[e.name] != "" {
 		return ""
 	}
@@ -93,7 +51,7 @@ func (v vocabulary) misplaced(e entry) string {
 	return ""
 }
 
-func (v vocabulary) misspelt(e entry, name string, absent []string) bool {
+func (v vocabulary) misspelt(e Entry, name string, absent []string) bool {
 	if v.folded[name] != "" {
 		return false
 	}
@@ -114,7 +72,7 @@ func (v vocabulary) misspelt(e entry, name string, absent []string) bool {
 			return false
 		}
 	}
-	if len(e.words) == 1 || len(groups) == 0 && !e.ambient {
+	if len(e.words) == 1 || len(groups) == 0 && !e.Ambient {
 		return true // one of the pool's own keys
 	}
 	for _, known := range v.names {
