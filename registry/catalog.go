@@ -33,7 +33,7 @@ type catalog struct {
 type contents struct {
 	components map[string]Component
 	registrars map[string]Registrar
-	finders    []Finder
+	finders    []finder
 	params     []config.Param
 	faults     []error
 }

@@ -15,12 +15,11 @@ type Description struct {
 	Pool string
 	// Selected is the first candidate that is available, or "" if none is.
 	Selected string
-	// Settings are those that belong to no component: the common ones, and those
-	// of registrars and finders.
+	// Settings are those that belong to no component: those that every pool
+	// has, those of registrars, and plugin.*.
 	Settings []config.Setting
 	// Components are the candidates in order, then those that were left out.
-	// Last is what a [Finder] lists under a name that is reserved or taken, with
-	// the finder's name added, as in "anon (plugin)".
+	// Last are plugins whose name is reserved or taken, as in "anon (plugin)".
 	Components []Candidate
 }
 
@@ -36,8 +35,8 @@ type Candidate struct {
 // Describe checks the configuration of a pool as [Open] does, but opens
 // nothing, so a component that fails only once it is opened counts as
 // available. That nothing can run is not an error here. It validates every
-// candidate, even those that Open would not reach. It loads all that a [Finder]
-// lists, so it starts every plugin, and checks their keys too.
+// candidate, even those that Open would not reach. It starts every plugin, and
+// checks their keys too.
 //
 // The error has all the mistakes. Beside it comes as much of the description as
 // could be made.

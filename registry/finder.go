@@ -11,47 +11,30 @@ import (
 	"sync"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/discovery"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// A Finder supplies components that are not linked in, as package plugin does.
-// What it finds holds for one call of [Open] or [Describe], and a component that
-// is linked in wins over one of the same name.
-//
-// Loading may be costly, so Open loads a component only when its turn comes, or
-// to rank a list by priority. One that is neither listed in "components" nor
-// given a priority comes after all that are, and after all that are linked in.
-type Finder struct {
-	Name string
-	// Params have names that begin with Name and a dot.
-	Params []config.Param
-	// List returns the names of the components, and says where it looked, for a
-	// user who asks for another. It is called at every Open.
-	List func(config.Values) (names []string, searched string)
-	// Load returns a listed component, and a function to call when Available and
-	// Open will not be called again. An error that matches mpool.ErrUnavailable
-	// makes the component unavailable; any other ends the selection. Calls may
-	// overlap, and the logger may be nil.
-	Load func(v config.Values, name string, logger *slog.Logger) (c Component, release func(), err error)
+type finder = discovery.Finder[config.Param, config.Values, Component]
+
+func init() {
+	discovery.Register = func(f any) { linked.addFinder(f.(finder)) }
 }
 
-// RegisterFinder adds a finder, as [Register] adds a component.
-func RegisterFinder(f Finder) { linked.addFinder(f) }
-
-func (c *catalog) addFinder(f Finder) {
+func (c *catalog) addFinder(f finder) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	taken := slices.ContainsFunc(c.finders, func(g Finder) bool { return g.Name == f.Name })
+	taken := slices.ContainsFunc(c.finders, func(g finder) bool { return g.Name == f.Name })
 	if c.admit("finder", f.Name, f.Params, taken, f.List != nil && f.Load != nil) {
 		c.finders = append(c.finders, f)
 	}
 }
 
-// A find is a component that a Finder has listed. Until it is loaded, and for
+// A find is a component that a finder has listed. Until it is loaded, and for
 // good if that fails, a stand-in has its place among the components.
 type find struct {
-	finder        Finder
+	finder        finder
 	name          string
 	tried, loaded bool
 	release       func()
@@ -88,7 +71,7 @@ func (p *plan) find() {
 }
 
 // checkFound says why what f has listed cannot go by its name.
-func (p *plan) checkFound(f Finder, name string) error {
+func (p *plan) checkFound(f finder, name string) error {
 	var fault string
 	switch holder, taken := p.components[spelling.Fold(name)]; {
 	case taken:
@@ -160,7 +143,7 @@ func (p *plan) load(components []Component, logger *slog.Logger) error {
 // mayLoad is false if a mistake may concern a finder's own parameters: a slip in
 // the key that pins a plugin's checksum must not start it unchecked.
 func (p *plan) mayLoad() bool {
-	return p.badKeys == nil || !slices.ContainsFunc(p.finders, func(f Finder) bool {
+	return p.badKeys == nil || !slices.ContainsFunc(p.finders, func(f finder) bool {
 		return strings.Contains(p.badKeys.Error(), " "+f.Name+".") || strings.Contains(p.badKeys.Error(), "_"+f.Name+"_")
 	})
 }

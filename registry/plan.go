@@ -97,7 +97,7 @@ func (p *plan) readList(v config.Values) (list []string, exclude bool, err error
 			continue
 		}
 		builtin := slices.DeleteFunc(slices.Clone(builtinComponents), func(name string) bool {
-			return slices.ContainsFunc(p.finders, func(f Finder) bool { return f.Name == name })
+			return slices.ContainsFunc(p.finders, func(f finder) bool { return f.Name == name })
 		})
 		err := unknown("component", written, v.Origin(paramComponents), known, builtin)
 		errs = append(errs, fmt.Errorf("%w%s", err, p.searched))

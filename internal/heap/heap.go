@@ -6,6 +6,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/internal/pins"
 )
 
@@ -52,6 +53,7 @@ type Heap struct {
 
 // Shell is the pool that a heap is a part of.
 type Shell interface {
+	parts.Holder
 	Finalize() error
 }
 

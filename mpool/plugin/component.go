@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/discovery"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/registry"
@@ -24,7 +25,7 @@ const filePrefix = "mpool-plugin-"
 var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 
 func init() {
-	registry.RegisterFinder(registry.Finder{
+	discovery.Register(discovery.Finder[config.Param, config.Values, registry.Component]{
 		Name: "plugin",
 		Params: []config.Param{
 			{Name: "plugin.path", Type: config.List, Help: "the absolute directories in which each file mpool-plugin-NAME is the component NAME"},

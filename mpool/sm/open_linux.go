@@ -14,6 +14,7 @@ import (
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -138,7 +139,7 @@ func export(pool mpool.Mpool, cmd *exec.Cmd) error {
 	if pool == nil {
 		return fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
 	}
-	s, ok := base.SourceOf(pool).(*source)
+	s, ok := parts.Of(pool).Source.(*source)
 	if !ok {
 		return fmt.Errorf("mpool: %w: this pool is not shared with other processes: use the sm component", errors.ErrUnsupported)
 	}

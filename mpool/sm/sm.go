@@ -57,7 +57,6 @@ type Options struct {
 	Backing Backing
 
 	// OnDemand has the creator leave pages uncommitted until they are allocated.
-	// It is sm.commit set to demand.
 	OnDemand bool
 
 	// TransitTTL is how long this peer's transfers wait to be imported before

@@ -152,7 +152,7 @@ func TestConfiguredParametersReachTheSegment(t *testing.T) {
 	o := fresh(t)
 	cfg, err := config.Load(config.Set("mpool", "sm"), config.Set("mpool_sm_dir", o.Dir), config.Set("mpool_sm_name", o.Name),
 		config.Set("mpool_sm_size", "4M"), config.Set("mpool_sm_mode", "0666"), config.Set("mpool_sm_persist", "true"),
-		config.Set("mpool_sm_commit", "demand"))
+		config.Set("mpool_sm_on_demand", "true"))
 	must(t, err)
 	pool, err := registry.Open(cfg, "")
 	must(t, err)
