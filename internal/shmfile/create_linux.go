@@ -49,10 +49,10 @@ func cannotCreate(err error) error {
 
 // createMeta prepares the metadata file out of sight, then gives it its name.
 func (f *Files) createMeta(o Options) error {
-	fd, err := unix.Open(o.Dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	fd, err := openNew(o.Dir, unix.O_TMPFILE)
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EISDIR) {
 		draft := fmt.Sprintf("%s.%016x.new", f.stem, rand.Uint64())
-		if fd, err = unix.Open(draft, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, 0o600); err == nil {
+		if fd, err = openNew(draft, unix.O_CREAT|unix.O_EXCL); err == nil {
 			defer func() { _ = unlink(draft) }() // at worst one page is left behind
 		}
 	}
@@ -72,7 +72,7 @@ func (f *Files) createMeta(o Options) error {
 	}
 	step.Point()
 	defer step.Point()
-	err = unix.Linkat(unix.AT_FDCWD, sys.ProcPath(f.meta), unix.AT_FDCWD, f.metaPath(), unix.AT_SYMLINK_FOLLOW)
+	err = sys.Link(f.meta, f.metaPath())
 	if errors.Is(err, fs.ErrExist) {
 		return errAgain
 	}
@@ -80,6 +80,14 @@ func (f *Files) createMeta(o Options) error {
 		return cannotCreate(&os.PathError{Op: "link", Path: f.metaPath(), Err: err})
 	}
 	return nil
+}
+
+func openNew(path string, flags int) (fd int, err error) {
+	err = sys.Uninterrupted(func() error {
+		fd, err = unix.Open(path, flags|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+		return err
+	})
+	return fd, err
 }
 
 // setAccess does not leave the mode to the umask.

@@ -125,7 +125,7 @@ func (f *Files) removable() bool {
 	}
 	me := os.Geteuid()
 	mine := me == 0 || ownerOf(file) == me || ownerOf(dir) == me
-	return (mine || dir.Mode()&fs.ModeSticky == 0) && syscall.Access(f.Volume.Dir, 0o3) == nil
+	return (mine || dir.Mode()&fs.ModeSticky == 0) && sys.Uninterrupted(func() error { return syscall.Access(f.Volume.Dir, 0o3) }) == nil
 }
 
 func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
@@ -140,7 +140,7 @@ func (f *Files) remove() error {
 func unlink(path string) error {
 	step.Point()
 	defer step.Point()
-	if err := syscall.Unlink(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := sys.Uninterrupted(func() error { return syscall.Unlink(path) }); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return sys.Failed(err, "removing %s", path)
 	}
 	return nil

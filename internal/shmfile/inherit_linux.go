@@ -38,7 +38,7 @@ type descriptor struct {
 
 func describe(fd int) (descriptor, error) {
 	var info syscall.Stat_t
-	err := syscall.Fstat(fd, &info)
+	err := sys.Uninterrupted(func() error { return syscall.Fstat(fd, &info) })
 	return descriptor{fd, uint64(info.Dev), info.Ino}, err //nolint:unconvert // Dev is narrower on some architectures
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/quantity"
@@ -37,6 +38,16 @@ func (f *Files) BackData(offset int, mem []byte) error {
 	}
 	// A peer with another policy may have been first to a huge page.
 	return f.placement.Check(mem)
+}
+
+// backedBytes returns how much of the data file has pages.
+func (f *Files) backedBytes() (int, error) {
+	info, err := f.data.Stat()
+	if err != nil {
+		return 0, sys.Failed(err, "reading a segment's file")
+	}
+	const blockSize = 512 // of st_blocks, on every file system
+	return int(info.Sys().(*syscall.Stat_t).Blocks) * blockSize, nil
 }
 
 // checkRoom refuses at once what would only fill the file system before it failed.

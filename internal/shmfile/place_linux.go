@@ -2,7 +2,6 @@ package shmfile
 
 import (
 	"fmt"
-	"syscall"
 
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -53,12 +52,8 @@ func (f *Files) placeJoinedHuge(mem []byte) error {
 	if err := f.placement.Apply(mem); err != nil || f.placement.Bound() == nil {
 		return err
 	}
-	var info syscall.Stat_t
-	if err := syscall.Fstat(int(f.data.Fd()), &info); err != nil {
-		return sys.Failed(err, "reading a segment's file")
-	}
-	if info.Blocks*512 < int64(len(mem)) {
-		return nil
+	if backed, err := f.backedBytes(); err != nil || backed < len(mem) {
+		return err
 	}
 	return f.BackData(0, mem)
 }

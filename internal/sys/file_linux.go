@@ -2,7 +2,7 @@ package sys
 
 import (
 	"errors"
-	"io"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
-	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/topology"
 )
 
@@ -37,7 +36,7 @@ func (v Volume) InMemory() bool { return v.inMemory }
 // VolumeOf describes the file system of path, which messages call dir.
 func VolumeOf(path, dir string) (Volume, error) {
 	var fs unix.Statfs_t
-	if err := unix.Statfs(path, &fs); err != nil {
+	if err := Uninterrupted(func() error { return unix.Statfs(path, &fs) }); err != nil {
 		return Volume{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	v := Volume{Dir: dir, PageSize: PageSize}
@@ -57,8 +56,9 @@ func VolumeOf(path, dir string) (Volume, error) {
 // Room returns how many more bytes the file system of f can back, if it says.
 func (v Volume) Room(f *os.File) (room int, known bool) {
 	var fs unix.Statfs_t
-	if unix.Fstatfs(int(f.Fd()), &fs) == nil && fs.Blocks > 0 {
-		room, known = int(fs.Bavail)*int(fs.Bsize), true
+	if Uninterrupted(func() error { return unix.Fstatfs(int(f.Fd()), &fs) }) == nil && fs.Blocks > 0 {
+		// Blocks are counted in Frsize. Bsize is a hint for I/O, which may differ.
+		room, known = bytesIn(fs.Bavail, int(fs.Frsize)), true
 	}
 	if pages := v.hugePages(); pages != nil {
 		// The promised pages may be this mount's, by its min_size.
@@ -69,11 +69,18 @@ func (v Volume) Room(f *os.File) (room int, known bool) {
 	// A tmpfs may be allowed more than there is, and a memfd has no limit at all.
 	var machine unix.Sysinfo_t
 	if v.inMemory && unix.Sysinfo(&machine) == nil {
-		if all := int(machine.Totalram+machine.Totalswap) * int(machine.Unit); !known || all < room {
+		units := uint64(machine.Totalram) + uint64(machine.Totalswap) //nolint:unconvert // they have 32 bits on some architectures
+		if all := bytesIn(units, int(machine.Unit)); !known || all < room {
 			room, known = all, true
 		}
 	}
 	return room, known
+}
+
+// bytesIn stops short of overflow, with room for a caller to add to it: a file
+// system may hold more than an int does, or say so to mean that it has no limit.
+func bytesIn(blocks uint64, size int) int {
+	return int(min(blocks, uint64(math.MaxInt/4*3/max(size, 1)))) * size
 }
 
 // NoRoom returns the error for size bytes that the file system of f cannot back.
@@ -95,32 +102,36 @@ func (v Volume) hugePages() *topology.HugePages {
 	return new(topology.CountHugePages(v.PageSize, v.Nodes))
 }
 
-// backChunk bounds one fallocate. On tmpfs a signal makes the call undo all its
-// work, and the Go runtime sends many.
+// backChunk bounds one fallocate. On an older tmpfs a signal makes the call undo
+// all its work, and the Go runtime sends many.
 const backChunk = 4 << 20
 
 // Back gives the file's range [offset, offset+len(mem)) pages, so that touching
 // mem, which maps it, cannot raise SIGBUS. Neither ftruncate nor MAP_POPULATE
-// promises that. A shortage matches mpool.ErrNoMemory.
+// promises that, and on a file system that copies on write, nothing does.
+//
+// A shortage matches mpool.ErrNoMemory. A failure may leave a part backed, and
+// takes no page that was there before.
 func (v Volume) Back(f *os.File, offset int, mem []byte) error {
-	for done := 0; done < len(mem); {
-		n := min(len(mem)-done, max(backChunk, v.PageSize))
+	for chunk := range slices.Chunk(mem, max(backChunk, v.PageSize)) {
 		// On a hugetlbfs, fallocate ignores the policy that a fault obeys.
 		var err error = unix.EOPNOTSUPP
 		if !v.Huge || !v.Placed {
-			err = unix.Fallocate(int(f.Fd()), 0, int64(offset+done), int64(n))
+			err = fallocate(f, 0, offset, len(chunk))
 		}
 		if errors.Is(err, unix.EOPNOTSUPP) {
-			err = Populate(mem[done:][:n])
+			if !CanPopulate() {
+				return Failed(err, "%s has no fallocate, and doing without needs Linux 5.14: use a tmpfs", v.Dir)
+			}
+			err = Populate(chunk)
 		}
-		switch {
-		case err == nil:
-			done += n
-		case Shortage(err):
+		if Shortage(err) {
 			return v.NoRoom(f, len(mem))
-		case !errors.Is(err, unix.EINTR):
+		}
+		if err != nil {
 			return Failed(err, "fallocate of %s in %s", quantity.Bytes(len(mem)), v.Dir)
 		}
+		offset += len(chunk)
 	}
 	return nil
 }
@@ -128,49 +139,21 @@ func (v Volume) Back(f *os.File, offset int, mem []byte) error {
 // Punch returns a range of a file's pages to the system. The error matches
 // errors.ErrUnsupported if the file system cannot.
 func Punch(f *os.File, offset, size int) error {
-	for {
-		err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(size))
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, unix.EINTR) {
-			return Failed(err, "punching a hole of %s in %s", quantity.Bytes(size), f.Name())
-		}
+	if err := fallocate(f, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size); err != nil {
+		return Failed(err, "punching a hole of %s in %s", quantity.Bytes(size), f.Name())
 	}
+	return nil
 }
 
-// LockKind is a state of a byte's lock.
-type LockKind int16
-
-// The kinds of lock.
-const (
-	Unlocked  LockKind = unix.F_UNLCK
-	Shared    LockKind = unix.F_RDLCK
-	Exclusive LockKind = unix.F_WRLCK
-)
-
-// SetLock sets the lock that f's open file description has on one byte, and
-// reports false if another description's lock is in the way. Such a lock ends
-// when its process is killed and lasts while it is stopped, provided that the
-// description is never mapped or passed on.
-func SetLock(f *os.File, at int, kind LockKind) (bool, error) {
-	step.Point()
-	defer step.Point()
-	err := unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: int16(kind), Whence: io.SeekStart, Start: int64(at), Len: 1})
-	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
-		return false, nil
-	}
-	if err != nil {
-		return false, Failed(err, "locking %s", f.Name())
-	}
-	return true, nil
+func fallocate(f *os.File, mode uint32, offset, size int) error {
+	return Uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), mode, int64(offset), int64(size)) })
 }
 
-// IsLocked reports whether another description has a lock on the byte.
-func IsLocked(f *os.File, at int) (bool, error) {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
-	if err := unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock); err != nil {
-		return false, Failed(err, "testing a lock on %s", f.Name())
-	}
-	return lock.Type != unix.F_UNLCK, nil
+// Link gives f, which may have been opened with O_TMPFILE, a name that is free.
+// Unlike AT_EMPTY_PATH, the way through /proc needs no capability. The error is
+// the bare errno.
+func Link(f *os.File, path string) error {
+	return Uninterrupted(func() error {
+		return unix.Linkat(unix.AT_FDCWD, ProcPath(f), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+	})
 }

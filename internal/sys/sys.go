@@ -18,6 +18,16 @@ var PageSize = os.Getpagesize()
 // RoundUp returns the least multiple of to, a power of two, that is at least n.
 func RoundUp[N ~int | ~uintptr](n, to N) N { return (n + to - 1) &^ (to - 1) }
 
+// Uninterrupted repeats call while it fails with EINTR. The Go runtime sends its
+// threads signals, and SA_RESTART does not cover tmpfs, FUSE or a network's files.
+func Uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+	}
+}
+
 // Shortage reports whether the kernel refused for want of memory or disk.
 func Shortage(err error) bool {
 	return errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)

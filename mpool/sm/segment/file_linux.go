@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,7 +47,7 @@ func (m *mapping) createFile(o Options) (err error) {
 
 	err = m.fill(f, o.Mode)
 	if err == nil && !named {
-		if err = unix.Linkat(unix.AT_FDCWD, sys.ProcPath(f), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW); err != nil {
+		if err = sys.Link(f, path); err != nil {
 			_ = sys.Unmap(m.mem) // the first error is the one to report
 			return cannotCreate(path, err)
 		}
@@ -89,7 +88,7 @@ func (m *mapping) fill(f *os.File, mode fs.FileMode) error {
 
 // examine notes which file f is, and describes it.
 func (m *mapping) examine(f *os.File) (volume sys.Volume, stat unix.Stat_t, err error) {
-	if err := unix.Fstat(int(f.Fd()), &stat); err != nil {
+	if err := sys.Uninterrupted(func() error { return unix.Fstat(int(f.Fd()), &stat) }); err != nil {
 		return volume, stat, sys.Failed(err, "fstat of %s", m.descriptor.place())
 	}
 	m.file = keyOf(&stat)
@@ -202,7 +201,7 @@ func (m *mapping) removeFile() error {
 			return sys.Failed(unix.EBUSY, "removing %s, which a stopped peer has begun to remove: try again later", d.place())
 		}
 	}
-	if err := syscall.Unlink(d.path); err != nil && !gone(err) {
+	if err := sys.Uninterrupted(func() error { return unix.Unlink(d.path) }); err != nil && !gone(err) {
 		return sys.Failed(err, "removing %s, which its creator can do", d.place())
 	}
 	return nil
@@ -211,7 +210,7 @@ func (m *mapping) removeFile() error {
 // named reports whether the path still leads to m's file.
 func (m *mapping) named() (bool, error) {
 	var stat unix.Stat_t
-	err := unix.Lstat(m.descriptor.path, &stat)
+	err := sys.Uninterrupted(func() error { return unix.Lstat(m.descriptor.path, &stat) })
 	if err != nil && !gone(err) {
 		return false, sys.Failed(err, "looking for %s", m.descriptor.place())
 	}

@@ -1,0 +1,53 @@
+package sys
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/step"
+)
+
+// LockKind is a state of a byte's lock.
+type LockKind int16
+
+// The kinds of lock.
+const (
+	Unlocked  LockKind = unix.F_UNLCK
+	Shared    LockKind = unix.F_RDLCK
+	Exclusive LockKind = unix.F_WRLCK
+)
+
+// SetLock sets the lock that f's open file description has on one byte, and
+// reports false if another description's lock is in the way. Such a lock ends
+// when its process is killed and lasts while it is stopped, provided that the
+// description is never mapped or passed on. Changing its kind is one step, and a
+// change that is refused keeps the old lock.
+func SetLock(f *os.File, at int, kind LockKind) (bool, error) {
+	step.Point()
+	defer step.Point()
+	err := fcntlLock(f, unix.F_OFD_SETLK, &unix.Flock_t{Type: int16(kind), Whence: io.SeekStart, Start: int64(at), Len: 1})
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+		return false, nil
+	}
+	if err != nil {
+		return false, Failed(err, "locking %s", f.Name())
+	}
+	return true, nil
+}
+
+// IsLocked reports whether another description has a lock on the byte.
+func IsLocked(f *os.File, at int) (bool, error) {
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
+	if err := fcntlLock(f, unix.F_OFD_GETLK, &lock); err != nil {
+		return false, Failed(err, "testing a lock on %s", f.Name())
+	}
+	return lock.Type != unix.F_UNLCK, nil
+}
+
+// fcntlLock can be interrupted even by the commands that do not wait.
+func fcntlLock(f *os.File, command int, lock *unix.Flock_t) error {
+	return Uninterrupted(func() error { return unix.FcntlFlock(f.Fd(), command, lock) })
+}
