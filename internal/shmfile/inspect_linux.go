@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -126,6 +127,24 @@ func visit(dir, name string, access int, use func(*Files) error) (err error) {
 	if err != nil {
 		return err
 	}
+	return f.catchFault(use)
+}
+
+// catchFault calls use on metadata that nobody may have backed: that of a sparse
+// copy. On tmpfs even reading a hole takes a page, and is SIGBUS if there is none.
+func (f *Files) catchFault(use func(*Files) error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			_, fixed := heap.MetadataSize(f.Identity.Size)
+			err = cmp.Or(checkLength(f.meta, f.metaSize()),
+				fmt.Errorf("%w; %s has holes, as a sparse copy does", f.Volume.NoRoom(f.meta, fixed), f.meta.Name()))
+		default:
+			err = corrupt(f.meta, fmt.Errorf("%w: reading it failed: %v", mpool.ErrCorrupt, cause))
+		}
+	}()
 	return use(f)
 }
 
