@@ -107,6 +107,7 @@ func (p Placement) probe() error {
 
 // Apply places the pages that mem has yet to get. On tmpfs the policy becomes
 // the file's, for all who map it; anywhere else it is this mapping's alone.
+// mbind(2) says so only of System V segments, which are files of a tmpfs.
 func (p Placement) Apply(mem []byte) error { return p.mbind(mem, 0) }
 
 // Move places memory that is backed already.
@@ -120,6 +121,7 @@ func (p Placement) Move(mem []byte) error {
 }
 
 // Check fails if p binds and a page that mem has mapped lies on another node.
+// Huge pages are looked at since Linux 5.7.
 func (p Placement) Check(mem []byte) error {
 	if p.policy != bind {
 		return nil

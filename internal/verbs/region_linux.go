@@ -22,7 +22,10 @@ import (
 )
 
 // Register is ibv_reg_mr, and its error is the errno. Memory of Go's must be
-// pinned until [Deregister].
+// pinned until [Deregister], since C keeps its address.
+//
+// ibv_fork_init is left to the program: it must precede every registration in the
+// process and splits a mapping for each, and since Linux 5.13 it is not needed.
 func (d Domain) Register(mem []byte, access mpool.Access) (Region, error) {
 	mr, errno := C.reg_mr(ibv.regMR, d.Pointer, C.uintptr_t(raw.Addr(mem)), C.size_t(len(mem)), flagsOf(access))
 	if mr == nil {
@@ -39,6 +42,7 @@ func Deregister(mr unsafe.Pointer) error {
 	return nil
 }
 
+// flagsOf adds local write to the remote rights that ibv_reg_mr refuses without it.
 func flagsOf(access mpool.Access) (flags C.int) {
 	if access&mpool.LocalWrite != 0 {
 		flags |= C.MCA_ACCESS_LOCAL_WRITE

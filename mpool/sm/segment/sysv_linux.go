@@ -16,6 +16,9 @@ import (
 
 // createSystemV marks the segment for removal as soon as it is attached. Linux
 // lets peers attach to such a segment, and frees it when the last has gone.
+//
+// A kill before the mark leaves a segment without pages. No order avoids that:
+// shmget has no such flag, and marking a segment that nobody has attached ends it.
 func (m *mapping) createSystemV(o Options) error {
 	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, m.size(), unix.IPC_CREAT|int(o.Mode))
 	if errors.Is(err, unix.EINVAL) {
