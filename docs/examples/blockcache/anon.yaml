@@ -1,0 +1,3 @@
+mpool:
+  components: anon
+  anon: {size: 4MiB}

@@ -1,0 +1,3 @@
+mpool:
+  components: hugepage
+  hugepage: {size: 4MiB}

@@ -1,0 +1,3 @@
+mpool:
+  components: memfd
+  plugin: {path: /opt/mcapool/plugins, size: 4MiB}

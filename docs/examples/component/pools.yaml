@@ -1,0 +1,3 @@
+mpool:
+  components: nodump
+  nodump: {size: 1MiB, fork: wipe}
