@@ -27,48 +27,86 @@ func Koanf(k *koanf.Koanf, path string) Source {
 			found.Add(keys.Origin{Place: "Koanf"}, "the instance is nil")
 			return nil
 		}
-		t := tree{delim: k.Delim(), found: found}
-		root := k.Get(path)
-		top, _ := root.(map[string]any)
-		names := slices.DeleteFunc(slices.Sorted(maps.Keys(top)), func(name string) bool { return !keys.Ours(dotted(name)[0]) })
-		if path != "" && !slices.ContainsFunc(names, func(name string) bool { return spelling.Fold(dotted(name)[0]) != "pools" }) {
-			t.walk([]string{"mpool"}, path, reflect.ValueOf(root))
-			return t.entries
+		t := tree{delim: k.Delim()}
+		// Get finds nothing under a path that is only the start of a longer key, and
+		// koanf keeps "a.b: 1" in a file as one key.
+		t.collect(nil, reflect.ValueOf(k.Raw()))
+		t.cut(path)
+		likeFile := path == "" || slices.ContainsFunc(t.leaves, func(l leaf) bool {
+			return len(l.words) > 0 && keys.Ours(l.words[0]) && spelling.Fold(l.words[0]) != "pools"
+		})
+		var entries []keys.Entry
+		for _, l := range t.leaves {
+			if !likeFile {
+				l.words = append([]string{"mpool"}, l.words...)
+			}
+			if len(l.words) > 0 && keys.Ours(l.words[0]) {
+				entries = l.appendTo(entries, found)
+			}
 		}
-		for _, name := range names {
-			t.walk(dotted(name), strings.TrimPrefix(path+t.delim+name, t.delim), reflect.ValueOf(top[name]))
-		}
-		return t.entries
+		return entries
 	}}}}
 }
 
 func dotted(key string) []string { return strings.Split(key, ".") }
 
-// A tree turns Go values back into the text that a file would have had.
+// A tree is an application's values, whether their keys were nested or joined.
 type tree struct {
-	delim   string
-	found   *keys.Mistakes
-	entries []keys.Entry
+	delim  string
+	leaves []leaf
 }
 
-// walk reads v, which the application knows by key.
-func (t *tree) walk(path []string, key string, v reflect.Value) {
-	at, raw := keys.Origin{Place: "koanf " + key}, syntax.Entry{Path: path}
+type leaf struct {
+	key   string // as the application knows it
+	words []string
+	value reflect.Value
+}
+
+func (t *tree) split(key string) []string {
+	if t.delim == "" {
+		return []string{key}
+	}
+	return strings.Split(key, t.delim)
+}
+
+func (t *tree) collect(words []string, v reflect.Value) {
+	if v = indirect(v); v.Kind() != reflect.Map || v.Len() == 0 {
+		t.leaves = append(t.leaves, leaf{strings.Join(words, t.delim), words, v})
+		return
+	}
+	children := map[string]reflect.Value{}
+	for name, child := range v.Seq2() {
+		children[fmt.Sprint(name)] = child
+	}
+	for _, name := range slices.Sorted(maps.Keys(children)) {
+		t.collect(slices.Concat(words, t.split(name)), children[name])
+	}
+}
+
+// cut keeps the leaves under path. Below it, a dot separates words too.
+func (t *tree) cut(path string) {
+	var prefix []string
+	if path != "" {
+		prefix = t.split(path)
+	}
+	t.leaves = slices.DeleteFunc(t.leaves, func(l leaf) bool {
+		return len(l.words) < len(prefix) || !slices.Equal(l.words[:len(prefix)], prefix)
+	})
+	for i, l := range t.leaves {
+		t.leaves[i].words = nil
+		for _, word := range l.words[len(prefix):] {
+			t.leaves[i].words = append(t.leaves[i].words, dotted(word)...)
+		}
+	}
+}
+
+// appendTo turns a Go value back into the text that a file would have had.
+func (l leaf) appendTo(entries []keys.Entry, found *keys.Mistakes) []keys.Entry {
+	at, raw := keys.Origin{Place: "koanf " + l.key}, syntax.Entry{Path: l.words}
 	plain := true
-	switch v = indirect(v); v.Kind() {
-	case reflect.Invalid:
+	switch v := l.value; v.Kind() {
+	case reflect.Invalid, reflect.Map:
 		raw.Empty = true
-	case reflect.Map:
-		children := map[string]reflect.Value{}
-		for name, child := range v.Seq2() {
-			children[fmt.Sprint(name)] = child
-		}
-		for _, name := range slices.Sorted(maps.Keys(children)) {
-			t.walk(slices.Concat(path, dotted(name)), key+t.delim+name, children[name])
-		}
-		if raw.Empty = true; len(children) > 0 {
-			return
-		}
 	case reflect.Slice, reflect.Array:
 		items := make([]string, v.Len())
 		for i := 0; i < len(items) && plain; i++ {
@@ -79,10 +117,10 @@ func (t *tree) walk(path []string, key string, v reflect.Value) {
 		raw.Text, plain = textOf(v)
 	}
 	if !plain {
-		t.found.Add(at, "a %v is no value of a parameter; give a string, a number, a bool or a list of them", v.Type())
-		return
+		found.Add(at, "a %v is no value of a parameter; give a string, a number, a bool or a list of them", l.value.Type())
+		return entries
 	}
-	t.entries = appendEntry(t.entries, raw, at, t.found)
+	return appendEntry(entries, raw, at, found)
 }
 
 func indirect(v reflect.Value) reflect.Value {

@@ -50,6 +50,29 @@ func TestKoanfValuesReadLikeAFiles(t *testing.T) {
 	}
 }
 
+// parsed is a provider that keeps its keys whole, as a file's parser does.
+type parsed map[string]any
+
+func (p parsed) Read() (map[string]any, error) { return p, nil }
+func (parsed) ReadBytes() ([]byte, error)      { return nil, errors.ErrUnsupported }
+
+func TestKoanfKeysAreFoundHoweverTheyAreNested(t *testing.T) {
+	for _, values := range []parsed{
+		{"app/memory/sm/size": 7},
+		{"app": map[string]any{"memory/sm": map[string]any{"size": 7}, "memory": map[string]any{"components": "sm"}}},
+		{"app": map[string]map[string]int{"memory": {"sm.size": 7}}},
+		{"app": map[string]any{"memory": map[string]int{"mpool_sm_size": 7, "port": 80}, "memory.sm.size": 8}},
+	} {
+		k := koanf.New("/")
+		if err := k.Load(values, nil); err != nil {
+			t.Fatal(err)
+		}
+		if got := resolve(t, load(t, config.Koanf(k, "app/memory")), "").Size("sm.size"); got != 7 {
+			t.Errorf("%v: sm.size is %d, want 7", values, got)
+		}
+	}
+}
+
 func TestKoanfMistakesNameTheApplicationsKey(t *testing.T) {
 	_, err := config.Load(config.Koanf(nil, ""), config.Koanf(koanfOf(t, ".", map[string]any{"a.components": []any{[]int{1}}}), "a"))
 	wantInvalid(t, err, "the instance is nil", "koanf a.components: a []interface {} is no value")

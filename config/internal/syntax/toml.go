@@ -33,7 +33,7 @@ func (r *reader) readTOML(text string) {
 	if err := p.Error(); err != nil {
 		line := 0
 		if at, ok := errors.AsType[*unstable.ParserError](err); ok {
-			// Highlight is a part of data. Parser.Range panics on an empty one.
+			// Highlight should be a part of data. Parser.Range panics if it is not.
 			line = r.lineAt(min(cap(data)-cap(at.Highlight), len(data)-1))
 		}
 		r.fault(line, `not valid TOML: %.200v (text, sizes and modes need quotes: "sm", "64M", "0600")`, err)

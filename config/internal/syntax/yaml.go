@@ -2,24 +2,27 @@ package syntax
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
-	"strconv"
+	"sort"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
 
 var (
-	yamlErrorLine = regexp.MustCompile(`^line (\d+): `)
-	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)'`)
-	yamlIndent    = regexp.MustCompile(`(?m)^[ \t]+`)
-	tabIndented   = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
-	spaceIndented = regexp.MustCompile(`(?m)^\t* [ \t]*[^#\s]`)
+	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	yamlVersion     = regexp.MustCompile(`(?m)^(%YAML[ \t]+)1\.2\b`)
+	plainTag        = regexp.MustCompile(`^!!(str|int|float|bool|null|timestamp|map|seq)$`)
+	yamlIndent      = regexp.MustCompile(`(?m)^[ \t]+`)
+	tabIndented     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
+	spaceIndented   = regexp.MustCompile(`(?m)^\t* [ \t]*[^#\s]`)
 )
 
 func (r *reader) readYAML(text string) {
+	// The parser refuses any version but 1.1. They differ in what values mean, which it is not asked.
+	text = yamlVersion.ReplaceAllString(text, "${1}1.1")
 	docs, err := yamlDocuments(text)
 	if err != nil && strings.Contains(text, "\t") {
 		// YAML forbids indenting with tabs, but tabs alone can mean only one thing.
@@ -27,9 +30,8 @@ func (r *reader) readYAML(text string) {
 			r.fault(r.lineAt(tab[0]), "the file is indented with both tabs and spaces; use spaces")
 			return
 		}
-		docs, err = yamlDocuments(yamlIndent.ReplaceAllStringFunc(text, func(indent string) string {
-			return strings.ReplaceAll(indent, "\t", "  ")
-		}))
+		text = yamlIndent.ReplaceAllStringFunc(text, func(indent string) string { return strings.ReplaceAll(indent, "\t", "  ") })
+		docs, err = yamlDocuments(text)
 	}
 	if err != nil {
 		r.yamlFault(text, err)
@@ -44,20 +46,18 @@ func (r *reader) readYAML(text string) {
 	}
 }
 
-// yamlFault reports a syntax error. The parser gives no line for an unknown
-// anchor, a control character, or anything on the first line.
+// yamlFault reports the first line at which the error appears. The parser's own
+// line is missing for some errors, counts from 0 for others, and is often where the
+// enclosing mapping began. The newline in front keeps it from naming the text's end.
 func (r *reader) yamlFault(text string, err error) {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	line := 1
-	if m := yamlErrorLine.FindStringSubmatch(message); m != nil {
-		line, _ = strconv.Atoi(m[1])
-		message = message[len(m[0]):]
-	} else if m := unknownAnchor.FindStringSubmatch(message); m != nil {
-		line = r.lineAt(strings.Index(text, "*"+m[1]))
-	} else if strings.HasPrefix(message, "control characters") {
-		line = r.lineAt(strings.IndexFunc(text, func(c rune) bool { return unicode.IsControl(c) && !unicode.IsSpace(c) }))
+	lines := strings.SplitAfter(text, "\n")
+	errorOf := func(lines []string) string {
+		_, err := yamlDocuments("\n" + strings.Join(lines, ""))
+		return fmt.Sprint(err)
 	}
-	r.fault(line, "not valid YAML: %.200s", message)
+	whole := errorOf(lines)
+	line := 1 + sort.Search(len(lines)-1, func(i int) bool { return errorOf(lines[:i+1]) == whole })
+	r.fault(line, "not valid YAML: %.200s", yamlErrorPrefix.ReplaceAllString(err.Error(), ""))
 }
 
 // yamlDocuments parses text into nodes, in which aliases are not yet expanded.
@@ -114,10 +114,10 @@ func (r *reader) yamlMapping(path []string, n *yaml.Node, taken map[string]bool,
 	}
 }
 
-// tagged reports a tag of the file's own, which would silently drop out of the
-// value: "!sm" is an empty string, and "!env HOME" is "HOME".
+// tagged reports a tag that would silently drop out of the value: "!sm" is an
+// empty string, "!env HOME" is "HOME", and "!!binary" is never decoded.
 func (r *reader) tagged(path []string, n *yaml.Node) bool {
-	if n.Kind != yaml.ScalarNode || strings.HasPrefix(n.ShortTag(), "!!") {
+	if n.Style&yaml.TaggedStyle == 0 || plainTag.MatchString(n.ShortTag()) {
 		return false
 	}
 	r.fault(n.Line, `%.80s: YAML reads %.80q as a tag; quote text that begins with "!", and leave components out with "^"`,
@@ -143,7 +143,9 @@ func (r *reader) yamlValue(path []string, n *yaml.Node, line int) {
 				r.nestedArray(path, line)
 				return
 			}
-			items = append(items, item.Value)
+			if item.ShortTag() != "!!null" {
+				items = append(items, item.Value)
+			}
 		}
 		r.emit(Entry{Path: path, Text: strings.Join(items, ","), Array: true, Line: line})
 	default:
