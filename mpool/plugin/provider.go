@@ -14,7 +14,8 @@ type Plugin struct {
 	Help string
 	// Priority is the default of the parameter NAME.priority.
 	Priority int
-	// Params have names that begin with Name and a dot. The host checks their values.
+	// Params have names that begin with Name and a dot. The host checks their values;
+	// one too old to know a Type leaves that to Serve.
 	Params []config.Param
 	// Available says why the plugin cannot run here. Nil means it always can.
 	Available func(config.Values) error
@@ -28,7 +29,7 @@ type Plugin struct {
 // match with [errors.ErrUnsupported] or one of mpool's errors other than
 // ErrClosed and ErrLeak; any other becomes mpool.ErrUnavailable.
 //
-// A Provider may have four more abilities:
+// A Provider may have these abilities too:
 //
 //   - With the method PageSize() int, a power of two, it is asked only for
 //     multiples of that size, as hugetlbfs needs.
@@ -69,18 +70,12 @@ type Region struct {
 
 	// Size is what Map was asked for. Serve fills it in, for Unmap.
 	Size int
-
-	// Path is where other processes can open File, for mpool.Locate. It may be empty.
-	Path string
-
-	// Native is the Provider's own, and comes back to it unchanged.
-	Native any
 }
 
 // Serve answers the host that started this process, and returns nil once the
 // pool is finalized or the host is dead; main should then return. It fails if p
 // is malformed, or if no host started the process.
 //
-// Each line written to standard error, by package log for one, becomes a record
-// of the host's logger. Nothing may be written to standard output before Serve.
+// Each line written to standard error or output becomes a record of the host's
+// logger. Nothing may be written to standard output before Serve.
 func Serve(p Plugin) error { return serve(p) }

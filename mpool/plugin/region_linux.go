@@ -24,8 +24,8 @@ type region struct {
 	id      uint64
 	size    int
 	offset  int64
-	path    string
 	file    os.FileInfo
+	inRAM   bool // its file is a memfd or on a tmpfs
 }
 
 func (r *region) giveBack() error {
@@ -42,12 +42,16 @@ func (r *region) unpin() error {
 func (s *source) mapFile(r *region, f *os.File, align int) ([]byte, error) {
 	volume, err := r.inspect(f, s.pageSize)
 	if err == nil {
+		r.inRAM = volume.InMemory()
 		err = s.remember(r)
 	}
 	if err != nil {
 		return nil, r.process.Errorf(mpool.ErrUnavailable, "returned a bad region: %w", corrupt{err})
 	}
-	mem, err := r.mapBacked(f, volume, align, s.placed)
+	var mem []byte
+	if err = s.fitRAM(r); err == nil {
+		mem, err = r.mapBacked(f, volume, align, s.placed)
+	}
 	if err != nil {
 		s.forget(r)
 		return nil, fmt.Errorf("%w (a region of plugin %s)", err, child.Printable(r.process.Path))
@@ -98,10 +102,6 @@ func (r *region) inspect(f *os.File, pageSize int) (volume sys.Volume, err error
 	case r.file.Size()-r.offset < int64(r.size):
 		err = fmt.Errorf("it is short: %s were asked for, and the file has %s from offset %d",
 			quantity.Bytes(r.size), quantity.Bytes(max(r.file.Size()-r.offset, 0)), r.offset)
-	case r.path != "":
-		if named, statErr := os.Stat(r.path); statErr != nil || !filepath.IsAbs(r.path) || !os.SameFile(named, r.file) {
-			err = fmt.Errorf("%.200q is not an absolute path of its file", r.path)
-		}
 	}
 	return volume, err
 }
@@ -118,8 +118,32 @@ func seal(f *os.File) error {
 	return nil
 }
 
+// fitRAM refuses r if the pool's regions would then exceed the machine. A memfd has
+// no limit, so backing it would wake the OOM killer. Its count of blocks is no
+// guide, since they may lie outside the region.
+func (s *source) fitRAM(r *region) error {
+	var machine unix.Sysinfo_t
+	if !r.inRAM || unix.Sysinfo(&machine) != nil {
+		return nil
+	}
+	s.regionsMu.Lock()
+	defer s.regionsMu.Unlock()
+	held, all := 0, int(machine.Totalram+machine.Totalswap)*int(machine.Unit)
+	for other := range s.regions {
+		if other.inRAM && other != r {
+			held += other.size
+		}
+	}
+	if r.size > all-held {
+		return fmt.Errorf("%w: the pool holds %s, and %s more would exceed the machine's %s of RAM and swap: free buffers, or ask for less",
+			mpool.ErrNoMemory, quantity.Bytes(held), quantity.Bytes(r.size), quantity.Bytes(all))
+	}
+	return nil
+}
+
 func (r *region) mapBacked(f *os.File, volume sys.Volume, align int, placed bool) ([]byte, error) {
-	// A memfd has no limit, so backing too large a one would wake the OOM killer.
+	// This spares the file system from being filled in vain. The plugin may have
+	// backed the region; if the blocks are another's, fallocate finds the shortage.
 	const blockSize = 512
 	backed := int(r.file.Sys().(*syscall.Stat_t).Blocks) * blockSize
 	if room, known := volume.Room(f); known && r.size-backed > room {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -54,7 +55,7 @@ func serve(p Plugin) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		_, _ = channel.Read(make([]byte, 1)) // returns when the host's end closes
+		_, _ = io.Copy(io.Discard, channel) // returns when the host's end closes
 		cancel()
 	}()
 

@@ -56,16 +56,18 @@ func (s *server) Describe(context.Context, *pluginv1.DescribeRequest) (*pluginv1
 }
 
 func (s *server) Check(_ context.Context, settings *pluginv1.Settings) (*pluginv1.Empty, error) {
-	_, err := s.check(settings)
-	return &pluginv1.Empty{}, err
+	// Open reports a bad value, so that the next candidate does not hide the mistake.
+	if v, bad := wire.DecodeSettings(settings, s.plugin.Params); bad == nil {
+		return &pluginv1.Empty{}, s.available(v)
+	}
+	return &pluginv1.Empty{}, nil
 }
 
-func (s *server) check(settings *pluginv1.Settings) (config.Values, error) {
-	v, err := wire.DecodeSettings(settings, s.plugin.Params)
-	if err != nil || s.plugin.Available == nil {
-		return v, err
+func (s *server) available(v config.Values) error {
+	if s.plugin.Available == nil {
+		return nil
 	}
-	return v, s.plugin.Available(v)
+	return s.plugin.Available(v)
 }
 
 func (s *server) Open(_ context.Context, settings *pluginv1.Settings) (*pluginv1.OpenResponse, error) {
@@ -75,7 +77,10 @@ func (s *server) Open(_ context.Context, settings *pluginv1.Settings) (*pluginv1
 		return nil, fmt.Errorf("%w: a process serves one pool", mpool.ErrInvalid)
 	}
 	s.opened = true
-	v, err := s.check(settings)
+	v, err := wire.DecodeSettings(settings, s.plugin.Params)
+	if err == nil {
+		err = s.available(v)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +126,7 @@ func (s *server) Map(_ context.Context, request *pluginv1.MapRequest) (*pluginv1
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.regions[request.GetRegion()] = &served{Region: r}
-	return &pluginv1.MapResponse{Offset: r.Offset, Path: []byte(r.Path)}, nil
+	return &pluginv1.MapResponse{Offset: r.Offset}, nil
 }
 
 func (s *server) withRegion(id uint64, f func(*served) error) error {
@@ -156,11 +161,15 @@ func (s *server) Pin(_ context.Context, request *pluginv1.PinRequest) (*pluginv1
 		if !ok || r.mem != nil || size <= 0 || size > r.Size {
 			return fmt.Errorf("%w: %d bytes of region %d cannot be pinned", mpool.ErrInvalid, size, request.GetRegion())
 		}
+		access, err := wire.DecodeAccess(request.GetAccess())
+		if err != nil {
+			return err
+		}
 		mem, err := sys.MapShared(int(r.File.Fd()), r.Offset, r.Size, sys.PageSize)
 		if err != nil {
 			return err
 		}
-		if r.pinned, err = registrar.Pin(mem[:size], mpool.Access(request.GetAccess())); err != nil {
+		if r.pinned, err = registrar.Pin(mem[:size], access); err != nil {
 			return errors.Join(err, sys.Unmap(mem))
 		}
 		r.mem, r.pinned.Bytes = mem, mem[:size]

@@ -153,13 +153,13 @@ func (s *source) fetch(r *region, align int) (base.Region, error) {
 		// Whatever it sends later would be taken for the next region's.
 		return base.Region{}, p.Kill("was killed, since it answered Map but " + err.Error())
 	}
-	r.offset, r.path = answer.GetOffset(), string(answer.GetPath())
+	r.offset = answer.GetOffset()
 	mem, err := s.mapFile(r, f, align)
 	_ = f.Close() // the mapping keeps the file
 	if err != nil {
 		return base.Region{}, errors.Join(err, r.giveBack())
 	}
-	return base.Region{Bytes: mem, Path: r.path, Offset: r.offset, Native: r}, nil
+	return base.Region{Bytes: mem, Native: r}, nil
 }
 
 func (s *source) Unmap(mapped base.Region) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
 
@@ -92,7 +93,7 @@ func TestABadRegionIsRefusedAndCostsNothing(t *testing.T) {
 	for _, c := range [][2]string{
 		{"again", "overlaps"}, {"short", "it is short"}, {"nothing", "neither a file nor an error"}, {"pipe", "not a regular file"},
 		{"read-only", "reading and writing"}, {"unaligned", "start of a page"}, {"unsealable", "MFD_ALLOW_SEALING"},
-		{"shared-file", "others can truncate"}, {"wrong-path", "path of its file"}, {"closed", "the device"},
+		{"shared-file", "others can truncate"}, {"closed", "the device"},
 	} {
 		r.inject(path, c[0])
 		wantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, c[1])
@@ -124,6 +125,18 @@ func TestARegionLargerThanTheMachineIsErrNoMemory(t *testing.T) {
 	path := r.plugin("a")
 	size := int(machine.Totalram+machine.Totalswap)*int(machine.Unit) + 64*mib
 	wantError(t, allocError(r.open(plugin.Options{Path: path}), size), mpool.ErrNoMemory, path)
+}
+
+func TestRegionsOfOneSparseMemfdCannotTogetherExceedTheMachine(t *testing.T) {
+	r := newRig(t)
+	var machine syscall.Sysinfo_t
+	must(t, syscall.Sysinfo(&machine))
+	path := r.plugin("a")
+	p := r.open(plugin.Options{Path: path, Pool: base.Options{Allocator: base.Direct}})
+	painted(t, p, 8*mib, 1)
+	r.inject(path, "same-memfd")
+	size := int(machine.Totalram+machine.Totalswap)*int(machine.Unit) - 4*mib
+	wantError(t, allocError(p, size), mpool.ErrNoMemory, path, "holds 8 MiB", "RAM and swap")
 }
 
 func TestParamsAreCheckedAndReachThePlugin(t *testing.T) {

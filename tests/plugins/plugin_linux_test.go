@@ -3,6 +3,7 @@ package plugins
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"path/filepath"
@@ -132,8 +133,20 @@ func (p *provider) Map(size int) (r plugin.Region, err error) {
 		size--
 	case "unaligned":
 		r.Offset, size = 1, size+1
-	case "wrong-path":
-		r.Path = os.Args[0]
+	case "chatty":
+		if _, err := unix.Write(1, []byte(strings.Repeat("x", mib)+"\nthe last word\n")); err != nil {
+			return r, err
+		}
+	case "same-memfd":
+		// The seal makes the host's mmap fail, should it go so far as to back the region.
+		if r.Offset, err = p.last.Seek(0, io.SeekEnd); err == nil {
+			_, err = unix.FcntlInt(p.last.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_FUTURE_WRITE)
+		}
+		if err != nil {
+			return r, err
+		}
+		r.File, err = os.OpenFile(fmt.Sprint("/proc/self/fd/", p.last.Fd()), os.O_RDWR, 0)
+		return r, errors.Join(err, p.last.Truncate(r.Offset+int64(size)))
 	case "unsealable":
 		flags = unix.MFD_CLOEXEC
 	}

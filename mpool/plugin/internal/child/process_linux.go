@@ -58,6 +58,7 @@ type Process struct {
 	mu       sync.Mutex
 	verdict  string // why the host killed it
 	stopping bool
+	conns    []*grpc.ClientConn
 }
 
 // Start runs the plugin and connects to it.
@@ -80,7 +81,10 @@ func (p Program) Start() (*Process, error) {
 		SkipHostEnv:      true,
 		Logger:           hclog.NewNullLogger(),
 		UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: socketParent()},
-		GRPCDialOptions:  []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer))},
+		GRPCDialOptions: []grpc.DialOption{
+			grpc.WithIdleTimeout(0), grpc.WithStreamInterceptor(c.noteConn),
+			grpc.WithMaxHeaderListSize(maxAnswer), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)),
+		},
 		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, socketDir string) (gorunner.Runner, error) {
 			r.env, r.socketDir = cmd.Env, socketDir
 			return r, nil
@@ -132,6 +136,27 @@ func (c *Process) connect(deadline time.Time) error {
 	return err
 }
 
+// noteConn learns of a connection from the streams that go-plugin opens on it at
+// once. If the plugin has ended by then, go-plugin drops the connection unclosed,
+// and it would dial again for ever.
+func (c *Process) noteConn(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string,
+	open grpc.Streamer, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	c.mu.Lock()
+	c.conns = append(c.conns, conn)
+	c.mu.Unlock()
+	return open(ctx, desc, conn, method, options...)
+}
+
+func (c *Process) closeConns() {
+	c.mu.Lock()
+	conns := c.conns
+	c.mu.Unlock()
+	for _, conn := range conns {
+		_ = conn.Close() // most are closed already
+	}
+}
+
 func (c *Process) late(what string) string {
 	return fmt.Sprintf("did not answer %s within %v (plugin.timeout), and was killed", what, c.Timeout)
 }
@@ -154,7 +179,8 @@ func (c *Process) watch() {
 	}
 	c.mu.Unlock()
 	c.death = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.output.Tail())
-	c.client.Kill() // closes the connection and removes the socket's directory
+	c.client.Kill() // removes the socket's directory
+	c.closeConns()
 	closeAll(r.channel, r.stdout, r.stderr)
 	if expected {
 		r.logger.Debug("plugin stopped")

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,7 @@ type runner struct {
 	cmd            *exec.Cmd
 	channel        *os.File
 	stdout, stderr *os.File
+	handshake      io.ReadCloser // all that go-plugin sees of stdout
 	output         Output
 	drained        chan struct{}
 	exited         chan struct{}
@@ -93,11 +95,29 @@ func (r *runner) Start(context.Context) (err error) {
 		return err
 	}
 	r.cmd, r.logger = cmd, r.logger.With("pid", cmd.Process.Pid)
+	handshake, relay := io.Pipe()
+	r.handshake = handshake
 	go func() {
 		defer close(r.drained)
+		var reading sync.WaitGroup
+		reading.Go(func() { relayHandshake(relay, r.stdout, r.logger) })
 		r.output.Copy(r.stderr, r.logger)
+		reading.Wait()
 	}()
 	return nil
+}
+
+// relayHandshake gives go-plugin the first five fields of the first line, and logs
+// the other lines. go-plugin panics on a certificate in the sixth field, and stops
+// reading at a line of 64 KiB, which would block the plugin.
+func relayHandshake(relay io.WriteCloser, stdout io.Reader, logger *slog.Logger) {
+	lines := bufio.NewReaderSize(stdout, maxLine)
+	if line, _, err := lines.ReadLine(); err == nil {
+		fields := strings.Split(string(line), "|")
+		fmt.Fprintln(relay, strings.Join(fields[:min(len(fields), 5)], "|"))
+	}
+	_ = relay.Close() // a pipe in memory
+	new(Output).Copy(lines, logger)
 }
 
 func (r *runner) reap(cmd *exec.Cmd) {
@@ -157,7 +177,7 @@ func (*runner) HostToPlugin(network, address string) (string, string, error) {
 }
 
 func (r *runner) Name() string                  { return r.path }
-func (r *runner) Stdout() io.ReadCloser         { return r.stdout }
+func (r *runner) Stdout() io.ReadCloser         { return r.handshake }
 func (*runner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
 func (*runner) Diagnose(context.Context) string { return "" }
 

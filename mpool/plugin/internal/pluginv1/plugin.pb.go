@@ -1,18 +1,30 @@
-// Version 1 of the protocol between a pool and its plugin. Fields and calls may be
-// added; any other change makes a new package and a new handshake version.
+// Version 1 of the protocol between a pool and its plugin. Any host works with any
+// plugin of this version, whichever is older:
+//
+//   - Fields and calls are added, and never removed, renumbered or retyped.
+//   - Each side ignores the fields that it does not know. An absent field asks for
+//     what happened before it existed.
+//   - The host makes a new call only if an answer has offered it, as "pins" does.
+//     A plugin relies on something new in its host, such as another message on
+//     descriptor 3, only if a request has offered it, and refuses Open if it must.
+//
+// Any other change makes a new package and a new handshake version.
 //
 // The host starts the plugin as hashicorp/go-plugin does, with protocol version 1
 // and MPOOLPLUGIN_COOKIE=mcapool in the environment. The plugin listens on a Unix
 // socket in the directory PLUGIN_UNIX_SOCKET_DIR, and prints
-// "1|1|unix|PATH|grpc|". It inherits these descriptors:
+// "1|1|unix|PATH|grpc|" as its first line. The host ignores further fields, uses no
+// TLS, and needs none of go-plugin's own services. It logs the later lines, and
+// standard error. The plugin inherits these descriptors:
 //
-//   3  A SOCK_SEQPACKET socket. The plugin sends the files of regions on it. The
-//      host never writes to it, and end of file means that the host has finalized
+//   3  A SOCK_SEQPACKET socket. The plugin sends the files of regions on it, and
+//      discards what it receives. End of file means that the host has finalized
 //      or died: the plugin removes the directory and exits.
 //   4  Its own executable, which it may close.
 //
-// Every call has a deadline, and a plugin that misses one is killed. A refusal is
-// a status with a message for the user:
+// Every call has a deadline, and a plugin that misses one is killed. An answer has
+// at most 256 KiB. A refusal is a status with a message for the user, of at most
+// 2,000 bytes:
 //
 //   RESOURCE_EXHAUSTED  ErrNoMemory      OUT_OF_RANGE   ErrTooLarge
 //   INVALID_ARGUMENT    ErrInvalid       DATA_LOSS      ErrCorrupt
@@ -190,7 +202,8 @@ type Param struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The plugin's name, a dot, and lower-case words.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// One of string, bool, int, size, duration, list and mode.
+	// One of string, bool, int, size, duration, list and mode. The host takes any
+	// other for string, and leaves it to Open to refuse a bad value.
 	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
 	// Spelt as in a config file.
 	Default string   `protobuf:"bytes,3,opt,name=default,proto3" json:"default,omitempty"`
@@ -278,7 +291,10 @@ type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The pool's name; empty for the default pool.
 	Pool string `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
-	// The parameters that the user set, by full name, spelt as in a config file.
+	// The parameters that the user set, by full name. However they were written, a
+	// bool is "true" or "false", an int decimal, a size decimal bytes, a duration
+	// decimal nanoseconds and "ns", a mode four octal digits, and a list its items
+	// with commas between them. A choice is spelt as it was declared.
 	Values        map[string][]byte `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -459,9 +475,7 @@ func (x *MapRequest) GetSize() int64 {
 type MapResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where the region starts in its file; a multiple of the page size.
-	Offset int64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
-	// Where other processes can open the file; may be empty.
-	Path          []byte `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Offset        int64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,13 +515,6 @@ func (x *MapResponse) GetOffset() int64 {
 		return x.Offset
 	}
 	return 0
-}
-
-func (x *MapResponse) GetPath() []byte {
-	if x != nil {
-		return x.Path
-	}
-	return nil
 }
 
 type RegionRequest struct {
@@ -559,6 +566,7 @@ type PinRequest struct {
 	Region uint64                 `protobuf:"varint,1,opt,name=region,proto3" json:"region,omitempty"`
 	Size   int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	// A sum of 1 (local write), 2 (remote read), 4 (remote write) and 8 (remote atomic).
+	// The plugin refuses any other bit with UNIMPLEMENTED.
 	Access        uint32 `protobuf:"varint,3,opt,name=access,proto3" json:"access,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -700,10 +708,9 @@ const file_mpool_plugin_internal_pluginv1_plugin_proto_rawDesc = "" +
 	"\n" +
 	"MapRequest\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\x04R\x06region\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"9\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"%\n" +
 	"\vMapResponse\x12\x16\n" +
-	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\fR\x04path\"'\n" +
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\"'\n" +
 	"\rRegionRequest\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\x04R\x06region\"P\n" +
 	"\n" +

@@ -1,18 +1,30 @@
-// Version 1 of the protocol between a pool and its plugin. Fields and calls may be
-// added; any other change makes a new package and a new handshake version.
+// Version 1 of the protocol between a pool and its plugin. Any host works with any
+// plugin of this version, whichever is older:
+//
+//   - Fields and calls are added, and never removed, renumbered or retyped.
+//   - Each side ignores the fields that it does not know. An absent field asks for
+//     what happened before it existed.
+//   - The host makes a new call only if an answer has offered it, as "pins" does.
+//     A plugin relies on something new in its host, such as another message on
+//     descriptor 3, only if a request has offered it, and refuses Open if it must.
+//
+// Any other change makes a new package and a new handshake version.
 //
 // The host starts the plugin as hashicorp/go-plugin does, with protocol version 1
 // and MPOOLPLUGIN_COOKIE=mcapool in the environment. The plugin listens on a Unix
 // socket in the directory PLUGIN_UNIX_SOCKET_DIR, and prints
-// "1|1|unix|PATH|grpc|". It inherits these descriptors:
+// "1|1|unix|PATH|grpc|" as its first line. The host ignores further fields, uses no
+// TLS, and needs none of go-plugin's own services. It logs the later lines, and
+// standard error. The plugin inherits these descriptors:
 //
-//   3  A SOCK_SEQPACKET socket. The plugin sends the files of regions on it. The
-//      host never writes to it, and end of file means that the host has finalized
+//   3  A SOCK_SEQPACKET socket. The plugin sends the files of regions on it, and
+//      discards what it receives. End of file means that the host has finalized
 //      or died: the plugin removes the directory and exits.
 //   4  Its own executable, which it may close.
 //
-// Every call has a deadline, and a plugin that misses one is killed. A refusal is
-// a status with a message for the user:
+// Every call has a deadline, and a plugin that misses one is killed. An answer has
+// at most 256 KiB. A refusal is a status with a message for the user, of at most
+// 2,000 bytes:
 //
 //   RESOURCE_EXHAUSTED  ErrNoMemory      OUT_OF_RANGE   ErrTooLarge
 //   INVALID_ARGUMENT    ErrInvalid       DATA_LOSS      ErrCorrupt

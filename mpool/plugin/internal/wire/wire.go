@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
 )
@@ -63,17 +62,26 @@ var kinds = []struct {
 	{codes.Unimplemented, errors.ErrUnsupported},
 }
 
+// maxRefusal keeps a message, whose bytes may be escaped as three, within the 8 KiB
+// of headers that gRPC can be set to accept. Beyond that the code is lost too.
+const maxRefusal = 2000
+
 // Status turns a plugin's error into a refusal.
 func Status(err error) error {
 	if err == nil {
 		return nil
 	}
+	code, text := codes.FailedPrecondition, err.Error()
 	for _, k := range kinds {
 		if errors.Is(err, k.err) {
-			return status.Error(k.code, strings.TrimPrefix(strings.TrimPrefix(err.Error(), k.err.Error()+": "), "mpool: "+k.err.Error()+": "))
+			code, text = k.code, strings.TrimPrefix(strings.TrimPrefix(text, k.err.Error()+": "), "mpool: "+k.err.Error()+": ")
+			break
 		}
 	}
-	return status.Error(codes.FailedPrecondition, err.Error())
+	if text = strings.ToValidUTF8(text, "?"); len(text) > maxRefusal {
+		text = strings.ToValidUTF8(text[:maxRefusal], "") + "..."
+	}
+	return status.Error(code, text)
 }
 
 // Kind returns the error that a call's failure should match, or nil if it is no
@@ -91,72 +99,11 @@ func Kind(err error) error {
 	return mpool.ErrUnavailable
 }
 
-// EncodeParams is the inverse of [DecodeParams].
-func EncodeParams(params []config.Param) (encoded []*pluginv1.Param) {
-	for _, p := range params {
-		encoded = append(encoded, &pluginv1.Param{
-			Name: p.Name, Type: p.Type.String(), Default: p.Default, Help: p.Help, Choices: p.Choices, PerPool: p.PerPool,
-		})
+// DecodeAccess refuses the rights of a later host, which a Registrar would ignore.
+func DecodeAccess(bits uint32) (mpool.Access, error) {
+	const known = mpool.LocalWrite | mpool.RemoteRead | mpool.RemoteWrite | mpool.RemoteAtomic
+	if unknown := mpool.Access(bits) &^ known; unknown != 0 {
+		return 0, fmt.Errorf("%w: it does not know the access rights %#x: build it with a newer mcapool", errors.ErrUnsupported, uint32(unknown))
 	}
-	return encoded
-}
-
-// DecodeParams returns the parameters of the plugin name, if they are sound.
-func DecodeParams(name string, encoded []*pluginv1.Param) (params []config.Param, err error) {
-	for _, e := range encoded {
-		p := config.Param{Name: e.GetName(), Default: e.GetDefault(), Help: e.GetHelp(), Choices: e.GetChoices(), PerPool: e.GetPerPool()}
-		for p.Type.String() != e.GetType() {
-			if p.Type++; p.Type > config.FileMode {
-				return nil, fmt.Errorf("%w: parameter %.80q has the unknown type %.80q", mpool.ErrInvalid, p.Name, e.GetType())
-			}
-		}
-		params = append(params, p)
-	}
-	return params, CheckParams(name, params)
-}
-
-// CheckParams reports what is wrong with the declarations of the plugin name.
-func CheckParams(name string, params []config.Param) error {
-	seen := map[string]bool{name + ".priority": true}
-	for _, p := range params {
-		if !strings.HasPrefix(p.Name, name+".") {
-			return fmt.Errorf("%w: parameter %.80q does not begin with %q", mpool.ErrInvalid, p.Name, name+".")
-		}
-		if seen[p.Name] {
-			return fmt.Errorf("%w: parameter %.80q is declared already", mpool.ErrInvalid, p.Name)
-		}
-		seen[p.Name] = true
-	}
-	_, err := new(config.Config).Resolve("", params...)
-	return err
-}
-
-// EncodeSettings returns what the user has set of params.
-func EncodeSettings(v config.Values, params []config.Param) *pluginv1.Settings {
-	s := &pluginv1.Settings{Pool: v.Pool(), Values: map[string][]byte{}}
-	for _, setting := range v.Settings() {
-		for _, p := range params {
-			if p.Name == setting.Name && v.IsSet(p.Name) {
-				s.Values[p.Name] = []byte(setting.Value)
-			}
-		}
-	}
-	return s
-}
-
-// DecodeSettings is the inverse of [EncodeSettings], but for the origins.
-func DecodeSettings(s *pluginv1.Settings, params []config.Param) (config.Values, error) {
-	prefix := "mpool."
-	if s.GetPool() != "" {
-		prefix = "pools." + s.GetPool() + "."
-	}
-	var sources []config.Source
-	for name, value := range s.GetValues() {
-		sources = append(sources, config.Set(prefix+name, string(value)))
-	}
-	cfg, err := config.Load(sources...)
-	if err != nil {
-		return config.Values{}, err
-	}
-	return cfg.Resolve(s.GetPool(), params...)
+	return mpool.Access(bits), nil
 }

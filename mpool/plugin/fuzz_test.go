@@ -1,0 +1,42 @@
+package plugin
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+func FuzzNoEntryOfSHA256LeavesItsPluginUnchecked(f *testing.F) {
+	sum := strings.Repeat("aB", 32)
+	for _, seed := range []string{"a:" + sum, " A : " + sum + ",b:" + sum, "b:" + sum, "c:" + sum, "a:", sum, ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		cfg, err := config.Load(config.Set("mpool.plugin.sha256", text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		v, err := cfg.Resolve("", config.Param{Name: "plugin.sha256", Type: config.List})
+		if err != nil {
+			return
+		}
+		got, err := pinnedSum(v, "a", map[string]string{"a": "/a", "b": "/b"})
+		if err != nil {
+			if !errors.Is(err, mpool.ErrInvalid) {
+				t.Fatalf("got %v, want ErrInvalid", err)
+			}
+			return
+		}
+		if parsed, err := parseSum(got); err != nil || got != "" && (len(parsed) != 32 || !strings.Contains(text, got)) {
+			t.Errorf("%q pins a to %q (%v)", text, got, err)
+		}
+		for _, item := range v.List("plugin.sha256") {
+			if got == "" && !strings.HasPrefix(strings.ToLower(strings.TrimSpace(item)), "b") {
+				t.Errorf("%q is not about b, yet a runs unchecked", item)
+			}
+		}
+	})
+}
