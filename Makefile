@@ -60,6 +60,12 @@ KILLS ?= 10000
 kills:
 	$(GO) test -count=1 -timeout 0 -v -run KilledAtRandom ./tests/crash -kills $(KILLS)
 
+# Not part of `make test`, whose unit tests run each target on its seeds.
+FUZZTIME ?= 3m
+.PHONY: fuzz
+fuzz:
+	@GO="$(GO)" scripts/fuzz.sh "$(FUZZTIME)"
+
 # -short leaves out what the plain run has covered and the detector makes slow.
 race:
 	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race -short ./...
