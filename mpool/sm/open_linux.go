@@ -12,9 +12,9 @@ import (
 
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/numa"
+	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
-	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
