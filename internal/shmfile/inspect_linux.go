@@ -139,8 +139,7 @@ func (f *Files) catchFault(use func(*Files) error) (err error) {
 		case nil:
 		case interface{ Addr() uintptr }:
 			_, fixed := heap.MetadataSize(f.Identity.Size)
-			err = cmp.Or(checkLength(f.meta, f.metaSize()),
-				fmt.Errorf("%w; %s has holes, as a sparse copy does", f.Volume.NoRoom(f.meta, fixed), f.meta.Name()))
+			err = cmp.Or(checkLength(f.meta, f.metaSize()), f.hasHoles(f.Volume.NoRoom(f.meta, fixed)))
 		default:
 			err = corrupt(f.meta, fmt.Errorf("%w: reading it failed: %v", mpool.ErrCorrupt, cause))
 		}

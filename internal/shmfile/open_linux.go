@@ -119,7 +119,10 @@ func (f *Files) attach(o Options) (err error) {
 	} else if err != nil {
 		return err
 	}
-	return checkLength(f.data, f.Identity.Size)
+	if err := checkLength(f.data, f.Identity.Size); err != nil {
+		return err
+	}
+	return f.fillHoles()
 }
 
 // enter becomes present in a segment that is ready. Files whose peers all died

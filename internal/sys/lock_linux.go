@@ -39,8 +39,11 @@ func SetLock(f *os.File, at int, kind LockKind) (bool, error) {
 }
 
 // IsLocked reports whether another description has a lock on the byte.
-func IsLocked(f *os.File, at int) (bool, error) {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: 1}
+func IsLocked(f *os.File, at int) (bool, error) { return AnyLocked(f, at, 1) }
+
+// AnyLocked is IsLocked for n bytes.
+func AnyLocked(f *os.File, at, n int) (bool, error) {
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: int64(n)}
 	if err := fcntlLock(f, unix.F_OFD_GETLK, &lock); err != nil {
 		return false, Failed(err, "testing a lock on %s", f.Name())
 	}

@@ -75,7 +75,6 @@ func loadFixture(tb testing.TB, dir string) fixture {
 	return f
 }
 
-// unpack writes the zeros too: the metadata says that those pages are backed.
 func (f fixture) unpack(t *testing.T) sm.Options {
 	t.Helper()
 	dir, err := os.MkdirTemp("/dev/shm", "mcapool-test-")

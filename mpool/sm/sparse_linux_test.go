@@ -13,6 +13,7 @@ import (
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/sm"
 )
 
 // smallTmpfs is for a test that has private mounts.
@@ -74,4 +75,83 @@ func TestInspectingASparseCopyOnAFullTmpfsIsAnError(t *testing.T) {
 			t.Errorf("with room, the checker says %q (error: %v)", report.Problems, err)
 		}
 	})
+}
+
+func TestASparseCopyIsRefusedUntilThereIsRoomForIt(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		dir := smallTmpfs(t)
+		f := loadFixture(t, "testdata/v1")
+		f.unpackSparsely(t, dir)
+		options := sm.Options{Name: fixtureName, Dir: dir}
+		for _, room := range []int64{0, 1 << 20} { // too little for the metadata, then for the data
+			ballast := fill(t, dir)
+			info, err := os.Stat(ballast)
+			must(t, err)
+			must(t, os.Truncate(ballast, info.Size()-room))
+			_, err = sm.Open(options)
+			wantHoles(t, err)
+			must(t, os.Remove(ballast))
+		}
+		pool := open(t, options)
+		for _, want := range f.blocks {
+			if want.InTransit {
+				got, err := mpool.Import(pool, want.Handle)
+				if must(t, err); !bytes.Equal(got.Bytes(), want.content()) {
+					t.Errorf("the block at offset %d has changed", want.Offset)
+				}
+			}
+		}
+	})
+}
+
+// useUp writes to and shares up to so many buffers, frees them, and returns their bytes.
+func useUp(t *testing.T, pool mpool.Mpool, size, buffers int) (total int) {
+	t.Helper()
+	var held []mpool.Buffer
+	for len(held) < buffers {
+		b, err := pool.Alloc(size, 0)
+		if err == nil {
+			held = append(held, b)
+			clear(b.Bytes())
+			_, err = mpool.Share(pool, b)
+		}
+		if errors.Is(err, mpool.ErrNoMemory) {
+			break
+		}
+		must(t, err)
+	}
+	for _, b := range held {
+		must(t, pool.Free(b))
+	}
+	return len(held) * size
+}
+
+func TestASparseCopyRaisesNoSIGBUSOnceItIsOpen(t *testing.T) {
+	for name, onDemand := range map[string]bool{"open": false, "demand": true} {
+		t.Run(name, func(t *testing.T) {
+			testenv.WithPrivateMounts(t, func() {
+				const size, used = 16 << 20, 1100 * 4096 // more blocks than there are records at first
+				dir := smallTmpfs(t)
+				options := sm.Options{Name: fixtureName, Dir: dir, Size: size, Persist: true, OnDemand: onDemand}
+				original := open(t, options)
+				useUp(t, original, 4096, used/4096)
+				must(t, original.Finalize())
+				for _, part := range []string{"meta", "data"} {
+					content, err := os.ReadFile(fixturePath(dir, part))
+					must(t, err)
+					writeSparse(t, fixturePath(dir, part), content)
+				}
+
+				pool := open(t, options)
+				fill(t, dir)
+				if got := useUp(t, pool, 4096, size); got < used {
+					t.Errorf("%d bytes were granted, of the %d that had been committed", got, used)
+				}
+				useUp(t, pool, 64, size)
+				if stats, err := mpool.StatsOf(pool); err != nil || (stats.CommittedBytes < size) != onDemand {
+					t.Errorf("%d bytes are committed (error: %v)", stats.CommittedBytes, err)
+				}
+			})
+		})
+	}
 }

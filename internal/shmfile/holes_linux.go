@@ -1,0 +1,76 @@
+package shmfile
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// fillHoles backs all that the metadata says is backed, which in a sparse copy of
+// a persistent segment it is not. A peer does this before it takes a slot, so a
+// slot that is locked shows that it has been done.
+func (f *Files) fillHoles() error {
+	if !f.Identity.Persist {
+		return nil
+	}
+	if done, err := sys.AnyLocked(f.locks, firstSlotByte, heap.MaxPeers); done || err != nil {
+		return err
+	}
+	view := heap.NewView(f.mapped, f.Identity)
+	err := f.fillMeta(view)
+	if err == nil {
+		err = f.fillData(view)
+	}
+	if errors.Is(err, mpool.ErrNoMemory) {
+		return f.hasHoles(err)
+	}
+	return err
+}
+
+func (f *Files) fillMeta(view heap.View) error {
+	// The view reads this part, and on tmpfs even reading a hole takes a page.
+	_, fixed := heap.MetadataSize(f.Identity.Size)
+	if err := f.backMeta(0, fixed); err != nil {
+		return err
+	}
+	for offset, size := range view.BackedMeta() {
+		if err := f.backMeta(offset, size); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Files) fillData(view heap.View) (err error) {
+	backed, err := f.backedBytes()
+	if err != nil || backed >= f.Identity.Size {
+		return err
+	}
+	// Counting first keeps a refusal from leaving the file system full.
+	volume, lacking := f.dataVolume(), -backed
+	for _, size := range view.BackedData() {
+		lacking += size
+	}
+	if room, known := volume.Room(f.data); known && room < lacking {
+		return volume.NoRoom(f.data, lacking)
+	}
+	mem, err := f.MapData(volume.PageSize)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, sys.Unmap(mem)) }()
+	for offset, size := range view.BackedData() {
+		from := offset &^ (volume.PageSize - 1)
+		if err := volume.Back(f.data, from, mem[from:min(sys.RoundUp(offset+size, volume.PageSize), len(mem))]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Files) hasHoles(shortage error) error {
+	return fmt.Errorf("%w; the segment %s has holes, as a sparse copy does", shortage, f.metaPath())
+}
