@@ -1,0 +1,212 @@
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/sm"
+)
+
+type director struct {
+	owner          *testing.T // outlasts the scenarios, as the survivor does
+	tmpfs, plugins string
+	boardFile      *os.File
+	board          *board
+	survivor       *process
+
+	odds   atomic.Pointer[odds]
+	failed [len(calls)]atomic.Int64
+}
+
+func newDirector(t *testing.T, root string) *director {
+	d := &director{owner: t, tmpfs: filepath.Join(root, "tmpfs"), plugins: filepath.Join(root, "plugins")}
+	var memlock unix.Rlimit
+	if must(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &memlock)); memlock.Cur < 8*mib {
+		testenv.Missing(t, "a memlock limit of 8 MiB: raise it with ulimit -l")
+	}
+	must(t, errors.Join(os.Mkdir(d.tmpfs, 0o700), os.Mkdir(d.plugins, 0o700)))
+	must(t, unix.Mount("soak", d.tmpfs, "tmpfs", 0, "size=64m,mode=0700"))
+	// The plugins of a killed host become the director's children.
+	must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	fd, err := unix.MemfdCreate("board", unix.MFD_CLOEXEC)
+	must(t, err)
+	d.boardFile = os.NewFile(uintptr(fd), "board")
+	must(t, d.boardFile.Truncate(int64(unsafe.Sizeof(board{}))))
+	d.board, err = mapBoard(d.boardFile)
+	must(t, err)
+	t.Cleanup(func() {
+		if d.survivor != nil {
+			d.survivor.kill(t)
+		}
+	})
+	return d
+}
+
+// play runs rounds of a scenario for its share of the time. The first has all its faults.
+func (d *director) play(t *testing.T, s scenario, rng *rand.Rand, share time.Duration) {
+	if s.plugin() {
+		_, err := testenv.BuildPlugin(d.plugins, s.draw(rng)["components"])
+		must(t, err)
+	}
+	*d.board = board{}
+	var strikes [faultKinds]int
+	rounds, kinds := 0, s.Faults
+	for end := time.Now().Add(share); time.Now().Before(end) && !t.Failed(); rounds++ {
+		r := &round{director: d, t: t, rng: rng, strikes: &strikes, orders: orders{Scenario: s, Faults: kinds, Tmpfs: d.tmpfs, Plugins: d.plugins}}
+		length := max(min(time.Duration(200+rng.IntN(2800))*time.Millisecond, time.Until(end)), min(share, time.Second))
+		r.play(length)
+		kinds = slices.DeleteFunc(slices.Clone(s.Faults), func(faultKind) bool { return rng.IntN(2) == 0 })
+	}
+	t.Logf("%d rounds, %d pools, %d calls, %d errors", rounds, d.board.pools.Load(), d.board.calls.Load(), d.board.errors.Load())
+	for _, kind := range s.Faults {
+		bites := d.board.bites[kind].Load()
+		t.Logf("%-18s struck %4d times, bit %d", faults[kind].name, strikes[kind], bites)
+		if bites == 0 && share >= longRun && !t.Failed() {
+			t.Errorf("the fault %q never bit", faults[kind].name)
+		}
+	}
+}
+
+// A round is a storm and a calm.
+type round struct {
+	*director
+	t       *testing.T
+	rng     *rand.Rand
+	strikes *[faultKinds]int
+	orders  orders
+	victims []*process
+	unnamed mpool.Mpool // the director's peer of a memfd segment, which the victims inherit
+}
+
+func (r *round) play(length time.Duration) {
+	defer r.clearUp()
+	for _, dir := range [...]string{survivorDir, victimsDir, segmentsDir} {
+		must(r.t, os.MkdirAll(filepath.Join(r.tmpfs, dir), 0o700))
+	}
+	if r.orders.Scenario.has("sm.backing=memfd") {
+		var err error
+		r.unnamed, err = sm.Open(sm.Options{Backing: sm.Memfd, Size: 8 * mib, OnDemand: true, TransitTTL: 50 * time.Millisecond})
+		must(r.t, err)
+	}
+	if r.survivor == nil {
+		r.survivor = r.start(false)
+		r.survivor.tell(r.t, r.seeded())
+		r.survivor.await(r.t)
+	} else {
+		r.survivor.tell(r.t, r.seeded())
+	}
+	for range r.orders.Scenario.victims() {
+		r.victims = append(r.victims, r.startVictim())
+	}
+	r.storm(length)
+
+	r.endVictims()
+	if r.unnamed != nil {
+		must(r.t, errors.Join(checkHeap(r.unnamed), eventually(hangLimit, func() error { return takeAll(r.unnamed) })))
+	}
+	r.survivor.tell(r.t, orders{Calm: true})
+	r.survivor.await(r.t)
+}
+
+func (r *round) storm(length time.Duration) {
+	var lifts [faultKinds]func()
+	lift := func(kind faultKind) {
+		if f := lifts[kind]; f != nil {
+			lifts[kind] = nil
+			f()
+		}
+	}
+	for kind := range faultKinds {
+		defer lift(kind)
+	}
+	for end := time.Now().Add(length); time.Now().Before(end); {
+		time.Sleep(time.Duration(upTo(r.rng, 100)) * time.Millisecond)
+		r.survivor.check(r.t)
+		if len(r.orders.Faults) == 0 {
+			continue
+		}
+		if kind := pick(r.rng, r.orders.Faults...); lifts[kind] != nil {
+			lift(kind)
+		} else {
+			r.strikes[kind]++
+			lifts[kind] = faults[kind].strike(r)
+		}
+	}
+}
+
+func (r *round) seeded() orders {
+	o := r.orders
+	o.Seed = r.rng.Uint64()
+	return o
+}
+
+func (r *round) startVictim() *process {
+	p, o := r.start(true), r.seeded()
+	o.Victim = true
+	p.tell(r.t, o)
+	return p
+}
+
+func (r *round) workers() []int {
+	pids := []int{r.survivor.pid()}
+	for _, v := range r.victims {
+		pids = append(pids, v.pid())
+	}
+	return pids
+}
+
+// endVictims also clears away what the manual says that a killed process leaves.
+func (r *round) endVictims() {
+	for _, v := range r.victims {
+		v.kill(r.t)
+	}
+	r.victims = nil
+	err := eventually(hangLimit, func() error {
+		for _, pid := range childrenOf(os.Getpid()) {
+			if r.survivor != nil && pid == r.survivor.pid() {
+				continue
+			}
+			if reaped, _ := unix.Wait4(pid, nil, unix.WNOHANG, nil); reaped != pid {
+				return fmt.Errorf("process %d has outlived its host", pid)
+			}
+		}
+		return nil
+	})
+	must(r.t, errors.Join(err, os.RemoveAll(filepath.Join(r.tmpfs, victimsDir))))
+	for _, s := range systemVSegments() {
+		if r.survivor == nil || s.creator != r.survivor.pid() {
+			_, _ = unix.SysvShmCtl(s.id, unix.IPC_RMID, nil) // most are marked already, and may have gone
+		}
+	}
+}
+
+// clearUp gives the next scenario a fresh start after a failure.
+func (r *round) clearUp() {
+	if r.unnamed != nil {
+		defer func() { must(r.t, r.unnamed.Finalize()) }()
+	}
+	if !r.t.Failed() && !r.t.Skipped() {
+		return
+	}
+	for _, kind := range r.orders.Faults {
+		r.t.Logf("the round had the fault %q", faults[kind].name)
+	}
+	if r.survivor != nil {
+		r.survivor.end()
+		r.survivor = nil
+	}
+	r.endVictims()
+	must(r.t, errors.Join(os.RemoveAll(filepath.Join(r.tmpfs, survivorDir)), os.RemoveAll(filepath.Join(r.tmpfs, segmentsDir))))
+}
