@@ -94,7 +94,7 @@ func (h *Heap) addCache(p int) bool {
 	copy(caches, old)
 	caches[p] = c
 	h.caches.Store(&caches)
-	if p < nearCaches {
+	if p < nearCaches && !h.withheld.any.Load() {
 		h.near[p].Store(c)
 	}
 	return true

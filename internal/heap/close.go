@@ -45,7 +45,7 @@ func (h *Heap) leaksIn(r *region) (leaked [][]byte) {
 			continue
 		}
 		for offset, e := range s.blocks() {
-			if w := e.load(); w.state() == blockHeld && w.peer() == h.peer {
+			if w := e.load(); w.state() == blockHeld && w.peer() == h.peer && !h.withheld.has(r.Data[offset:]) {
 				leaked = append(leaked, r.Data[offset:][:s.sizeOf(e.loadNote())])
 			}
 		}

@@ -50,6 +50,9 @@ func (d Blocks) Shape(buffer mpool.Buffer) (room, align int) {
 // block finds it, but it is not the next to be allocated.
 func (d Blocks) Shelve(seized mpool.Buffer) error {
 	h, b := d.Heap, raw.OpenBuffer(seized)
+	if h.stuck(b) {
+		return h.withhold(b)
+	}
 	proc.Releasing(b.Data)
 	if _, err := h.pinFor(b); err != nil {
 		return err

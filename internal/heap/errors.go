@@ -78,6 +78,10 @@ func NotABuffer(mem []byte) error {
 		mpool.ErrInvalid, raw.Addr(mem))
 }
 
+func notHeld(mem []byte) error {
+	return fmt.Errorf("%w: this process holds no buffer at %#x: it was freed, reallocated or transferred", mpool.ErrStale, raw.Addr(mem))
+}
+
 // ErrNoFile is Locate's error for memory that is in no file.
 var ErrNoFile = fmt.Errorf("mpool: %w: this pool keeps its memory in no file: use the sm component", errors.ErrUnsupported)
 

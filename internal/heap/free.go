@@ -38,6 +38,9 @@ func (h *Heap) freeSlow(b raw.Buffer) error {
 	if b.Origin == nil && !h.closed.Load() {
 		return nil
 	}
+	if h.stuck(b) {
+		return h.withhold(b)
+	}
 	c, err := h.pinFor(b)
 	if err != nil {
 		return err

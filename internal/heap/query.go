@@ -1,8 +1,6 @@
 package heap
 
 import (
-	"fmt"
-
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
@@ -34,6 +32,7 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 			}
 		}
 	}
+	h.withheld.discount(&stats)
 	h.pins.AddStats(&stats)
 	return stats, nil
 }
@@ -77,6 +76,9 @@ func (h *Heap) lookupIn(r *region, offset int, mem []byte) (mpool.Buffer, error)
 		if w := e.load(); w == w.as(h.held) && s.admits(w.class()) {
 			b := r.buffer(offset, s.sizeOf(e.loadNote()), w)
 			proc.Unpin()
+			if h.withheld.has(mem) {
+				return mpool.Buffer{}, notHeld(mem)
+			}
 			return b.Public(), nil
 		}
 	}
@@ -91,8 +93,7 @@ func (h *Heap) lookupIn(r *region, offset int, mem []byte) (mpool.Buffer, error)
 	if block, ok := h.holds.blocks[offset]; ok {
 		return r.buffer(offset, block.size, block.words[0]).Public(), nil
 	}
-	return mpool.Buffer{}, fmt.Errorf("%w: this process holds no buffer at %#x: it was freed, reallocated or transferred",
-		mpool.ErrStale, raw.Addr(mem))
+	return mpool.Buffer{}, notHeld(mem)
 }
 
 // Locate implements mpool.LocatePool.

@@ -28,6 +28,8 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 			return mpool.Buffer{}, err
 		}
 		return mpool.Buffer{}, h.Free(seized.Public())
+	case h.stuck(b):
+		return h.move(b, size)
 	case c.whole() && c != newRequest(size, UnitSize).class || c == exactClass:
 		if resized, err := h.resizeSpan(b, size); !lacksRoom(err) {
 			return resized.Public(), err

@@ -53,6 +53,7 @@ type region struct {
 	backed bitmap // units whose pages are committed; likewise
 	rooms  bitmap
 	record []record
+	stuck  [][]byte // under Heap.cacheMu: see withhold.go
 
 	// What this process remembers of its searches.
 	offersSeen [numClasses]atomic.Uint64 // header.offers when the room bitmap was last found empty

@@ -48,6 +48,9 @@ func (h *Heap) Transfer(buffer mpool.Buffer) (mpool.Handle, error) {
 	if h.segment == nil {
 		return mpool.Handle{}, errPrivate
 	}
+	if b := raw.OpenBuffer(buffer); h.stuck(b) && h.verify(b, true) == nil {
+		return mpool.Handle{}, cannotTransfer(b)
+	}
 	b, err := h.seize(raw.OpenBuffer(buffer))
 	if err != nil && h.verify(raw.OpenBuffer(buffer), true) == nil {
 		b, err = h.seize(raw.OpenBuffer(buffer))

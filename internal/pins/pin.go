@@ -148,6 +148,7 @@ func (p *Pin) end() error {
 		if proc.OnGoHeap(p.mem) {
 			stranded.add(&p.mem[0])
 		}
+		announceStuck(p.mem)
 		return fmt.Errorf("unpinning %s at %#x: %w", quantity.Bytes(p.size()), p.from, err)
 	}
 	p.table.bytes.Add(-int64(p.size()))

@@ -94,6 +94,18 @@ func Registered(mem []byte) bool {
 	})
 }
 
+// OnStuck has f told of memory that any pool fails to unpin, until t is closed.
+// It may be called under a table's lock.
+func (t *Table) OnStuck(f func(mem []byte)) { t.onStuck.Store(&f) }
+
+func announceStuck(mem []byte) {
+	for _, t := range tables.list() {
+		if f := t.onStuck.Load(); f != nil {
+			(*f)(mem)
+		}
+	}
+}
+
 // Unmapping withdraws every declaration that overlaps memory which is about to go.
 func Unmapping(mem []byte) {
 	for _, t := range tables.list() {

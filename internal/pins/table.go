@@ -18,13 +18,14 @@ type Limits struct{ Bytes, Count int }
 
 // Table tracks what one pool has pinned.
 type Table struct {
-	recent atomic.Pointer[recent]
-	pinner Pinner
-	limits Limits
-	_      [64]byte
-	clock  uint64 // orders releases; goroutines race on it, which only blurs that order
-	_      [64]byte
-	bytes  atomic.Int64
+	recent  atomic.Pointer[recent]
+	pinner  Pinner
+	limits  Limits
+	_       [64]byte
+	clock   uint64 // orders releases; goroutines race on it, which only blurs that order
+	_       [64]byte
+	bytes   atomic.Int64
+	onStuck atomic.Pointer[func([]byte)]
 
 	mu       sync.Mutex
 	closed   error
