@@ -55,29 +55,28 @@ func (b bitmap) count(from, to int) int {
 }
 
 // nextSet returns the first member in [from, to), or to.
-func (b bitmap) nextSet(from, to int) int { return b.next(from, to, 0) }
-
-// nextClear returns the first non-member in [from, to), or to.
-func (b bitmap) nextClear(from, to int) int { return b.next(from, to, ^uint64(0)) }
-
-func (b bitmap) next(from, to int, invert uint64) int {
-	if from >= to {
-		return to
-	}
-	if w := (b[from>>6].load() ^ invert) >> (from & 63); w != 0 {
-		return min(from+bits.TrailingZeros64(w), to)
-	}
-	// A refusal reads all of the dirty bitmap, so take a cache line at a time.
-	i, end := from>>6+1, (to+63)>>6
-	for ; invert == 0 && i+8 <= end; i += 8 {
-		l := (*[8]cell)(b[i:])
-		if l[0].load()|l[1].load()|l[2].load()|l[3].load()|l[4].load()|l[5].load()|l[6].load()|l[7].load() != 0 {
+func (b bitmap) nextSet(from, to int) int {
+	// A refusal reads all of the dirty bitmap, so pass over a cache line at a time.
+	for ; from+512 <= to && b[from>>6].load()>>(from&63) == 0; from = from&^63 + 512 {
+		l := (*[8]cell)(b[from>>6:])
+		if l[1].load()|l[2].load()|l[3].load()|l[4].load()|l[5].load()|l[6].load()|l[7].load() != 0 {
 			break
 		}
 	}
-	for ; i < end; i++ {
-		if w := b[i].load() ^ invert; w != 0 {
-			return min(i<<6+bits.TrailingZeros64(w), to)
+	return firstBit(from, to, func(at int) uint64 { return b[at>>6].load() })
+}
+
+// nextClear returns the first non-member in [from, to), or to.
+func (b bitmap) nextClear(from, to int) int {
+	return firstBit(from, to, func(at int) uint64 { return ^b[at>>6].load() })
+}
+
+// firstBit returns the first position in [from, to) whose bit is set, or to. Word
+// returns the 64 bits that a position is among, and is inlined with this function.
+func firstBit(from, to int, word func(at int) uint64) int {
+	for ; from < to; from = from&^63 + 64 {
+		if w := word(from) >> (from & 63); w != 0 {
+			return min(from+bits.TrailingZeros64(w), to)
 		}
 	}
 	return to

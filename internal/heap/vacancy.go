@@ -63,12 +63,7 @@ func (v vacancies) word(position int) uint64 {
 // next returns the first position in [from, to) that is vacant, or with invert
 // all ones, that is not; or else to.
 func (v vacancies) next(from, to int, invert uint64) int {
-	for ; from < to; from = from&^63 + 64 {
-		if w := (v.word(from) ^ invert) >> (from & 63); w != 0 {
-			return min(from+bits.TrailingZeros64(w), to)
-		}
-	}
-	return to
+	return firstBit(from, to, func(at int) uint64 { return v.word(at) ^ invert })
 }
 
 // run returns the first position at or after from where want fits, or the end.
