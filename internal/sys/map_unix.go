@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
-	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -75,7 +74,7 @@ func mapFileAligned(fd int, offset int64, length, align uintptr, flags int) (uns
 	if err != nil || uintptr(p)%align == 0 {
 		return p, err
 	}
-	if err := unix.MunmapPtr(p, length); err != nil {
+	if err := unmap(p, length); err != nil {
 		return nil, err
 	}
 	at, err := mapAndCut(length, align, unix.PROT_NONE, anonymous|unix.MAP_NORESERVE)
@@ -83,13 +82,12 @@ func mapFileAligned(fd int, offset int64, length, align uintptr, flags int) (uns
 		return nil, err
 	}
 	if p, err = unix.MmapPtr(fd, offset, at, length, readWrite, flags|unix.MAP_FIXED); err != nil {
-		_ = unix.MunmapPtr(at, length) // the first error is the one to report
+		_ = unmap(at, length) // the first error is the one to report
 	}
 	return p, err
 }
 
-// mapAndCut aligns anonymous memory, by taking more and cutting the ends off. A
-// cut can fail: it splits a mapping that the kernel has merged with its neighbour.
+// mapAndCut aligns anonymous memory, by taking more and cutting the ends off.
 func mapAndCut(length, align uintptr, protection, flags int) (unsafe.Pointer, error) {
 	p, err := unix.MmapPtr(-1, 0, nil, length+align, protection, flags)
 	if err != nil {
@@ -97,26 +95,18 @@ func mapAndCut(length, align uintptr, protection, flags int) (unsafe.Pointer, er
 	}
 	lead := -uintptr(p) & (align - 1)
 	if lead > 0 {
-		err = unix.MunmapPtr(p, lead)
+		err = unmap(p, lead)
 	}
 	if err != nil {
-		_ = unix.MunmapPtr(p, length+align)
+		_ = unmap(p, length+align) // the first error is the one to report
 		return nil, err
 	}
 	p = unsafe.Add(p, lead)
-	if err := unix.MunmapPtr(unsafe.Add(p, length), align-lead); err != nil {
-		_ = unix.MunmapPtr(p, length+align-lead)
+	if err := unmap(unsafe.Add(p, length), align-lead); err != nil {
+		_ = unmap(p, length+align-lead) // likewise
 		return nil, err
 	}
 	return p, nil
-}
-
-// Unmap removes a mapping.
-func Unmap(mem []byte) error {
-	if err := unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(mem)), uintptr(len(mem))); err != nil {
-		return Failed(err, "munmap of %s at %#x", quantity.Bytes(len(mem)), raw.Addr(mem))
-	}
-	return nil
 }
 
 // Lock is mlock. The error is the bare errno.
