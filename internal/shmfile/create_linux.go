@@ -93,7 +93,9 @@ func openNew(path string, flags int) (fd int, err error) {
 // setAccess does not leave the mode to the umask.
 func setAccess(file *os.File, o Options) error {
 	if o.GID >= 0 {
-		if err := file.Chown(-1, o.GID); err != nil {
+		if err := file.Chown(-1, o.GID); sys.Passing(err) {
+			return sys.Failed(err, "setting sm.group")
+		} else if err != nil {
 			return fmt.Errorf("%w: sm.group %d: %w: choose a group that this user is in", mpool.ErrInvalid, o.GID, err)
 		}
 	}

@@ -134,7 +134,11 @@ func groupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid
 // remove unlinks the files. The caller has the presence byte to itself.
 func (f *Files) remove() error {
 	heap.SetPhase(f.mapped, heap.Removed)
-	return errors.Join(unlink(f.dataPath()), unlink(f.metaPath()))
+	// A data file without its metadata would be in the way of the name for good.
+	if err := unlink(f.dataPath()); err != nil {
+		return err
+	}
+	return unlink(f.metaPath())
 }
 
 func unlink(path string) error {

@@ -20,7 +20,7 @@ func List(dir string) ([]string, error) {
 	volume, statErr := sys.VolumeOf(dir, dir)
 	entries, err := os.ReadDir(dir)
 	if err := cmp.Or(err, statErr); err != nil {
-		return nil, fmt.Errorf("%w: sm.dir: %w", mpool.ErrInvalid, err)
+		return nil, badDir(err)
 	}
 	var names []string
 	for _, entry := range entries {
@@ -105,7 +105,7 @@ func visit(dir, name string, access int, use func(*Files) error) (err error) {
 	f := new(Files)
 	defer func() { err = errors.Join(err, f.Close()) }()
 	if f.Volume, err = sys.VolumeOf(dir, dir); err != nil {
-		return fmt.Errorf("%w: sm.dir: %w", mpool.ErrInvalid, err)
+		return badDir(err)
 	}
 	f.stem = stem(dir, name+nodeSuffix(f.Volume))
 	if f.meta, _, err = openPlain(f.metaPath(), access); errors.Is(err, errAbsent) {

@@ -50,7 +50,7 @@ func retry(what string, progress func() int64, try func() error) error {
 func Open(o Options) (*Files, error) {
 	volume, err := sys.VolumeOf(o.Dir, o.Dir)
 	if err != nil {
-		return nil, fmt.Errorf("%w: sm.dir: %w: name a directory that exists", mpool.ErrInvalid, err)
+		return nil, badDir(err)
 	}
 	if err := checkPlacement(o, volume); err != nil {
 		return nil, err
@@ -88,6 +88,13 @@ func Open(o Options) (*Files, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+func badDir(err error) error {
+	if sys.Passing(err) {
+		return sys.Failed(err, "examining sm.dir")
+	}
+	return fmt.Errorf("%w: sm.dir: %w: name a directory that exists", mpool.ErrInvalid, err)
 }
 
 func (f *Files) attach(o Options) (err error) {
@@ -191,8 +198,11 @@ func openPlain(path string, access int) (*os.File, fs.FileInfo, error) {
 		return nil, nil, sys.Failed(err, "opening a segment")
 	}
 	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, nil, errors.Join(notPlain, err, file.Close())
+	if err != nil {
+		return nil, nil, errors.Join(sys.Failed(err, "examining a segment"), file.Close())
+	}
+	if !info.Mode().IsRegular() {
+		return nil, nil, errors.Join(notPlain, file.Close())
 	}
 	return file, info, nil
 }

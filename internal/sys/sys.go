@@ -33,6 +33,12 @@ func Shortage(err error) bool {
 	return errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
+// Passing reports whether a call failed for a reason that its arguments have no
+// part in, so that the user's settings are not to blame.
+func Passing(err error) bool {
+	return Shortage(err) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.EIO)
+}
+
 // Failed describes a system call that failed, as mpool.ErrNoMemory if the cause
 // is a shortage and as mpool.ErrUnavailable if not.
 func Failed(err error, format string, args ...any) error {
