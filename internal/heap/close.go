@@ -69,6 +69,9 @@ func (h *Heap) closeRegion(r *region, leaked [][]byte) (err error) {
 	if h.segment == nil {
 		return errors.Join(err, sys.Unmap(r.meta))
 	}
+	if errors.Is(err, ErrStillShared) {
+		return err
+	}
 	// Only now that the data is out of this process's reach may others have its blocks.
 	h.endVigil()
 	var self peerSet

@@ -26,6 +26,9 @@ var (
 	_ heap.Sharer = (*source)(nil)
 )
 
+// lingering keeps sources that cannot leave from the collector, which would close their locks.
+var lingering sync.Map
+
 func (s *source) Map(_, align int) (_ base.Region, err error) {
 	s.data, err = s.MapData(align)
 	return base.Region{Bytes: s.data, Path: s.DataPath()}, err
@@ -51,7 +54,11 @@ func (s *source) Privatize(leaked [][]byte) error {
 		err = errors.Join(err, sys.Unmap(private))
 	}
 	// Losing the contents is better than letting a late writer reach another peer's block.
-	return errors.Join(err, sys.Blank(s.data))
+	if blankErr := sys.Blank(s.data); blankErr != nil {
+		lingering.Store(s, nil)
+		return errors.Join(heap.ErrStillShared, blankErr)
+	}
+	return err
 }
 
 func (s *source) export(cmd *exec.Cmd) error {
@@ -67,5 +74,8 @@ func (s *source) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
+	if _, stays := lingering.Load(s); stays {
+		return nil
+	}
 	return s.Files.Close()
 }
