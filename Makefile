@@ -14,7 +14,7 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build cross unit steps race guest arrow bench bench-smoke kills dist proto
+.PHONY: test packages lint-tool lint vet build cross unit steps race guest arrow bench bench-smoke kills soak dist proto
 
 test: packages lint vet build cross unit steps race guest arrow bench-smoke
 	@scripts/packages.sh report
@@ -59,6 +59,11 @@ steps:
 KILLS ?= 10000
 kills:
 	$(GO) test -count=1 -timeout 0 -v -run KilledAtRandom ./tests/crash -kills $(KILLS)
+
+# Not part of `make test` either, whose unit and guest tests include a short run of it.
+SOAK ?= 20m
+soak:
+	@GO="$(GO)" scripts/soak.sh $(SOAK) $(SEED)
 
 # Not part of `make test`, whose unit tests run each target on its seeds.
 FUZZTIME ?= 3m

@@ -132,7 +132,7 @@ func (r *round) storm(length time.Duration) {
 		defer lift(kind)
 	}
 	for end := time.Now().Add(length); time.Now().Before(end); {
-		time.Sleep(time.Duration(upTo(r.rng, 100)) * time.Millisecond)
+		time.Sleep(time.Duration(upTo(r.rng, int(length/20/time.Millisecond))) * time.Millisecond)
 		r.survivor.check(r.t)
 		if len(r.orders.Faults) == 0 {
 			continue

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,18 +34,18 @@ const (
 var faults = [faultKinds]struct {
 	name   string
 	strike func(*round) (lift func())
-	signs  []string
+	signs  string // a regular expression
 }{
-	failingCalls:   {"failing calls", (*round).failCalls, []string{"temporarily unavailable", "input/output error", "no locks", "ENFILE"}},
-	fullTmpfs:      {"full tmpfs", (*round).fillTmpfs, []string{"it has 0 B left"}},
-	fewDescriptors: {"few descriptors", (*round).limitDescriptors, []string{"too many open files"}},
-	lowMemlock:     {"low memlock limit", (*round).limitMemlock, []string{"limit is 0 B", "limit is 64 KiB", "limit is 1 MiB"}},
-	noHugePages:    {"no huge pages", (*round).takeHugePages, []string{"nr_hugepages"}},
-	killedPeer:     {"killed peer", (*round).killPeer, nil},
-	stoppedPeer:    {"stopped peer", (*round).stopPeer, nil},
-	killedPlugin:   {"killed plugin", (*round).killPlugin, []string{"ended (signal: killed)"}},
-	stoppedPlugin:  {"stopped plugin", (*round).stopPlugin, []string{"did not answer"}},
-	killedHost:     {"killed host", (*round).killHost, nil},
+	failingCalls:   {"failing calls", (*round).failCalls, "temporarily unavailable|input/output error|no locks|ENFILE"},
+	fullTmpfs:      {"full tmpfs", (*round).fillTmpfs, `it has (0 bytes|\d+ KiB) left`},
+	fewDescriptors: {"few descriptors", (*round).limitDescriptors, "too many open files"},
+	lowMemlock:     {"low memlock limit", (*round).limitMemlock, "limit is (0|64 KiB|1 MiB)"},
+	noHugePages:    {"no huge pages", (*round).takeHugePages, "nr_hugepages"},
+	killedPeer:     {"killed peer", (*round).killPeer, ""},
+	stoppedPeer:    {"stopped peer", (*round).stopPeer, ""},
+	killedPlugin:   {"killed plugin", (*round).killPlugin, `ended \(signal: killed\)`},
+	stoppedPlugin:  {"stopped plugin", (*round).stopPlugin, "did not answer"},
+	killedHost:     {"killed host", (*round).killHost, ""},
 }
 
 // failCalls picks a few calls, so that the later ones of a sequence are reached.
@@ -81,7 +81,7 @@ func (r *round) fillTmpfs() (lift func()) {
 }
 
 func (r *round) limitDescriptors() (lift func()) {
-	return r.limit(unix.RLIMIT_NOFILE, uint64(r.rng.IntN(32)))
+	return r.limit(unix.RLIMIT_NOFILE, uint64(r.rng.IntN(pick(r.rng, 12, 32))))
 }
 
 func (r *round) limitMemlock() (lift func()) {
@@ -123,7 +123,7 @@ func (r *round) takeHugePages() (lift func()) {
 func (r *round) killPeer() (lift func()) {
 	return r.killVictim(killedPeer, func(pid int) bool {
 		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-		return strings.Contains(string(maps), "mcapool") || strings.Contains(string(maps), "SYSV")
+		return regexp.MustCompile(regexp.QuoteMeta(r.tmpfs) + "|memfd:mcapool|SYSV").Match(maps)
 	})
 }
 

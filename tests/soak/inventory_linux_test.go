@@ -97,6 +97,7 @@ func (inv inventory) addMappings() {
 		noReserve := slices.Contains(fields, "nr")
 		switch {
 		case strings.HasPrefix(name, "["):
+		case slices.Contains(fields, "wf"): // wiped on fork: Go's state for getrandom
 		case name != "":
 			inv["mapped bytes of "+name] += size
 		case raceDetector: // it maps memory of its own all the time

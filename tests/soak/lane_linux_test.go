@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +63,14 @@ func (l *life) tryOpen(first bool) (opened bool) {
 			return err
 		}
 	}
-	l.step(func() { opened = l.granted("Open", open(), l.shortage(l.noHugePages()...)...) })
+	l.step(func() {
+		err, kinds := open(), l.shortage(l.noHugePages()...)
+		// The registry takes a plugin.path that it cannot read for one without the plugin.
+		if err != nil && l.under(failingCalls, fewDescriptors) && strings.Contains(err.Error(), "there is no component") {
+			kinds = append(kinds, mpool.ErrInvalid)
+		}
+		opened = l.granted("Open", err, kinds...)
+	})
 	return opened
 }
 
@@ -181,12 +189,14 @@ func (l *life) end(held []*hold, leak bool) {
 	if err := l.pool.Finalize(); !errors.Is(err, mpool.ErrLeak) {
 		failf("Finalize with %d buffers held: %v", len(held), err)
 	}
-	// If these still reach a shared segment, another peer's stamp is spoilt.
+	// If one of these reaches a block that has been freed, another peer's stamp is spoilt.
 	for _, h := range held {
-		if !l.under(failingCalls) && !h.shared {
+		if !l.under(failingCalls) {
 			h.verify("the end of its pool")
 		}
-		clear(h.Bytes())
+		if !h.shared {
+			stamp(0xeeeeeeeeeeeeeeee).write(h.Bytes())
+		}
 	}
 }
 
@@ -204,7 +214,7 @@ func (l *life) endInCalm(held []*hold) {
 	}
 }
 
-// takeAll wants the whole of a pool as one buffer, and nothing left after Trim.
+// takeAll wants the whole of a pool as one buffer, and no other buffer or peer.
 func takeAll(pool mpool.Mpool) error {
 	stats, err := mpool.StatsOf(pool)
 	if err != nil {

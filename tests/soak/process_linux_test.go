@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -29,6 +30,11 @@ type process struct {
 
 func (r *round) start(victim bool) *process {
 	p := &process{cmd: testenv.Child(r.owner, workerRole), answers: make(chan answer, 1), ended: make(chan struct{})}
+	// The filter slows a worker, so victims go without it when they can.
+	filtered := !victim || slices.Contains(r.orders.Faults, failingCalls)
+	if filtered {
+		p.cmd.Args = append(p.cmd.Args, filterArgument)
+	}
 	p.cmd.Cancel = nil // the director's cleanup ends the survivor
 	p.cmd.Env = append(p.cmd.Env, "TMPDIR="+filepath.Join(r.tmpfs, homeOf(victim)),
 		"GORACE=halt_on_error=1", "MALLOC_ARENA_MAX=1") // so that libc makes no mappings of its own
@@ -54,8 +60,14 @@ func (r *round) start(victim bool) *process {
 			p.answers <- a
 		}
 	}()
+	if hello := p.await(r.t); filtered {
+		r.adopt(p, hello, victim)
+	}
+	return p
+}
 
-	hello := p.await(r.t)
+// adopt takes over the listener of p's filter.
+func (r *round) adopt(p *process, hello answer, victim bool) {
 	listener, err := takeDescriptor(p.pid(), hello.Listener)
 	if hello.Problem != "" {
 		err = errors.New(hello.Problem)
@@ -65,7 +77,6 @@ func (r *round) start(victim bool) *process {
 		testenv.Missing(r.t, "seccomp's user notification and pidfd_getfd (%v): use Linux 5.19, and give the container CAP_SYS_PTRACE", err)
 	}
 	go r.supervise(listener, victim, rand.New(rand.NewPCG(r.rng.Uint64(), 0)))
-	return p
 }
 
 func takeDescriptor(pid, fd int) (int, error) {

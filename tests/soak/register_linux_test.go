@@ -53,9 +53,8 @@ func (u *user) registerBuffer() {
 		if u.rng.IntN(8) == 0 {
 			u.ended("Trim", mpool.Trim(u.pool))
 		}
-		// A direct buffer's address may come back with other pages, and a shared
-		// block is out of this peer's hands once it has been transferred.
-		if !u.ended("Deregister", u.pool.Deregister(r)) && !u.direct() && !u.Scenario.shared() {
+		// A direct buffer's address may come back, with other pages.
+		if !u.ended("Deregister", u.pool.Deregister(r)) && !u.direct() {
 			u.mu.Lock()
 			defer u.mu.Unlock()
 			u.stuck = append(u.stuck, part)

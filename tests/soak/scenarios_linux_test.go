@@ -38,10 +38,10 @@ var hostScenarios = []scenario{
 	{"anon-debug", "components=anon anon.size=1M|16M anon.release_after=0|2ms allocator=bucket|direct debug=true", ofAll},
 	{"hugepage-transparent", "components=hugepage hugepage.transparent=true hugepage.size=0|16M allocator=bucket|bucket|direct" + anyCache, ofAll},
 	{"sm-file", shared + "sm.size=8M" + anyCache, ofFiles},
-	{"sm-memfd", shared + "sm.size=8M sm.backing=memfd sm.commit=open|demand" + anyCache, ofShared},
-	{"sm-demand", shared + "sm.size=16M sm.commit=demand" + anyCache, ofFiles},
-	{"sm-persist", shared + "sm.size=8M sm.persist=true sm.commit=open|demand" + anyCache, ofFiles},
-	{"sm-pinned", shared + "sm.size=" + pinnedSize + " sm.commit=open|demand registrar=mlock|mlock|none" + anyCache, ofFiles},
+	{"sm-memfd", shared + "sm.size=8M sm.backing=memfd sm.on_demand=false|true" + anyCache, ofShared},
+	{"sm-demand", shared + "sm.size=16M sm.on_demand=true" + anyCache, ofFiles},
+	{"sm-persist", shared + "sm.size=8M sm.persist=true sm.on_demand=false|true" + anyCache, ofFiles},
+	{"sm-pinned", shared + "sm.size=" + pinnedSize + " sm.on_demand=false|true registrar=mlock|mlock|none" + anyCache, ofFiles},
 	{"plugin-memfd", "components=memfd memfd.quota=" + pinnedSize + " memfd.pin=false|true" + plugins + anyCache, ofPlugins},
 	{"plugin-file", "components=file plugin.size=8M" + plugins + anyCache, slices.Concat(ofPlugins, []faultKind{fullTmpfs})},
 	{"raw-segments", "", []faultKind{failingCalls, fewDescriptors, fullTmpfs, killedPeer, stoppedPeer}},
@@ -52,7 +52,7 @@ var guestScenarios = []scenario{
 		slices.Concat(ofAll, []faultKind{noHugePages})},
 	{"rdma", "components=rdma rdma.size=" + pinnedSize + " leave_pinned=true|false" + anyAccess + anyCache,
 		slices.Concat(ofAll, []faultKind{fewDescriptors})},
-	{"sm-rdma", shared + "sm.size=" + pinnedSize + " sm.commit=open|demand registrar=rdma" + anyAccess + anyCache, ofFiles},
+	{"sm-rdma", shared + "sm.size=" + pinnedSize + " sm.on_demand=false|true registrar=rdma" + anyAccess + anyCache, ofFiles},
 }
 
 // draw chooses among the alternatives of the settings.

@@ -62,9 +62,17 @@ var calls = [...]call{
 	{name: "shmat", number: unix.SYS_SHMAT, errnos: errnos(unix.ENOMEM)},
 }
 
-// installFilter makes each of the calls, in all of this process's threads, wait
-// for a verdict from whoever has the listener.
-func installFilter() (listener int, err error) {
+// submit makes each of the calls, in all of this process's threads, wait for a
+// verdict from whoever has the listener.
+func submit() (listener int, err error) {
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
+		unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	return installFilter(unix.SECCOMP_RET_USER_NOTIF, flags, calls[:]...)
+}
+
+func installFilter(action uint32, flags uintptr, calls ...call) (listener int, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	// This shows the read itself, and ends with its program counter. Every call
 	// through package syscall has the same one, and no call of the runtime's.
 	self, err := os.ReadFile("/proc/thread-self/syscall")
@@ -82,25 +90,21 @@ func installFilter() (listener int, err error) {
 	skipUnless := func(value uint32, skip uint8) unix.SockFilter {
 		return unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: skip}
 	}
-	ask := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF}
+	act := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
 	allow := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}
 	filter := []unix.SockFilter{load(numberAt)}
 	for _, c := range calls {
 		if c.runtime {
-			filter = append(filter, skipUnless(c.number, 6), load(pcAt), skipUnless(uint32(pc), 3), load(pcAt+4), skipUnless(uint32(pc>>32), 1), ask, allow)
+			filter = append(filter, skipUnless(c.number, 6), load(pcAt), skipUnless(uint32(pc), 3), load(pcAt+4), skipUnless(uint32(pc>>32), 1), act, allow)
 		} else {
-			filter = append(filter, skipUnless(c.number, 1), ask)
+			filter = append(filter, skipUnless(c.number, 1), act)
 		}
 	}
 	filter = append(filter, allow)
 
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return 0, err
 	}
-	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
-		unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
@@ -149,8 +153,11 @@ func (d *director) supervise(listener int, victim bool, rng *rand.Rand) {
 		}
 		v := verdict{id: q.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 		i := slices.IndexFunc(calls[:], func(c call) bool { return c.number == q.number })
-		if c, o := calls[i], d.odds.Load(); o != nil && o[i] > 0 && (victim || !c.unpins) && (c.only == nil || c.only(q.args)) && rng.IntN(o[i]) == 0 {
-			v = verdict{id: q.id, errno: -int32(pick(rng, c.errnos...))}
+		if c, o := calls[i], d.odds.Load(); o != nil && o[i] > 0 && (victim || !c.unpins) && (c.only == nil || c.only(q.args)) {
+			// A call that is seldom made has better odds, until it has failed often enough.
+			if rng.IntN(min(o[i], 2+int(d.failed[i].Load())/4)) == 0 {
+				v = verdict{id: q.id, errno: -int32(pick(rng, c.errnos...))}
+			}
 		}
 		for !ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&v)) && ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&q.id)) {
 			runtime.Gosched() // a signal to the director interrupted the answer

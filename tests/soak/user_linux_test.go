@@ -76,7 +76,9 @@ func (u *user) rarely() {
 	}
 }
 
-func (u *user) size() int { return upTo(u.rng, pick(u.rng, mib, mib, mib, 4*mib)) }
+func (u *user) size() int {
+	return pick(u.rng, upTo(u.rng, mib), upTo(u.rng, 4*mib), 1+u.rng.IntN(256*kib))
+}
 
 // keep takes a new hold on memory that nobody else has, and stamps it.
 func (u *user) keep(b mpool.Buffer, size, align int) {
@@ -216,7 +218,7 @@ const transferMark = "M"
 func (u *user) transfer() {
 	u.withOne(func(h *hold) {
 		h.verify("Transfer")
-		if handle, err := mpool.Transfer(u.pool, h.Buffer); u.granted("Transfer", err, needsSole(h)...) {
+		if handle, err := mpool.Transfer(u.pool, h.Buffer); u.ended("Transfer", err, needsSole(h)...) {
 			u.notice().post(transferMark+handle.String()[1:], h.stamp)
 		} else {
 			u.add(h)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ import (
 const (
 	lanes = 2
 	users = 3
+
+	filterArgument = "filtered"
 
 	// The directories of the tmpfs.
 	survivorDir = "survivor"
@@ -46,7 +49,7 @@ type orders struct {
 	Victim, Calm   bool
 }
 
-// An answer comes once the filter is installed, and after each inventory.
+// An answer comes once the worker is ready for faults, and after each inventory.
 type answer struct {
 	Listener int
 	Problem  string
@@ -70,8 +73,10 @@ func work() {
 	}
 	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	var hello answer
-	if hello.Listener, err = installFilter(); err != nil {
-		hello.Problem = err.Error()
+	if slices.Contains(os.Args, filterArgument) {
+		if hello.Listener, err = submit(); err != nil {
+			hello.Problem = err.Error()
+		}
 	}
 	ok(out.Encode(hello))
 	var start inventory
@@ -162,11 +167,20 @@ func (w *worker) failure(more ...error) []error {
 	return more
 }
 
+var signs = func() (compiled [faultKinds]*regexp.Regexp) {
+	for kind, f := range faults {
+		if f.signs != "" {
+			compiled[kind] = regexp.MustCompile(f.signs)
+		}
+	}
+	return compiled
+}()
+
 // witness counts the bites that text is a sign of.
 func (w *worker) witness(text string) {
 	text = strings.ReplaceAll(text, unix.ENFILE.Error(), "ENFILE") // it begins as EMFILE does
 	for _, kind := range w.Faults {
-		if slices.ContainsFunc(faults[kind].signs, func(sign string) bool { return strings.Contains(text, sign) }) {
+		if sign := signs[kind]; sign != nil && sign.MatchString(text) {
 			w.board.bites[kind].Add(1)
 		}
 	}

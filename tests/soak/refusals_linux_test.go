@@ -1,0 +1,104 @@
+package soak
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/anon"
+	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/mpool/sm"
+)
+
+// These tests bring about for certain what the soak meets by chance.
+
+// refusing runs f on a thread of its own, on which the named call always fails.
+func refusing(t *testing.T, name string, f func() error) error {
+	c := calls[slices.IndexFunc(calls[:], func(c call) bool { return c.name == name })]
+	var filterErr error
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread() // for good, so that the filter ends with the goroutine
+		if _, filterErr = installFilter(unix.SECCOMP_RET_ERRNO|uint32(c.errnos[0]), 0, c); filterErr != nil {
+			close(done)
+			return
+		}
+		done <- f()
+	}()
+	err := <-done
+	if filterErr != nil {
+		testenv.Missing(t, "seccomp filters (%v): use a kernel that has them", filterErr)
+	}
+	return err
+}
+
+func TestARefusedMunmapCostsNeitherCapacityNorAMapping(t *testing.T) {
+	for _, allocator := range []base.Allocator{base.Bucket, base.Direct} {
+		pool := got(anon.Open(anon.Options{Size: 64 * mib, Pool: base.Options{Allocator: allocator}}))
+		b := got(pool.Alloc(64*mib, 2*mib))
+		b.Bytes()[0] = 1
+		must(t, refusing(t, "munmap", func() error { return errors.Join(pool.Free(b), mpool.Trim(pool)) }))
+		if b.Bytes()[0] != 0 {
+			t.Errorf("%s: the pages were not given back", allocator)
+		}
+		must(t, errors.Join(pool.Free(got(pool.Alloc(64*mib, 0))), pool.Finalize()))
+		if unix.Madvise(b.Bytes(), unix.MADV_NORMAL) == nil {
+			t.Errorf("%s: the buffer is still mapped", allocator)
+		}
+	}
+}
+
+func TestAFailingCallIsNotBlamedOnTheUser(t *testing.T) {
+	o := sm.Options{Dir: t.TempDir(), Size: mib}
+	creator := got(sm.Open(o))
+	for _, name := range []string{"statfs", "openat", "fstat", "pread", "mmap", "fcntl"} {
+		err := refusing(t, name, func() error {
+			_, err := sm.Open(o)
+			return err
+		})
+		if !errors.Is(err, mpool.ErrUnavailable) && !errors.Is(err, mpool.ErrNoMemory) {
+			t.Errorf("Open without %s: %v", name, err)
+		}
+	}
+	must(t, creator.Finalize())
+}
+
+func TestADataFileThatCannotBeRemovedDoesNotBlockItsName(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		o := sm.Options{Dir: t.TempDir(), Name: "pool", Size: mib}
+		pool := got(sm.Open(o))
+		data := filepath.Join(o.Dir, "mcapool.pool.data")
+		must(t, unix.Mount(data, data, "", unix.MS_BIND, ""))
+		if err := pool.Finalize(); !errors.Is(err, unix.EBUSY) {
+			t.Errorf("Finalize: %v", err)
+		}
+		must(t, unix.Unmount(data, 0))
+		pool, err := sm.Open(o)
+		must(t, err)
+		must(t, errors.Join(pool.Finalize(), os.Remove(o.Dir)))
+	})
+}
+
+func TestLeakedBuffersThatCannotBeMadePrivateGoToNoOtherPeer(t *testing.T) {
+	o := sm.Options{Dir: t.TempDir(), Size: 64 * kib}
+	leaker, peer := got(sm.Open(o)), got(sm.Open(o))
+	got(leaker.Alloc(o.Size, 0))
+	if err := refusing(t, "mmap", leaker.Finalize); !errors.Is(err, mpool.ErrLeak) || !errors.Is(err, unix.ENOMEM) {
+		t.Errorf("Finalize: %v", err)
+	}
+	runtime.GC()
+	time.Sleep(2 * heap.PollInterval) // after which the locks say who is alive
+	if _, err := peer.Alloc(o.Size, 0); !errors.Is(err, mpool.ErrNoMemory) {
+		t.Fatalf("a block that the leaked buffer still reaches: %v", err)
+	}
+	must(t, peer.Finalize())
+}
