@@ -1,6 +1,5 @@
-//go:build ignore
-
-// This is main_test.go in the module of scratch.go.
+// This is the manual's main_test.go. It needs the built plugin beside it, so
+// tests/providers runs it under that name, in a module of its own.
 
 package main
 

@@ -1,7 +1,4 @@
-//go:build ignore
-
-// This is the manual's plugin. The tests build it as a module of its own.
-
+// Scratch is the manual's plugin, which supplies regions in temporary files.
 package main
 
 import (
