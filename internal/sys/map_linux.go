@@ -11,9 +11,14 @@ import (
 )
 
 // Discard returns private pages to the system and leaves them mapped. The error
-// matches EINVAL if they are locked, or huge before Linux 5.18.
+// matches EINVAL if they are locked or huge, and Linux is older than 5.18.
 func Discard(mem []byte) error {
-	if err := unix.Madvise(mem, unix.MADV_DONTNEED); err != nil {
+	err := unix.Madvise(mem, unix.MADV_DONTNEED)
+	if errors.Is(err, unix.EINVAL) {
+		// As under mlockall. The pages are locked again when they are next touched.
+		err = unix.Madvise(mem, unix.MADV_DONTNEED_LOCKED)
+	}
+	if err != nil {
 		return Failed(err, "madvise(MADV_DONTNEED) of %s", quantity.Bytes(len(mem)))
 	}
 	return nil

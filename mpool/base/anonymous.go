@@ -1,6 +1,12 @@
 package base
 
-import "github.com/mcapool/mcapool/internal/sys"
+import (
+	"errors"
+	"syscall"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/sys"
+)
 
 // Anonymous returns the source of ordinary private pages.
 func Anonymous() Pager { return anonymous{} }
@@ -18,5 +24,9 @@ func (anonymous) Unmap(r Region) error { return sys.Unmap(r.Bytes) }
 func (anonymous) Commit(Region, int, int) error { return nil }
 
 func (anonymous) Release(r Region, offset, size int) error {
-	return sys.Discard(r.Bytes[offset:][:size])
+	err := sys.Discard(r.Bytes[offset:][:size])
+	if errors.Is(err, syscall.EINVAL) { // locked, before Linux 5.18
+		return heap.ErrPagesKept
+	}
+	return err
 }

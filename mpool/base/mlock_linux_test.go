@@ -1,0 +1,80 @@
+package base_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+)
+
+func TestTrimReleasesPagesThatTheProgramHasLocked(t *testing.T) {
+	const size = 1 << 20
+	p := must(base.New(base.Anonymous(), base.Spec{Size: 2 * size}, base.Options{}))
+	b, kept := must(p.Alloc(size, 0)), must(p.Alloc(1, 0))
+	mem := b.Bytes()
+	mem[0] = 1
+	want(t, unix.Mlock(mem), nil) // to the kernel, this is what mlockall does to each mapping
+	want(t, errors.Join(p.Free(b), mpool.Trim(p)), nil)
+	canDiscard := unix.Madvise(mem[:0], unix.MADV_DONTNEED_LOCKED) == nil
+	if committed := must(mpool.StatsOf(p)).CommittedBytes; canDiscard && (committed >= size || mem[0] != 0) {
+		t.Errorf("%d bytes are committed, and the first is %d", committed, mem[0])
+	}
+	want(t, errors.Join(p.Free(kept), p.Finalize()), nil)
+}
+
+func TestMemoryThatCannotBeLockedIsNotBlamedOnTheLimit(t *testing.T) {
+	page, start := os.Getpagesize(), lockedPages()
+	p := must(base.New(base.Anonymous(), base.Spec{}, base.Options{}))
+	file := must(os.Create(filepath.Join(t.TempDir(), "file")))
+	for name, spoil := range map[string]func(mem []byte) error{
+		"unmapped":        func(mem []byte) error { return sys.Unmap(mem[:page]) },
+		"with a gap":      func(mem []byte) error { return sys.Unmap(mem[page : 2*page]) },
+		"unreadable":      func(mem []byte) error { return unix.Mprotect(mem[page:], unix.PROT_NONE) },
+		"beyond its file": func([]byte) error { return file.Truncate(int64(page)) },
+	} {
+		want(t, file.Truncate(int64(3*page)), nil)
+		mem := must(sys.MapShared(int(file.Fd()), 0, 3*page, page))
+		want(t, spoil(mem), nil)
+		if _, err := p.Register(mem, 0); !errors.Is(err, mpool.ErrInvalid) || strings.Contains(err.Error(), "ulimit") {
+			t.Errorf("%s: %v", name, err)
+		}
+		if lockedPages() != start {
+			t.Errorf("%s: a part stays locked", name)
+		}
+		want(t, sys.Unmap(mem[2*page:]), nil) // the gaps may be another's by now
+	}
+	want(t, errors.Join(file.Close(), p.Finalize()), nil)
+}
+
+func TestDeregisterLeavesTheProgramsOwnLocks(t *testing.T) {
+	page := os.Getpagesize()
+	p := must(base.New(base.Anonymous(), base.Spec{}, base.Options{}))
+	mem := mapped(t, 6*page)
+	wantLocked := func(pages ...int) {
+		t.Helper()
+		for i := range 6 {
+			// The kernel refuses this advice for a locked page.
+			if got := unix.Madvise(mem[i*page:][:page], unix.MADV_DONTNEED) != nil; got != slices.Contains(pages, i) {
+				t.Fatalf("page %d is locked: %v; want the pages %v", i, got, pages)
+			}
+		}
+	}
+	want(t, errors.Join(unix.Mlock(mem[page:3*page]), unix.Mlock(mem[5*page:])), nil)
+	first, second := must(p.Register(mem[:4*page], 0)), must(p.Register(mem[2*page:], 0))
+	want(t, p.Deregister(first), nil)
+	wantLocked(1, 2, 3, 4, 5)
+	want(t, p.Deregister(second), nil)
+	wantLocked(1, 2, 5)
+	want(t, unix.Munlock(mem), nil)
+	want(t, p.Deregister(must(p.Register(mem, 0))), nil)
+	wantLocked()
+	want(t, p.Finalize(), nil)
+}
