@@ -182,6 +182,7 @@ func (*source) Borrow(native any, size int, access mpool.Access) (pins.Offer, er
 }
 
 func (s *source) Close() error {
+	defer child.RemoveLeftovers()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.process

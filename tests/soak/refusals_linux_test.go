@@ -11,12 +11,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/sm"
+	"github.com/mcapool/mcapool/registry"
 )
 
 // These tests bring about for certain what the soak meets by chance.
@@ -101,4 +103,36 @@ func TestLeakedBuffersThatCannotBeMadePrivateGoToNoOtherPeer(t *testing.T) {
 		t.Fatalf("a block that the leaked buffer still reaches: %v", err)
 	}
 	must(t, peer.Finalize())
+}
+
+func TestADeadPluginLeavesNoDirectory(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		plugins := t.TempDir()
+		got(testenv.BuildPlugin(plugins, "memfd"))
+		sockets := got(os.MkdirTemp("/tmp", "sockets")) // short enough for the host to use
+		defer func() { must(t, os.RemoveAll(sockets)) }()
+		t.Setenv("TMPDIR", sockets)
+		open := func() mpool.Mpool {
+			return got(registry.Open(got(config.Load(config.Set("mpool", "memfd"), config.Set("mpool.plugin.path", plugins))), ""))
+		}
+		wantEmpty := func(after string) {
+			if left := got(os.ReadDir(sockets)); len(left) > 0 {
+				t.Fatalf("after %s: %v", after, left)
+			}
+		}
+
+		pool := open()
+		plugin := childrenOf(os.Getpid())[0]
+		var usual unix.Rlimit
+		must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
+		must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}))
+		must(t, errors.Join(unix.Kill(plugin, unix.SIGKILL), pool.Finalize(), unix.Setrlimit(unix.RLIMIT_NOFILE, &usual)))
+		wantEmpty("a death with no descriptor to spare")
+
+		pool = open()
+		dir := got(filepath.Glob(sockets + "/*"))[0]
+		must(t, errors.Join(unix.Mount(dir, dir, "", unix.MS_BIND, ""), pool.Finalize(), unix.Unmount(dir, 0)))
+		must(t, open().Finalize())
+		wantEmpty("a removal that failed, and another pool's end")
+	})
 }

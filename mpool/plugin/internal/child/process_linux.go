@@ -3,7 +3,6 @@ package child
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -94,7 +93,8 @@ func (p Program) Start() (*Process, error) {
 	_, err = c.client.Start()
 	if r.cmd == nil {
 		closeAll(r.channel, r.stdout, r.stderr)
-		return nil, errors.Join(p.Errorf(mpool.ErrUnavailable, "cannot be started: %w", err), os.RemoveAll(r.socketDir))
+		removeSocketDir(r.socketDir, "")
+		return nil, p.Errorf(mpool.ErrUnavailable, "cannot be started: %w", err)
 	}
 	if err != nil {
 		c.verdict = c.explainHandshake(err, deadline)
@@ -179,9 +179,10 @@ func (c *Process) watch() {
 	}
 	c.mu.Unlock()
 	c.death = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.output.Tail())
-	c.client.Kill() // removes the socket's directory
+	c.client.Kill()
 	c.closeConns()
 	closeAll(r.channel, r.stdout, r.stderr)
+	removeSocketDir(r.socketDir, r.socket) // go-plugin tries once, and ignores a failure
 	if expected {
 		r.logger.Debug("plugin stopped")
 	} else {

@@ -34,6 +34,7 @@ type runner struct {
 	logger     *slog.Logger
 	env        []string
 	socketDir  string
+	socket     string // set by the handshake
 
 	cmd            *exec.Cmd
 	channel        *os.File
@@ -169,6 +170,7 @@ func (r *runner) PluginToHost(network, address string) (string, string, error) {
 	if network != "unix" || filepath.Dir(address) != r.socketDir {
 		return "", "", fmt.Errorf("it listens on %.80q, not on a Unix socket in PLUGIN_UNIX_SOCKET_DIR", address)
 	}
+	r.socket = filepath.Join(r.socketDir, filepath.Base(address))
 	return network, address, nil
 }
 
@@ -186,15 +188,4 @@ func closeAll(files ...*os.File) {
 	for _, f := range files {
 		_ = f.Close()
 	}
-}
-
-// socketParent returns a directory in which go-plugin's sockets fit sun_path, and
-// its handshake line.
-func socketParent() string {
-	const sunPath, added = 108, len("/plugin-dir4294967295/plugin4294967295\x00")
-	dir, err := filepath.Abs(os.TempDir())
-	if err != nil || len(dir)+added > sunPath || strings.ContainsAny(dir, "|\n") {
-		return "/tmp"
-	}
-	return dir
 }
