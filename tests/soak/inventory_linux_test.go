@@ -68,6 +68,7 @@ func (inv inventory) beyond(start inventory) error {
 // addMappings counts bytes, since the kernel merges neighbours. Anonymous memory
 // has no name, so Go's own and the threads' stacks are subtracted.
 func (inv inventory) addMappings() {
+	growGoHeap()
 	var smaps string
 	var runtimes int
 	for smaps == "" || runtimes != mappedByGo() {
@@ -114,6 +115,15 @@ func (inv inventory) addMappings() {
 		delete(inv, anonymous)
 	}
 }
+
+// growGoHeap gives the heap all the arenas that it will need. Go's count leaves out
+// the end of the last page of each arena's metadata, so a new one looks like a leak.
+var growGoHeap = sync.OnceFunc(func() {
+	if !raceDetector {
+		runtime.KeepAlive(make([]byte, 256*mib))
+		runtime.GC()
+	}
+})
 
 func mappedByGo() int {
 	sample := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
