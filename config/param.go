@@ -3,6 +3,9 @@ package config
 import (
 	"fmt"
 	"regexp"
+	"strings"
+
+	"github.com/mcapool/mcapool/internal/keys"
 )
 
 // A Type says how a parameter's text is read.
@@ -30,6 +33,8 @@ func (t Type) String() string {
 // A Param declares a parameter.
 type Param struct {
 	// Name is relative to the pool and in lower case: "sm.size", "allocator".
+	// A component calls the limit of its pool NAME.size, and gives it the type Size:
+	// the common parameter "size" then sets it too.
 	Name string
 	Type Type
 	// Default is spelt as a user would spell it. Empty means the zero value.
@@ -43,6 +48,11 @@ type Param struct {
 }
 
 var paramName = regexp.MustCompile(`^[a-z][a-z0-9_-]*(\.[a-z0-9][a-z0-9_-]*)*$`)
+
+func (p Param) limitsPool() bool {
+	_, own, _ := strings.Cut(p.Name, ".")
+	return own == keys.Size && p.Type == Size
+}
 
 func (p Param) check() error {
 	switch {

@@ -16,8 +16,8 @@ type Setting struct {
 	Origin Origin
 }
 
-// Values are one pool's parameters, already checked. A getter returns the zero
-// value for a name that was not declared with its type.
+// Values are one pool's parameters, already checked. Use the getter of the type
+// that was declared: a name that was not declared gives the zero value.
 type Values struct {
 	pool     string
 	settings []Setting
@@ -28,12 +28,16 @@ type Values struct {
 // bad values together. It ignores keys outside params.
 // Beside the error come the values with each bad one at its default, for a
 // caller that goes on to look for more mistakes.
+//
+// If the [Size] parameter "size" is among params, each later one that is called
+// NAME.size takes its value, unless it has one of its own.
 func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 	if err := keys.CheckPoolName(pool); err != nil {
 		return Values{}, keys.Mistakes{err}
 	}
 	v := Values{pool: pool, parsed: map[string]any{}}
 	var found keys.Mistakes
+	var size *keys.Entry // if it is declared, set and sound
 	for _, p := range params {
 		if err := p.check(); err != nil {
 			found = append(found, err)
@@ -44,7 +48,11 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 		if p.Default != "" {
 			value, _ = p.parse(p.Default) // check has read it
 		}
-		if e, set := (*keys.Set)(c).Lookup(pool, p.Name, p.PerPool); set {
+		e, set := (*keys.Set)(c).Lookup(pool, p.Name, p.PerPool)
+		if size != nil && p.limitsPool() && (!set || size.Overrides(e)) {
+			e, set = *size, true
+		}
+		if set {
 			switch given, err := p.parse(e.Text); {
 			case e.Array && p.Type != List:
 				found.Add(e.Origin, "%s takes one %v, not an array", p.Name, p.Type)
@@ -52,6 +60,9 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 				found.Add(e.Origin, "%s = %.80q: %w", p.Name, e.Text, err)
 			default:
 				value, s.Value, s.Origin = given, e.Text, Origin{e.Origin}
+				if p.Name == keys.Size && p.Type == Size {
+					size = &e
+				}
 			}
 		}
 		if value != nil {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -73,8 +72,6 @@ func (c *catalog) addRegistrar(r Registrar) {
 	}
 }
 
-var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
-
 // admit declares the parameters of a sound newcomer, or records its fault.
 func (c *catalog) admit(kind, name string, params []config.Param, taken, opens bool) bool {
 	err := checkNewcomer(name, params, taken, opens)
@@ -89,7 +86,7 @@ func (c *catalog) admit(kind, name string, params []config.Param, taken, opens b
 
 func checkName(name string) error {
 	switch {
-	case !validName.MatchString(name):
+	case !spelling.IsName(name):
 		return invalid(`a name is lower-case letters, digits, "_" and "-"`)
 	case name == noRegistrar || strings.HasPrefix(spelling.Fold(name)+"_", "pools_"):
 		return invalid("the name is reserved")

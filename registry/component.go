@@ -19,13 +19,15 @@ type Component struct {
 	// Priority orders the candidates, highest first, when no list does. It is
 	// the default of the parameter NAME.priority.
 	Priority int
-	// Params have names that begin with Name and a dot.
+	// Params have names that begin with Name and a dot. Without NAME.size among
+	// them, the component refuses a pool that sets "size".
 	Params []config.Param
 	// Available says why the component cannot run here. Nil means it always can.
 	Available func(config.Values) error
 	// Validate, if set, reports what Open would refuse, and changes nothing on the
 	// machine. [Open] calls it before Open, and [Describe] calls it too, with a
 	// Registrar that may be a stand-in. Join several mistakes with errors.Join.
+	// The registry makes each match mpool.ErrInvalid, unless it is mpool.ErrUnavailable.
 	Validate func(config.Values, base.Options) error
 	// Open makes a pool. An error that matches mpool.ErrUnavailable lets the next
 	// candidate try. If an error mentions a parameter by its full name, the

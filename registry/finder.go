@@ -76,7 +76,7 @@ func (p *plan) checkFound(f finder, name string) error {
 	switch holder, taken := p.components[spelling.Fold(name)]; {
 	case taken:
 		fault = "is taken by the component " + holder.Name
-	case !validName.MatchString(name):
+	case !spelling.IsName(name):
 		fault = `is not lower-case letters, digits, "_" and "-"`
 	case name == f.Name || checkName(name) != nil:
 		fault = "is reserved"

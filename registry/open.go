@@ -130,10 +130,7 @@ func (p *plan) baseOptions(o options) (base.Options, error) {
 }
 
 func (p *plan) openComponent(c Component, opts base.Options) (pool mpool.Mpool, err error) {
-	if c.Validate != nil {
-		err = c.Validate(p.values, opts)
-	}
-	if err == nil {
+	if err = p.validateChosen(c, opts); err == nil {
 		pool, err = c.Open(p.values, opts)
 	}
 	if err == nil && pool == nil {
@@ -164,7 +161,8 @@ func withOrigins(err error, v config.Values) error {
 	words := dottedWord.FindAllString(err.Error(), -1)
 	var notes []string
 	for _, s := range v.Settings() {
-		if v.IsSet(s.Name) && slices.Contains(words, s.Name) {
+		// Any message may speak of a size. The component's own has the same origin.
+		if s.Name != paramSize && v.IsSet(s.Name) && slices.Contains(words, s.Name) {
 			notes = append(notes, fmt.Sprintf("%s = %.80q from %v", s.Name, s.Value, s.Origin))
 		}
 	}

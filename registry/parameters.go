@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
@@ -14,6 +15,7 @@ import (
 
 const (
 	paramComponents  = "components"
+	paramSize        = keys.Size
 	paramAllocator   = "allocator"
 	paramRegistrar   = "registrar"
 	paramAccess      = "access"
@@ -35,6 +37,9 @@ const (
 var commonParams = []config.Param{{
 	Name: paramComponents, Type: config.List,
 	Help: "components to try in order, or after ^ those to leave out; all of them by priority if empty",
+}, {
+	Name: paramSize, Type: config.Size, Default: "0",
+	Help: "the pool's size whatever its component: the value of each NAME.size that is not set",
 }, {
 	Name: paramAllocator, Type: config.String, Default: string(base.Bucket),
 	Choices: []string{string(base.Bucket), string(base.Direct)},

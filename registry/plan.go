@@ -127,7 +127,7 @@ func unknown(kind, written string, at config.Origin, known, builtin []string) er
 	if slices.Contains(builtin, name) {
 		return notLinked(fmt.Sprintf("%v: %s %s is not linked into this program; add import _ %q", at, kind, name, importPrefix+name))
 	}
-	hint := "."
+	hint := "; if it is another module's, import its package."
 	near := spelling.Nearest(name, slices.Concat(known, builtin))
 	switch {
 	case kind == "component" && strings.ContainsAny(name, " \t;:|"):

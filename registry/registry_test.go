@@ -123,6 +123,7 @@ func TestFailuresSayWhatToChange(t *testing.T) {
 		{"registrar=mlok", mpool.ErrInvalid, "did you mean mlock?"},
 		{"low.fault=x", mpool.ErrInvalid, "Set mpool.low.fault"},
 		{"smm.size=1", mpool.ErrInvalid, "did you mean sm.size?"},
+		{"size=1M", mpool.ErrInvalid, "Set mpool.size: size is set, but component high has no parameter high.size"},
 		{"pools.frame=low", mpool.ErrInvalid, `did you mean "frame"?`},
 	} {
 		_, err := Open(configure(t, c.pairs), "frames")
@@ -222,7 +223,7 @@ func TestUnknownComponentGetsOnlyAHintThatFits(t *testing.T) {
 	link(t)
 	for list, want := range map[string]string{
 		"hihg":     `"hihg"; did you mean high?`,
-		"shared":   `"shared". This program has high, low, mid`,
+		"shared":   `"shared"; if it is another module's, import its package. This program has high, low, mid`,
 		"high low": "separate names with commas",
 		"!low":     `"^" leaves components out`,
 	} {
@@ -233,4 +234,15 @@ func TestUnknownComponentGetsOnlyAHintThatFits(t *testing.T) {
 		_, err = Open(cfg, "")
 		wantError(t, err, mpool.ErrInvalid, want)
 	}
+}
+
+func TestAPlainErrorFromValidateIsInvalid(t *testing.T) {
+	link(t)
+	c := component("top", 99)
+	c.Validate = func(config.Values, base.Options) error { return errors.New("top.fault is odd") }
+	Register(c)
+	_, err := Open(nil, "")
+	wantError(t, err, mpool.ErrInvalid, "top.fault is odd")
+	_, err = Describe(nil, "")
+	wantError(t, err, mpool.ErrInvalid, "top.fault is odd")
 }

@@ -2,9 +2,11 @@ package registry
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -33,12 +35,10 @@ func (p *plan) validate(chosen string) error {
 		opts.Registrar = base.Mlock()
 	}
 	for _, c := range p.candidates {
-		switch {
-		case c.Validate == nil:
-		case c.Name == chosen:
-			errs = append(errs, c.Validate(p.values, opts))
-		default:
-			errs = append(errs, c.Validate(p.values, base.Options{}))
+		if c.Name == chosen {
+			errs = append(errs, p.validateChosen(c, opts))
+		} else {
+			errs = append(errs, c.validate(p.values, base.Options{}))
 		}
 	}
 	var found []error
@@ -50,6 +50,32 @@ func (p *plan) validate(chosen string) error {
 		}
 	}
 	return errors.Join(found...)
+}
+
+// validateChosen also refuses a size that c would ignore.
+func (p *plan) validateChosen(c Component, opts base.Options) error {
+	var size error
+	limit := func(param config.Param) bool { return param.Name == c.Name+"."+paramSize && param.Type == config.Size }
+	// A finder applies a limit of its own to what it finds.
+	if p.values.Size(paramSize) > 0 && !slices.ContainsFunc(c.Params, limit) && p.finds[spelling.Fold(c.Name)] == nil {
+		size = invalid("%v: size is set, but component %s has no parameter %[2]s.size to take it: remove size, or set it to 0 for this pool",
+			p.values.Origin(paramSize), c.Name)
+	}
+	return errors.Join(size, c.validate(p.values, opts))
+}
+
+// validate calls Validate, if there is one, and gives its mistakes their kind.
+func (c Component) validate(v config.Values, opts base.Options) error {
+	if c.Validate == nil {
+		return nil
+	}
+	errs := separate([]error{c.Validate(v, opts)})
+	for i, err := range errs {
+		if !errors.Is(err, mpool.ErrInvalid) && !errors.Is(err, mpool.ErrUnavailable) {
+			errs[i] = fmt.Errorf("%w: %w", mpool.ErrInvalid, err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // separate undoes errors.Join, and drops what is nil.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/mpool"
@@ -47,6 +48,10 @@ not read the environment, which could hide a mistake in the file.`,
 			if err != nil {
 				return err
 			}
+			if (*keys.Set)(cfg).IsEmpty() {
+				return fmt.Errorf("%s sets nothing: put the default pool's keys under mpool and a named pool's under pools, "+
+					"since other keys are the application's", display.Line(args[0]))
+			}
 			pools, err := checkConfig(cfg, allowUnknown)
 			if err != nil {
 				return err
@@ -61,7 +66,7 @@ not read the environment, which could hide a mistake in the file.`,
 		},
 	}
 	cmd.Flags().Var(&mca, "mca", "set a parameter, such as mpool_plugin_path, over the file; may be repeated")
-	cmd.Flags().BoolVar(&allowUnknown, "allow-unknown", false, "pass the keys of components that only other programs have")
+	cmd.Flags().BoolVar(&allowUnknown, "allow-unknown", false, "pass the names and keys of components that only other programs have")
 	return cmd
 }
 
@@ -69,9 +74,11 @@ not read the environment, which could hide a mistake in the file.`,
 func checkConfig(cfg *config.Config, allowUnknown bool) ([]registry.Description, error) {
 	var pools []registry.Description
 	declared := slices.Clone(linkedNames())
-	var found mistakeList
+	found := mistakeList{allowUnknown: allowUnknown}
 	for d, err := range describeAll(cfg, append([]string{""}, namedPools(cfg)...)) {
-		found.add(d.Pool, err)
+		if found.add(d.Pool, err) {
+			d.Selected = "that depends on the program"
+		}
 		pools = append(pools, d)
 		declared = append(declared, namesOf(d)...)
 	}
@@ -91,16 +98,21 @@ func checkConfig(cfg *config.Config, allowUnknown bool) ([]registry.Description,
 }
 
 // A mistakeList has each mistake once, though every pool that inherits one reports it.
-type mistakeList struct{ lines, subjects []string }
+type mistakeList struct {
+	lines, subjects []string
+	allowUnknown    bool
+}
 
 var (
 	listHeading = regexp.MustCompile(`^\d+ mistakes in the configuration:$`)
 	unknownKey  = regexp.MustCompile(`^.*?: unknown parameter [^;]*`)
+	foreignName = regexp.MustCompile(`: there is no (component|registrar) "[\w-]+"; if it is another module's`)
 )
 
-func (m *mistakeList) add(pool string, err error) {
+// add reports whether it let the name of an unknown component or registrar pass.
+func (m *mistakeList) add(pool string, err error) (foreign bool) {
 	if err == nil {
-		return
+		return false
 	}
 	var inPool string
 	if pool != "" {
@@ -109,8 +121,11 @@ func (m *mistakeList) add(pool string, err error) {
 	for line := range strings.Lines(strings.TrimPrefix(err.Error(), inPool)) {
 		line = strings.TrimPrefix(strings.TrimSpace(line), mpool.ErrInvalid.Error()+": ")
 		subject := cmp.Or(unknownKey.FindString(line), line)
-		if !listHeading.MatchString(line) && !slices.Contains(m.subjects, subject) {
+		if m.allowUnknown && foreignName.MatchString(line) {
+			foreign = true
+		} else if !listHeading.MatchString(line) && !slices.Contains(m.subjects, subject) {
 			m.lines, m.subjects = append(m.lines, inPool+line), append(m.subjects, subject)
 		}
 	}
+	return foreign
 }

@@ -82,6 +82,19 @@ func TestCheckReportsEveryMistakeOnce(t *testing.T) {
 	mpoolctl(t, "config", "check", "--allow-unknown", foreign).exits(0)
 }
 
+func TestCheckLetsAnotherProgramsComponentPassOnRequest(t *testing.T) {
+	file := writeFile(t, "p.yaml", []byte("pools:\n  secrets: {components: nodump, nodump.fork: wipe}"))
+	mpoolctl(t, "config", "check", file).exits(exitFailure).says(`no component "nodump"`)
+	mpoolctl(t, "config", "check", "--allow-unknown", file).exits(0).says(`^secrets +that depends on the program`)
+	slip := writeFile(t, "p.yaml", []byte("mpool: {components: anno}"))
+	mpoolctl(t, "config", "check", "--allow-unknown", slip).exits(exitFailure).says("did you mean anon")
+}
+
+func TestCheckRefusesAFileThatSetsNothing(t *testing.T) {
+	file := writeFile(t, "p.yaml", []byte("components: sm\nsm: {size: 1G}"))
+	mpoolctl(t, "config", "check", file).exits(exitFailure).says("sets nothing", "under mpool")
+}
+
 func TestASlipInThePluginKeysStartsNoPlugin(t *testing.T) {
 	dir := t.TempDir()
 	mark := filepath.Join(dir, "ran")

@@ -55,7 +55,8 @@ func (s *Set) CheckAll(declared []string) error {
 		}
 		name, known := e.name, v.folded[e.name] != ""
 		if e.scope == somePool {
-			known = v.poolOf(e) != "" || pools[e.name] != ""
+			sized, _ := strings.CutSuffix(e.name, "_"+Size)
+			known = v.poolOf(e) != "" || pools[e.name] != "" || pools[sized] != ""
 			_, name, _ = strings.Cut(e.name, "_")
 		}
 		if !known {

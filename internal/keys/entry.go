@@ -9,8 +9,13 @@ import (
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
-// components is the parameter that a pool's bare name sets, as in "mpool = sm".
-const components = "components"
+const (
+	// components is the parameter that a pool's bare name sets, as in "mpool = sm".
+	components = "components"
+
+	// Size is the parameter that stands in for each NAME.size that is not set.
+	Size = "size"
+)
 
 // A scope is what a key's spelling tells about its pool.
 type scope int

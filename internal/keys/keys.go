@@ -26,6 +26,9 @@ func (s *Set) Push(entries []Entry, found *Mistakes) {
 	}
 }
 
+// IsEmpty reports whether no source had a key of any pool.
+func (s *Set) IsEmpty() bool { return len(s.all()) == 0 }
+
 // Under returns a new set, with the entries of top above those of s.
 func (s *Set) Under(top *Set) (*Set, error) {
 	both := new(Set)
@@ -92,6 +95,11 @@ func (s *Set) Lookup(pool, name string, perPool bool) (Entry, bool) {
 		}
 	}
 	return s.strongest(key{defaultPool, "", name})
+}
+
+// Overrides reports whether e is a named pool's own, and other only inherited.
+func (e Entry) Overrides(other Entry) bool {
+	return e.scope != defaultPool && other.scope == defaultPool
 }
 
 func (s *Set) strongest(keys ...key) (Entry, bool) {

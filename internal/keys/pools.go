@@ -3,19 +3,21 @@ package keys
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
-var poolName = regexp.MustCompile(`^[\pL\pM\pN_-]{0,128}$`)
+const maxPoolName = 128
 
 // CheckPoolName refuses what cannot be the name of a pool.
 func CheckPoolName(pool string) error {
-	if !poolName.MatchString(pool) {
-		return fmt.Errorf(`pool %.80q: a pool's name is at most 128 letters, digits, "_" and "-"`, pool)
+	foreign := func(r rune) bool { return r != '_' && r != '-' && !unicode.In(r, unicode.L, unicode.M, unicode.N) }
+	if utf8.RuneCountInString(pool) > maxPoolName || strings.ContainsFunc(pool, foreign) {
+		return fmt.Errorf(`pool %.80q: a pool's name is at most %d letters, digits, "_" and "-"`, pool, maxPoolName)
 	}
 	return nil
 }
@@ -49,9 +51,14 @@ func (s *Set) pools(v vocabulary) map[string]string {
 // key, or "" if the pool cannot be told.
 func (v vocabulary) poolOf(e Entry) string {
 	for pool, name := range cuts(e.name) {
-		if v.folded[name] != "" {
-			return pool
+		if v.folded[name] == "" {
+			continue
 		}
+		// frames_smm_size is a slip in a key of frames, not the size of frames_smm.
+		if name == Size && v.slipBefore(pool, e.name) {
+			return ""
+		}
+		return pool
 	}
 	// mpool_pools_my_frames = sm
 	first, _, _ := strings.Cut(strings.TrimPrefix(e.Text, "^"), ",")
@@ -59,6 +66,17 @@ func (v vocabulary) poolOf(e Entry) string {
 		return e.name
 	}
 	return ""
+}
+
+// slipBefore reports whether flat ends in a near miss of a declared name that
+// begins within pool.
+func (v vocabulary) slipBefore(pool, flat string) bool {
+	for before, name := range cuts(flat) {
+		if len(before) < len(pool) && slices.ContainsFunc(v.names, func(known string) bool { return spelling.Distance(name, known) == 1 }) {
+			return true
+		}
+	}
+	return false
 }
 
 // cuts yields what is before and after each "_" of a flat name, from the left.

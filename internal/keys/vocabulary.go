@@ -96,8 +96,11 @@ func nearMissIn(word string, lists ...[]string) string {
 func (v vocabulary) hint(name string, absent []string) string {
 	var meant []string
 	for _, known := range v.names {
-		if _, own, _ := strings.Cut(known, "."); spelling.Fold(own) == name {
-			meant = append(meant, known) // "size" for "sm.size"
+		group, own, dotted := strings.Cut(known, ".")
+		last, inGroup := strings.CutPrefix(name, spelling.Fold(group)+"_")
+		// "persist" for "sm.persist", and "sm.ttl" for "sm.transit_ttl"
+		if own = spelling.Fold(own); dotted && (own == name || inGroup && strings.HasSuffix(own, "_"+last)) {
+			meant = append(meant, known)
 		}
 	}
 	nearest := spelling.Nearest(name, v.names)

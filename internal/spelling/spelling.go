@@ -1,7 +1,15 @@
 // Package spelling finds the name that someone probably meant.
 package spelling
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
+
+var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
+
+// IsName reports whether a component, a registrar or a plugin may be called s.
+func IsName(s string) bool { return validName.MatchString(s) }
 
 // Fold returns the form in which names are compared: lower case, with "." and
 // "-" as "_", which is all that the name of an environment variable can hold.

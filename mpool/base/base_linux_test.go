@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"github.com/mcapool/mcapool/mpool"
@@ -173,4 +174,27 @@ func TestAPageStaysLockedUntilItsLastRegistrationEnds(t *testing.T) {
 	want(t, q.Finalize(), nil)
 	locked(0)
 	want(t, errors.Join(p.Free(b), p.Finalize()), nil)
+}
+
+// full is a source that answers as the kernel does when it has no room.
+type full struct {
+	base.Source
+	errno syscall.Errno
+}
+
+func (f full) Map(int, int) (base.Region, error) {
+	return base.Region{}, os.NewSyscallError("mmap", f.errno)
+}
+
+func TestTheSystemsShortagesAreErrNoMemory(t *testing.T) {
+	for errno, shortage := range map[syscall.Errno]bool{syscall.ENOMEM: true, syscall.ENOSPC: true, syscall.EDQUOT: true, syscall.EACCES: false} {
+		for _, allocator := range []base.Allocator{base.Bucket, base.Direct} {
+			pool := must(base.New(full{errno: errno}, base.Spec{}, base.Options{Allocator: allocator}))
+			_, err := pool.Alloc(1, 0)
+			if want(t, err, errno); errors.Is(err, mpool.ErrNoMemory) != shortage {
+				t.Errorf("%s: got %v", allocator, err)
+			}
+			want(t, pool.Finalize(), nil)
+		}
+	}
 }

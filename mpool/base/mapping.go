@@ -8,6 +8,7 @@ import (
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -26,10 +27,11 @@ func (c *core) mapRegion(size, align int) (*mapping, error) {
 	align = max(align, c.pageSize)
 	region, err := c.source.Map(size, align)
 	if err != nil {
-		return nil, err
+		return nil, classify(err)
 	}
 	if addr := raw.Addr(region.Bytes); len(region.Bytes) < size || addr%uintptr(align) != 0 {
-		err := fmt.Errorf("%w: the source %T was asked for %s at a multiple of %s, and returned %s at %#x",
+		err := fmt.Errorf("%w: the source %T was asked for %s at a multiple of %s, and returned %s at %#x: "+
+			"mmap aligns only to a page, so map over a region from base.Anonymous with MAP_FIXED",
 			mpool.ErrCorrupt, c.source, quantity.Bytes(size), quantity.Bytes(align), quantity.Bytes(len(region.Bytes)), addr)
 		return nil, errors.Join(err, c.source.Unmap(region))
 	}
@@ -42,6 +44,15 @@ func (c *core) mapRegion(size, align int) (*mapping, error) {
 		m.lift = pins.Guard(region.Bytes, sharer)
 	}
 	return m, nil
+}
+
+// classify makes a shortage that a source reports as the system's error match
+// mpool.ErrNoMemory, on which the pool and its callers act.
+func classify(err error) error {
+	if sys.Shortage(err) && !errors.Is(err, mpool.ErrNoMemory) {
+		return fmt.Errorf("%w: %w", mpool.ErrNoMemory, err)
+	}
+	return err
 }
 
 // place gives a new region the pool's NUMA policy.
@@ -93,7 +104,7 @@ func (m *mapping) keys() *raw.Keys {
 
 func (m *mapping) Commit(offset, size int) error {
 	if pager, ok := m.core.source.(Pager); ok {
-		return pager.Commit(m.region, offset, size)
+		return classify(pager.Commit(m.region, offset, size))
 	}
 	return nil
 }

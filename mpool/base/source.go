@@ -8,8 +8,8 @@ import "time"
 type Source interface {
 	// Map returns at least size bytes of writable memory outside the Go heap,
 	// starting at a multiple of align. Both are multiples of Spec.PageSize.
-	// An error that matches mpool.ErrNoMemory makes the pool ask for less, or
-	// give back idle regions and ask again.
+	// An error that matches mpool.ErrNoMemory, ENOMEM, ENOSPC or EDQUOT makes the
+	// pool ask for less, or give back idle regions and ask again.
 	Map(size, align int) (Region, error)
 
 	// Unmap takes back a region. It is never called for one that holds a leaked
@@ -59,6 +59,7 @@ type Spec struct {
 	PageSize int
 
 	// ReleaseAfter has a [Pager]'s pages released once they have been unused for
-	// that long, unless they are few. With 0 only Trim releases them.
+	// that long, unless they are few. With 0, or for a Source that is not a Pager,
+	// only Trim gives memory back.
 	ReleaseAfter time.Duration
 }

@@ -49,7 +49,7 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 		if o.Size > pageSize {
 			reason += "; hugepage.size is " + quantity.Bytes(o.Size)
 		}
-		return nil, 0, tooFewError(reason)
+		return nil, 0, tooFewError(reason + "; hugepage.transparent needs none reserved")
 	}
 	return explicit{pageSize, nodes}, pageSize, nil
 }

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -21,8 +20,6 @@ import (
 )
 
 const filePrefix = "mpool-plugin-"
-
-var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 
 func init() {
 	discovery.Register(discovery.Finder[config.Param, config.Values, registry.Component]{
@@ -77,7 +74,7 @@ func search(v config.Values) (paths map[string]string, searched string) {
 		for _, entry := range entries {
 			switch name, ok := strings.CutPrefix(entry.Name(), filePrefix); {
 			case !ok || entry.IsDir():
-			case !validName.MatchString(name):
+			case !spelling.IsName(name):
 				misnamed = append(misnamed, entry.Name())
 			case paths[name] == "":
 				paths[name] = filepath.Join(dir, entry.Name())

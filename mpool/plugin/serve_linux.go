@@ -17,6 +17,7 @@ import (
 	goplugin "github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
+	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
 )
@@ -26,7 +27,7 @@ const closeTime = 2 * time.Second
 
 func (p Plugin) check() error {
 	switch {
-	case !validName.MatchString(p.Name):
+	case !spelling.IsName(p.Name):
 		return fmt.Errorf(`%w: the plugin's Name is %q: use lower-case letters, digits, "_" and "-"`, mpool.ErrInvalid, p.Name)
 	case p.Open == nil:
 		return fmt.Errorf("%w: plugin %s has no Open function", mpool.ErrInvalid, p.Name)

@@ -15,6 +15,9 @@ import (
 	"testing/fstest"
 )
 
+// guidePlugin runs only under a host, in tests/providers.
+const guidePlugin = examplesDir + "/plugins/scratch"
+
 func TestEveryGoBlockComesFromCodeThatRuns(t *testing.T) {
 	for _, p := range manual(t) {
 		for _, b := range p.blocks {
@@ -100,7 +103,7 @@ func checkBlock(files fs.FS, b block) error {
 		return nil
 	case strings.HasSuffix(b.source, "_test.go"):
 		return checkInExample(b.source, source, starts, len(want))
-	case path.Dir(path.Dir(b.source)) != examplesDir || path.Ext(b.source) != ".go":
+	case path.Dir(path.Dir(b.source)) != examplesDir && path.Dir(b.source) != guidePlugin || path.Ext(b.source) != ".go":
 		return fmt.Errorf("no test runs %s: use a program in %s/NAME or an Example", b.source, examplesDir)
 	}
 	return nil

@@ -1,3 +1,3 @@
 mpool:
+  size: 4MiB
   components: anon
-  anon: {size: 4MiB}

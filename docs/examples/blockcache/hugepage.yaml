@@ -1,3 +1,3 @@
 mpool:
+  size: 4MiB
   components: hugepage
-  hugepage: {size: 4MiB}

@@ -45,7 +45,7 @@ func run(pool mpool.Mpool) error {
 		return err
 	}
 	if stats.CapacityBytes == 0 {
-		return errors.New("the pool has no limit, so the cache would never evict: set the component's size")
+		return errors.New("the pool has no limit, so the cache would never evict: set size")
 	}
 	fmt.Printf("capacity: %d KiB\n", stats.CapacityBytes>>10)
 

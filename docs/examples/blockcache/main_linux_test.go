@@ -48,8 +48,8 @@ func TestItRunsOnAPlugin(t *testing.T) {
 }
 
 func TestItRefusesAPoolWithoutALimit(t *testing.T) {
-	t.Setenv("MPOOL_COMPONENTS", "anon") // which hugepage.size does not limit
-	if got, err := runProgram(t, "hugepage.yaml"); err == nil || !strings.Contains(got, "no limit") {
+	t.Setenv("MPOOL_SIZE", "0")
+	if got, err := runProgram(t, "anon.yaml"); err == nil || !strings.Contains(got, "no limit") {
 		t.Errorf("it printed %q (error: %v), want a refusal", got, err)
 	}
 }

@@ -1,3 +1,4 @@
 mpool:
+  size: 4MiB
   components: memfd
-  plugin: {path: /opt/mcapool/plugins, size: 4MiB}
+  plugin: {path: /opt/mcapool/plugins}

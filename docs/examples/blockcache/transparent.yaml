@@ -1,3 +1,4 @@
 mpool:
+  size: 4MiB
   components: hugepage
-  hugepage: {size: 4MiB, transparent: true}
+  hugepage: {transparent: true}

@@ -1,0 +1,68 @@
+package registry_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/mpool"
+	_ "github.com/mcapool/mcapool/mpool/all"
+	"github.com/mcapool/mcapool/registry"
+)
+
+// openFlat opens a pool from space-separated KEY=VALUE pairs without their "mpool_".
+func openFlat(t *testing.T, pool, pairs string) (mpool.Mpool, error) {
+	t.Helper()
+	sources := []config.Source{config.Set("mpool_sm_dir", t.TempDir())}
+	for pair := range strings.FieldsSeq(pairs) {
+		key, value, _ := strings.Cut(pair, "=")
+		sources = append(sources, config.Set("mpool_"+key, value))
+	}
+	cfg, err := config.Load(sources...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return registry.Open(cfg, pool)
+}
+
+func TestSizeFollowsThePoolToAnyComponent(t *testing.T) {
+	for _, c := range []struct {
+		pool, pairs string
+		mebibytes   int
+	}{
+		{"", "size=4M", 4},
+		{"", "size=4M components=sm", 4},
+		{"", "size=4M anon_size=2M", 2},
+		{"", "size=4M anon_size=0", 0},
+		{"", "size=4M sm_size=2M", 4},
+		{"a", "size=4M", 4},
+		{"a", "anon_size=2M pools_a_size=4M", 4},
+		{"a", "size=2M pools_a_anon_size=4M", 4},
+		{"a", "pools_a_size=2M pools_a_anon_size=4M", 4},
+		{"block_cache", "pools_block_cache_size=4M", 4},
+		{"my_shm", "pools_my_shm_size=4M", 4},
+	} {
+		pool, err := openFlat(t, c.pool, c.pairs)
+		if err != nil {
+			t.Fatalf("%s: %v", c.pairs, err)
+		}
+		stats, err := mpool.StatsOf(pool)
+		if err := errors.Join(err, pool.Finalize()); err != nil || int(stats.CapacityBytes) != c.mebibytes<<20 {
+			t.Errorf("%s: pool %q holds %d bytes, want %d MiB (%v)", c.pairs, c.pool, stats.CapacityBytes, c.mebibytes, err)
+		}
+	}
+}
+
+func TestAMistakeInASizeIsToldOnce(t *testing.T) {
+	for pairs, want := range map[string]string{
+		"size=lots":           `"lots"`,
+		"size=2T":             "from Set mpool_size",
+		"pools_a_smm_size=1M": "did you mean sm.size?",
+		"pools_a_sm_ttl=1s":   "did you mean sm.transit_ttl?",
+	} {
+		if _, err := openFlat(t, "a", pairs); !errors.Is(err, mpool.ErrInvalid) || strings.Count(err.Error(), want) != 1 {
+			t.Errorf("%s: got %v, want %s once", pairs, err, want)
+		}
+	}
+}
