@@ -149,18 +149,20 @@ func (g *guard) call(method func(Keeper) error) error {
 }
 
 // enterGuards is called before e is pinned, and leave after it is unpinned.
-func enterGuards(e extent) (leave func() error, err error) {
+func enterGuards(e extent) (leave func(), err error) {
 	var entered []*guard
-	leave = func() (err error) {
+	leave = func() {
 		for _, g := range entered {
-			err = errors.Join(err, g.call(Keeper.AllowRelease))
+			// A failure only keeps peers from trimming until this one next pins, trims
+			// or leaves. Reported, it would pass for a pin that has not ended.
+			_ = g.call(Keeper.AllowRelease)
 		}
-		return err
 	}
 	for _, g := range guards.list() {
 		if g.overlaps(e) {
 			if err := g.call(Keeper.KeepPages); err != nil {
-				return nil, errors.Join(err, leave())
+				leave()
+				return nil, err
 			}
 			entered = append(entered, g)
 		}

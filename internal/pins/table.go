@@ -105,7 +105,8 @@ func (t *Table) pin(mem []byte, access mpool.Access, k kind) (*Pin, error) {
 	}
 	keys, unpin, err := t.pinner(mem, access)
 	if err != nil {
-		return nil, errors.Join(err, unguard())
+		unguard()
+		return nil, err
 	}
 	t.bytes.Add(int64(len(mem)))
 	p := &Pin{Keys: keys, extent: extentOf(mem), access: access, kind: k, table: t, mem: mem, place: -1}
@@ -113,7 +114,8 @@ func (t *Table) pin(mem []byte, access mpool.Access, k kind) (*Pin, error) {
 		if err := unpin(); err != nil {
 			return err
 		}
-		return unguard()
+		unguard()
+		return nil
 	}
 	return p, nil
 }

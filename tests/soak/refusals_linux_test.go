@@ -136,3 +136,14 @@ func TestADeadPluginLeavesNoDirectory(t *testing.T) {
 		wantEmpty("a removal that failed, and another pool's end")
 	})
 }
+
+func TestAPinThatHasEndedCostsNoBlockIfAFileLockStays(t *testing.T) {
+	pool := got(sm.Open(sm.Options{Dir: t.TempDir(), Size: mib}))
+	b := got(pool.Alloc(1, 0))
+	r := got(pool.Register(b.Bytes(), 0))
+	must(t, refusing(t, "fcntl", func() error { return pool.Deregister(r) }))
+	if pinned := got(mpool.StatsOf(pool)).PinnedBytes; pinned != 0 {
+		t.Errorf("%d bytes count as pinned", pinned)
+	}
+	must(t, errors.Join(pool.Free(b), takeAll(pool), pool.Finalize()))
+}

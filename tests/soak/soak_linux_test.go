@@ -103,6 +103,8 @@ func isolated(t *testing.T, body func(root string)) {
 		fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-soak=", *total), fmt.Sprint("-seed=", *seed))
 	cmd.Env = append(cmd.Env, rootVariable+"="+root)
 	cmd.SysProcAttr.Unshareflags = unix.CLONE_NEWNS | unix.CLONE_NEWIPC
+	// If the shell that started the test ends, a stopped victim would bring SIGHUP on its whole group.
+	cmd.SysProcAttr.Setsid = true
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	// The bounding set is a thread's, so this one must end with the test.
 	runtime.LockOSThread()

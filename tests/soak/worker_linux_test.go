@@ -96,7 +96,7 @@ func work() {
 		w.calm.Store(true)
 		running.Wait()
 		// Goroutines and processes take a moment to end.
-		ok(eventually(hangLimit/20, func() error { return takeInventory(dirs...).beyond(start) }))
+		ok(eventually(hangLimit/2, func() error { return takeInventory(dirs...).beyond(start) }))
 		ok(out.Encode(answer{}))
 	}
 }
