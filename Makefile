@@ -7,6 +7,8 @@ LINT_VERSION := v2.15.0
 LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 BENCHSTAT_VERSION := v0.0.0-20260908200009-22c9c6c9d4da
 BENCHSTAT_DIR := $(CACHE)/benchstat-$(BENCHSTAT_VERSION)
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF_DIR := $(CACHE)/apidiff-$(APIDIFF_VERSION)
 
 # Every Go module of the repository: ./... stops at a module's edge.
 MODULES := . tests/bench tests/arrow
@@ -14,9 +16,9 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build cross unit steps race guest arrow bench bench-smoke kills soak dist proto
+.PHONY: test packages lint-tool lint vet build cross api-tool api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
 
-test: packages lint vet build cross unit steps race guest arrow bench-smoke
+test: packages lint vet build cross api unit steps race checkptr guest arrow bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -42,6 +44,17 @@ cross:
 	for target in linux/arm64 darwin/arm64 windows/amd64; do \
 		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} \
 			$(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w ./... || exit; done
+
+api-tool:
+	@test -x "$(APIDIFF_DIR)/apidiff" || GOBIN="$(APIDIFF_DIR)" $(GO) install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
+api: api-tool
+	GO="$(GO)" scripts/api.sh check "$(APIDIFF_DIR)/apidiff"
+
+# Takes additions to the API and to the command line into their baselines, which are committed.
+api-baseline: api-tool
+	GO="$(GO)" scripts/api.sh record "$(APIDIFF_DIR)/apidiff"
+	$(GO) test -count=1 ./cmd/mpoolctl -run ReleasedNames -record
 
 # Takes VERSION, DIST, GOOS, GOARCH and CGO_ENABLED: see docs/installation.md.
 dist:
@@ -74,6 +87,10 @@ fuzz:
 # -short leaves out what the plain run has covered and the detector makes slow.
 race:
 	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race -short ./...
+
+# The race detector checks pointers too, but its build takes other paths through the heap.
+checkptr:
+	$(GO) test -count=1 -short -gcflags=github.com/mcapool/mcapool/...=-d=checkptr ./internal/... ./mpool/...
 
 # The tests that need an RDMA device, huge pages or a second NUMA node.
 guest:

@@ -19,7 +19,7 @@ const (
 	exitSignal  = 128 // plus the signal's number, as in a shell
 )
 
-func main() {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "mpoolctl",
 		Short:         "Inspect and try out memory pools",
@@ -29,6 +29,11 @@ func main() {
 	}
 	root.AddCommand(infoCommand(), configCommand(), demoCommand(), consumerCommand())
 	root.AddCommand(segmentCommands()...)
+	return root
+}
+
+func main() {
+	root := rootCommand()
 	root.SetArgs(joinMCAPairs(os.Args[1:]))
 	// Cobra gets this far only with a command line that it accepts.
 	accepted := false

@@ -1,4 +1,5 @@
-// Package testenv decides what a test does when the machine lacks something.
+// Package testenv is what the tests share: what to do when the machine lacks
+// something, child processes, and the checks of an error.
 package testenv
 
 import (

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/registry"
+)
+
+var record = flag.Bool("record", false, "add new names to "+releasedNames)
+
+const releasedNames = "testdata/released.txt"
+
+func TestReleasedNamesAreKept(t *testing.T) {
+	now := slices.Concat(commandNames(rootCommand()), parameterNames(t))
+	for command, output := range map[string]any{
+		"info": infoJSON{}, "ls": []segmentJSON{}, "peers": []peerJSON{}, "check": checkJSON{}, "top": topJSON{}, "gc,rm": []removalJSON{},
+	} {
+		now = append(now, fieldNames("json "+command+" ", reflect.TypeOf(output))...)
+	}
+	slices.Sort(now)
+
+	text, err := os.ReadFile(releasedNames)
+	must(t, err)
+	released := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\r' || r == '\n' })
+	for _, name := range released {
+		if !slices.Contains(now, name) {
+			t.Errorf("gone or changed, though users rely on it: %s", name)
+		}
+	}
+	if *record && !t.Failed() {
+		must(t, os.WriteFile(releasedNames, []byte(strings.Join(now, "\n")+"\n"), 0o600))
+		return
+	}
+	for _, name := range now {
+		if !slices.Contains(released, name) {
+			t.Errorf("new, and kept for good once make api-baseline records it: %s", name)
+		}
+	}
+}
+
+func commandNames(cmd *cobra.Command) []string {
+	if cmd.Hidden {
+		return nil
+	}
+	names := []string{"command " + cmd.CommandPath()}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		names = append(names, strings.TrimSpace(fmt.Sprintf("flag %s --%s %s %q %s", cmd.CommandPath(), f.Name, f.Value.Type(), f.DefValue, f.Shorthand)))
+	})
+	for _, sub := range cmd.Commands() {
+		names = append(names, commandNames(sub)...)
+	}
+	return names
+}
+
+func parameterNames(t *testing.T) (names []string) {
+	plugins := t.TempDir()
+	for _, name := range []string{"file", "memfd"} {
+		_, err := testenv.BuildPlugin(plugins, name)
+		must(t, err)
+	}
+	cfg, err := config.Load(config.Set("mpool.plugin.path", plugins))
+	must(t, err)
+	d, err := registry.Describe(cfg, "")
+	must(t, err)
+	for _, s := range settingsOf(d) {
+		names = append(names, fmt.Sprintf("parameter %s %v %q", s.Name, s.Type, s.Default))
+		for _, choice := range s.Choices {
+			names = append(names, fmt.Sprintf("parameter %s choice %s", s.Name, choice))
+		}
+	}
+	return names
+}
+
+// fieldNames returns the path and the kind of each value that t has in JSON.
+func fieldNames(path string, t reflect.Type) (names []string) {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return fieldNames(path, t.Elem())
+	case reflect.Slice, reflect.Map:
+		return fieldNames(path+"[]", t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if field.IsExported() {
+				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+				names = append(names, fieldNames(path+"."+name, field.Type)...)
+			}
+		}
+		return names
+	}
+	return []string{path + " " + t.Kind().String()}
+}
