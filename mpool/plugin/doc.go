@@ -14,7 +14,7 @@
 //	plugin.path     absolute directories; none by default
 //	plugin.timeout  the deadline of the start and of each call
 //	plugin.sha256   NAME:HEX for each executable whose contents are pinned
-//	plugin.size     the most that a plugin's pool holds
+//	plugin.size     the most that a plugin's pool holds; "size" sets it too
 //
 // Only a running plugin can tell its priority and parameters, and registry.Open
 // starts none without a reason. A plugin that "components" lists, or whose
