@@ -18,6 +18,7 @@
 //  1. Pop a hint from this P's cache and swap the block's word from free to held.
 //  2. Refill the cache from a span that is on offer in the class's room bitmap.
 //  3. Claim vacant units and open a span in them, mapping a region if need be.
+//     It is not packed against a span that is empty: see grid.go.
 //  4. Sweep the spans that frees have marked dirty, retiring the empty ones and
 //     offering the rest; recover dead peers; settle for a larger class.
 //

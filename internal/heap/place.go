@@ -37,17 +37,17 @@ func (h *Heap) expand(want request) (raw.Buffer, error) {
 // placeThriftily prefers pages that are committed already.
 func (h *Heap) placeThriftily(want request) (raw.Buffer, error) {
 	best := want.bestShape()
-	b, err := h.placeIn(best, want, true)
+	b, err := h.placeIn(best, want, orderly|backedOnly)
 	if errors.Is(err, errNoRoom) && best.units<<unitShift > h.allowance {
 		if _, yield := h.sweep(); yield < max(minYield, h.committed/16) {
 			h.allowance = max(minAllowance, h.committed/32)
 		}
 		if b, err = h.reuse(want); errors.Is(err, errNoRoom) {
-			b, err = h.placeIn(best, want, true)
+			b, err = h.placeIn(best, want, orderly|backedOnly)
 		}
 	}
 	if errors.Is(err, errNoRoom) {
-		b, err = h.placeIn(best, want, false)
+		b, err = h.placeIn(best, want, orderly)
 	}
 	return b, err
 }
@@ -71,8 +71,8 @@ func (want request) leastShape() shape {
 }
 
 // placeIn serves a request from a span of the given shape. The caller holds h.mu.
-func (h *Heap) placeIn(form shape, want request, backedOnly bool) (raw.Buffer, error) {
-	if backedOnly && form.class.whole() {
+func (h *Heap) placeIn(form shape, want request, on terms) (raw.Buffer, error) {
+	if on&backedOnly != 0 && form.class.whole() {
 		// These spans do not pass through a cache: see fromCache and remember.
 		if b, ok := h.poach(exactClass, want); ok {
 			return b, nil
@@ -84,7 +84,7 @@ func (h *Heap) placeIn(form shape, want request, backedOnly bool) (raw.Buffer, e
 		}
 	}
 	for _, r := range h.allRegions() {
-		if s, ok := h.claimRun(r, form, backedOnly); ok {
+		if s, ok := h.claimRun(r, form, on); ok {
 			b, err := h.openSpan(s, form.class, want)
 			h.endWork()
 			return b, err

@@ -58,9 +58,9 @@ type region struct {
 	// What this process remembers of its searches.
 	offersSeen [numClasses]atomic.Uint64 // header.offers when the room bitmap was last found empty
 	lastOffer  [numClasses]atomic.Int32
-	searches   [2][maxSmallSpan + 1]search // under Heap.mu
-	idle       bitmap                      // likewise, and only if private: see decay.go
-	newest     blockWord                   // likewise: the latest generation of a closed block
+	searches   [numTerms][maxSmallSpan + 1]search // under Heap.mu
+	idle       bitmap                             // likewise, and only if private: see decay.go
+	newest     blockWord                          // likewise: the latest generation of a closed block
 }
 
 func section[T any](meta []byte, offset, n int) []T {

@@ -150,15 +150,20 @@ func (h *Heap) offersOf(c class) (sum uint64) {
 // says more than errNoRoom does, so that is the error that it keeps.
 func (h *Heap) placeAnyhow(want request) (raw.Buffer, error) {
 	b, err := h.reuse(want)
+	tryOn := func(form shape, on terms) {
+		if !lacksRoom(err) {
+			return
+		}
+		var failure error
+		if b, failure = h.placeIn(form, want, on); !errors.Is(failure, errNoRoom) {
+			err = failure
+		}
+	}
 	try := func(form shape) {
-		for _, backedOnly := range [...]bool{true, false} {
-			if !lacksRoom(err) {
-				return
-			}
-			var failure error
-			if b, failure = h.placeIn(form, want, backedOnly); !errors.Is(failure, errNoRoom) {
-				err = failure
-			}
+		tryOn(form, orderly|backedOnly)
+		tryOn(form, 0)
+		if !errors.Is(err, errNoRoom) { // no pages are to be had, so any that are backed will do
+			tryOn(form, backedOnly)
 		}
 	}
 	best, least := want.bestShape(), want.leastShape()

@@ -18,6 +18,16 @@ func (s shape) fromTop() bool {
 	return s.step == 1 && s.units <= maxSmallSpan && s.class != exactClass && s.class.size() < largeSize
 }
 
+// terms narrow a search for vacant units.
+type terms uint8
+
+const (
+	backedOnly terms = 1 << iota // the pages are committed already
+	orderly                      // see grid.go
+
+	numTerms = 1 << iota
+)
+
 // search remembers that no run of units starts before position, for as long as
 // header.releases stays the same. Filling a region is then linear in its size.
 type search struct {
@@ -83,12 +93,12 @@ func (v vacancies) run(from int, want shape) int {
 }
 
 // claimRun claims the first vacant run that fits. The caller holds Heap.mu.
-func (h *Heap) claimRun(r *region, want shape, backedOnly bool) (span, bool) {
-	v := vacancies{r, want.fromTop(), backedOnly}
-	memo := &r.searches[0]
-	if backedOnly {
-		memo = &r.searches[1]
+func (h *Heap) claimRun(r *region, want shape, on terms) (span, bool) {
+	if r.size() < h.limits.Capacity || h.limits.Capacity == 0 {
+		on &^= orderly // the region is not the whole pool, so no count of blocks depends on it
 	}
+	v := vacancies{r, want.fromTop(), on&backedOnly != 0}
+	memo := &r.searches[on]
 	last := &memo[0]
 	if v.fromTop {
 		last = &memo[want.units]
@@ -105,6 +115,12 @@ func (h *Heap) claimRun(r *region, want shape, backedOnly bool) (span, bool) {
 	for {
 		if now.position = v.run(now.position, want); now.position == v.end() {
 			return span{}, false
+		}
+		if on&orderly != 0 {
+			if better := h.orderlyPlace(v, now.position, want); better != now.position {
+				now.position = better
+				continue
+			}
 		}
 		h.beginWork()
 		s, obstacle, ok := r.claim(h.peer, v.mirror(now.position, want.units), want.units)
