@@ -5,12 +5,15 @@ package mpool
 type Stats struct {
 	LiveBuffers    int64 // blocks that are held or in transit
 	LiveBytes      int64 // the sizes that were asked for, summed over those blocks
+	TransitBuffers int64 // the live blocks that were transferred and are not yet imported
+	TransitBytes   int64 // their part of LiveBytes
 	CommittedBytes int64 // data pages taken from the system, in use or not
 	PinnedBytes    int64 // what this process has pinned through the pool
 	CapacityBytes  int64 // the most data that the pool holds; 0 if it has no limit
 
 	Peers      int64 // pools attached to the segment, this one included; 1 if private
-	Refusals   int64 // times that this process was answered ErrNoMemory
+	Refusals   int64 // requests for a buffer that this peer answered with ErrNoMemory
+	Waits      int64 // calls of AllocContext on this peer that had to wait, however they ended
 	Recoveries int64 // dead peers whose memory has been taken back
 
 	CacheHits      int64 // calls of Register in this process that needed no new pin

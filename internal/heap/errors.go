@@ -90,12 +90,15 @@ func Leak(buffers, bytes int) error {
 	if buffers == 0 {
 		return nil
 	}
-	count := "1 buffer"
-	if buffers > 1 {
-		count = fmt.Sprintf("%d buffers", buffers)
-	}
 	return fmt.Errorf("%w: %s of %s in all still held at Finalize: free every buffer first",
-		mpool.ErrLeak, count, quantity.Bytes(bytes))
+		mpool.ErrLeak, countBuffers(buffers), quantity.Bytes(bytes))
+}
+
+func countBuffers(n int) string {
+	if n == 1 {
+		return "1 buffer"
+	}
+	return fmt.Sprintf("%d buffers", n)
 }
 
 func notSole(b raw.Buffer) error {

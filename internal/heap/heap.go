@@ -30,6 +30,7 @@ type Heap struct {
 	closed   atomic.Bool
 	_        [64]byte
 	refusals atomic.Int64
+	waits    atomic.Int64
 
 	cacheMu sync.Mutex
 
@@ -43,6 +44,7 @@ type Heap struct {
 	committed   int // an estimate, for pacing sweeps
 	allowance   int // what may be committed before the next sweep
 	decay       decay
+	census      census
 	workDepth   int
 	locksTested time.Time      // when reap last ignored the vigils
 	stalled     map[int]uint64 // by peer: the work and pulse that were waited for in vain

@@ -15,13 +15,14 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 	if _, err := h.reap(); err != nil {
 		return mpool.Stats{}, err
 	}
-	stats := mpool.Stats{CapacityBytes: int64(h.limits.Capacity), Refusals: h.refusals.Load(), Peers: 1}
+	stats := mpool.Stats{CapacityBytes: int64(h.limits.Capacity), Refusals: h.refusals.Load(), Waits: h.waits.Load(), Peers: 1}
 	for _, r := range h.allRegions() {
 		stats.CommittedBytes += int64(r.backed.count(0, len(r.units))) << unitShift
-		r.liveBlocks(func(_ blockWord, size int) {
-			stats.LiveBuffers++
-			stats.LiveBytes += int64(size)
-		})
+		live, transit := r.tally()
+		stats.LiveBuffers += live.Buffers
+		stats.LiveBytes += live.Bytes
+		stats.TransitBuffers += transit.Buffers
+		stats.TransitBytes += transit.Bytes
 	}
 	if h.segment != nil {
 		r := h.shared()
@@ -35,6 +36,17 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 	h.withheld.discount(&stats)
 	h.pins.AddStats(&stats)
 	return stats, nil
+}
+
+// tally counts the live blocks, and those of them that are in transit.
+func (r *region) tally() (live, transit Tally) {
+	r.liveBlocks(func(w blockWord, size int) {
+		live.add(size)
+		if w.state() == blockTransit {
+			transit.add(size)
+		}
+	})
+	return live, transit
 }
 
 func (r *region) liveBlocks(visit func(w blockWord, size int)) {

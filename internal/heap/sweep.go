@@ -97,10 +97,7 @@ func (h *Heap) squeeze(want request, cause error) (raw.Buffer, error) {
 			}
 		}
 	}
-	if errors.Is(cause, errNoRoom) {
-		cause = h.limits.Full(want.size)
-	}
-	return b, cause
+	return b, h.refuse(want.size, cause)
 }
 
 // scavenge looks for room until a round passes in which nothing moved.

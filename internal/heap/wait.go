@@ -29,10 +29,13 @@ func (h *Heap) AllocContext(ctx context.Context, size, align int) (mpool.Buffer,
 		return mpool.Buffer{}, err
 	}
 	b, err := h.find(size, align)
-	for err != nil && errors.Is(err, mpool.ErrNoMemory) {
+	for first := true; err != nil && errors.Is(err, mpool.ErrNoMemory); first = false {
 		round := h.listen() // before looking, so that no free goes unheard
 		if b, err = h.find(size, align); !errors.Is(err, mpool.ErrNoMemory) {
 			break
+		}
+		if first {
+			h.waits.Add(1)
 		}
 		select {
 		case <-round:
@@ -56,8 +59,14 @@ func CheckContext(ctx context.Context) error {
 
 // GaveUp returns AllocContext's error when ctx ends during the wait.
 func GaveUp(ctx context.Context, refusal error) error {
-	return fmt.Errorf("%w while waiting: %w", ctx.Err(), refusal)
+	return &gaveUpError{ctx.Err(), refusal}
 }
+
+// gaveUpError leaves the refusal unread until it is read itself.
+type gaveUpError struct{ ended, refusal error }
+
+func (e *gaveUpError) Unwrap() []error { return []error{e.ended, e.refusal} }
+func (e *gaveUpError) Error() string   { return fmt.Sprintf("%v while waiting: %v", e.ended, e.refusal) }
 
 // listen returns a channel that is closed once room may have appeared.
 func (h *Heap) listen() <-chan struct{} {

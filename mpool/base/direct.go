@@ -22,6 +22,7 @@ type directPool struct {
 	mapped   int           // includes regions that are being mapped or unmapped
 	freed    chan struct{} // closed at the next Free; nil if nobody waits
 	refusals int64
+	waits    int64
 }
 
 type directBlock struct {

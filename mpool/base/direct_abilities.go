@@ -14,11 +14,14 @@ func (p *directPool) AllocContext(ctx context.Context, size, align int) (mpool.B
 	if err := heap.CheckContext(ctx); err != nil {
 		return mpool.Buffer{}, err
 	}
-	for {
+	for first := true; ; first = false {
 		freed := p.nextFree()
 		b, err := p.alloc(size, align)
 		if !errors.Is(err, mpool.ErrNoMemory) {
 			return b, err
+		}
+		if first {
+			p.countWait()
 		}
 		select {
 		case <-freed:
@@ -28,6 +31,12 @@ func (p *directPool) AllocContext(ctx context.Context, size, align int) (mpool.B
 			return mpool.Buffer{}, heap.GaveUp(ctx, err)
 		}
 	}
+}
+
+func (p *directPool) countWait() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.waits++
 }
 
 func (p *directPool) nextFree() <-chan struct{} {
@@ -92,6 +101,7 @@ func (p *directPool) Stats() (mpool.Stats, error) {
 		CapacityBytes:  int64(p.limits.Capacity),
 		Peers:          1,
 		Refusals:       p.refusals,
+		Waits:          p.waits,
 	}
 	p.pins.AddStats(&stats)
 	return stats, nil

@@ -31,6 +31,14 @@ var figures = []figure{
 		help: "The sizes that were asked for, summed over the live blocks.",
 		read: func(s mpool.Stats) int64 { return s.LiveBytes },
 	}, {
+		name: "mpool_transit_buffers", kind: prometheus.GaugeValue,
+		help: "Live blocks that were transferred and are not yet imported.",
+		read: func(s mpool.Stats) int64 { return s.TransitBuffers },
+	}, {
+		name: "mpool_transit_bytes", kind: prometheus.GaugeValue,
+		help: "The sizes that were asked for, summed over the blocks in transit.",
+		read: func(s mpool.Stats) int64 { return s.TransitBytes },
+	}, {
 		name: "mpool_committed_bytes", kind: prometheus.GaugeValue,
 		help: "Data pages taken from the system, in use or not.",
 		read: func(s mpool.Stats) int64 { return s.CommittedBytes },
@@ -52,6 +60,10 @@ var figures = []figure{
 		name: "mpool_refusals_total", kind: prometheus.CounterValue,
 		help: "Times that this process was refused memory because the pool was full.",
 		read: func(s mpool.Stats) int64 { return s.Refusals },
+	}, {
+		name: "mpool_waits_total", kind: prometheus.CounterValue,
+		help: "Calls of AllocContext in this process that had to wait for room.",
+		read: func(s mpool.Stats) int64 { return s.Waits },
 	}, {
 		name: "mpool_recoveries_total", kind: prometheus.CounterValue,
 		help: "Dead peers whose memory has been taken back.",

@@ -97,6 +97,7 @@ func TestEveryFieldOfStatsIsADocumentedMetric(t *testing.T) {
 		"PinnedBytes": "pinned_bytes", "CapacityBytes": "capacity_bytes", "Peers": "peers",
 		"Refusals": "refusals_total", "Recoveries": "recoveries_total", "CacheHits": "cache_hits_total",
 		"CacheMisses": "cache_misses_total", "CacheEvictions": "cache_evictions_total",
+		"TransitBuffers": "transit_buffers", "TransitBytes": "transit_bytes", "Waits": "waits_total",
 	}
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	check(t, err)

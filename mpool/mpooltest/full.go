@@ -18,6 +18,7 @@ var fullChecks = []check{
 	{"AllocContextGivesUpWithItsContext", waitEnds},
 	{"AllocContextIsWokenByAFree", waitIsWoken},
 	{"AllocContextIsWokenByFinalize", waitIsClosed},
+	{"StatsCountEachCallThatWaitsOnce", waitsCount},
 }
 
 func tooLarge(t *testing.T, p *pool) {
@@ -177,4 +178,25 @@ func waitIsClosed(t *testing.T, p *pool) {
 	done := p.await(1, 100)
 	want(t, "Finalize of a full pool", p.Finalize(), mpool.ErrLeak)
 	want(t, "AllocContext during Finalize", <-done, mpool.ErrClosed)
+}
+
+func waitsCount(t *testing.T, p *pool) {
+	const waiters = 2
+	b := p.waitable()
+	want(t, "Alloc in a full pool", errOf(p.Alloc(100, 0)), mpool.ErrNoMemory)
+	if n := p.stats().Waits; n != 0 {
+		t.Fatalf("Stats has %d waits before any call has waited", n)
+	}
+	done := p.await(waiters, p.capacity())
+	for deadline := time.Now().Add(patience); p.stats().Waits < waiters && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	time.Sleep(60 * time.Millisecond) // for the waiters to look again in vain
+	p.free(b)
+	for range waiters {
+		ok(t, "AllocContext after a Free", <-done)
+	}
+	if n := p.stats().Waits; n != waiters {
+		t.Errorf("Stats has %d waits after %d calls that waited", n, waiters)
+	}
 }

@@ -17,6 +17,7 @@ var shareChecks = []check{
 	{"ReallocAndTransferNeedTheOnlyHold", onlyHold},
 	{"ATransferIsImportedOnce", transferOnce},
 	{"BlocksOutliveTheirSender", outlivesSender},
+	{"StatsCountBlocksInTransit", transitCounts},
 	{"HandlesGoStaleWithTheirBlock", staleHandles},
 	{"GarbledHandlesAreRefused", garbledHandles},
 	{"APeersBufferIsInvalid", peersBuffer},
@@ -131,6 +132,28 @@ func transferOnce(t *testing.T, p *pool) {
 		}
 	}
 	p.wantAllRoom()
+}
+
+func transitCounts(t *testing.T, p *pool) {
+	peer := p.attach()
+	wantTransit := func(buffers, bytes int64) {
+		t.Helper()
+		for _, s := range []mpool.Stats{p.stats(), peer.stats()} {
+			if s.TransitBuffers != buffers || s.TransitBytes != bytes {
+				t.Fatalf("Stats has %d buffers of %d bytes in transit, want %d of %d", s.TransitBuffers, s.TransitBytes, buffers, bytes)
+			}
+		}
+	}
+	held, shared := p.alloc(10, 0), p.alloc(20, 0)
+	p.share(shared)
+	wantTransit(0, 0)
+	small, large := p.transfer(p.alloc(1000, 0)), peer.transfer(peer.alloc(300_000, 0))
+	wantTransit(2, 301_000)
+	got := peer.receive(small, 1000)
+	wantTransit(1, 300_000)
+	peer.free(got)
+	p.free(held, shared, p.receive(large, 300_000))
+	wantTransit(0, 0)
 }
 
 func outlivesSender(t *testing.T, p *pool) {
