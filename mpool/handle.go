@@ -1,16 +1,22 @@
 package mpool
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"strings"
 )
 
-// Handle names a block of a shared pool to the pool's other peers. It is a
-// comparable value, and travels as text or as 29 bytes. Both forms carry a
-// version and a checksum.
+// Handle names a block of a shared pool to the pool's other peers. It comes from
+// [Share] or [Transfer], and goes to [Import]. It is a comparable value, and the
+// zero Handle names no block.
+//
+// A handle travels as text or in a binary form of 29 bytes. Both carry a version
+// and a checksum, and a later version may have another length. In a stream, send
+// the text on a line or padded with spaces, or the binary form after its length.
 type Handle struct {
 	// Package internal/raw mirrors the layout.
 	segment, block, stamp uint64
@@ -18,22 +24,35 @@ type Handle struct {
 
 const (
 	handleVersion = 1
-	handleBody    = 1 + 3*8
-	handleBytes   = handleBody + crc32.Size
-	handlePrefix  = "mph"
+	// No version starts with a printable character, so text is not taken for one.
+	lastHandleVersion = 0x1f
+
+	handleBody   = 1 + 3*8
+	handleBytes  = handleBody + crc32.Size
+	handlePrefix = "mph"
 )
 
 // ParseHandle is the inverse of [Handle.String]. It ignores letter case and
-// surrounding white space. Anything garbled is [ErrInvalid].
+// surrounding white space. Every error is [ErrInvalid], and that for a handle of a
+// later version is [errors.ErrUnsupported] too.
 func ParseHandle(s string) (Handle, error) {
 	var h Handle
 	text := strings.TrimSpace(s)
-	n := len(handlePrefix)
-	if len(text) != n+2*handleBytes || !strings.EqualFold(text[:n], handlePrefix) {
+	if len(s) == handleBytes && s[0] == handleVersion {
+		return h, fmt.Errorf("%w: %q is a handle's binary form: read it with Handle.UnmarshalBinary", ErrInvalid, s)
+	}
+	var data []byte
+	var err error
+	if isText(text) {
+		data, err = hex.DecodeString(text[len(handlePrefix):]) // data is what precedes an error
+	}
+	if isLater(data) {
+		return h, laterVersion(data[0])
+	}
+	if !isText(text) || len(text) != len(handlePrefix)+2*handleBytes {
 		return h, fmt.Errorf("%w: %.80q is not a handle, which is %q and %d hex digits: send all of Handle.String",
 			ErrInvalid, s, handlePrefix, 2*handleBytes)
 	}
-	data, err := hex.DecodeString(text[n:])
 	if err != nil {
 		return h, fmt.Errorf("%w: handle %q has a character that is not a hex digit: send Handle.String unchanged", ErrInvalid, text)
 	}
@@ -66,19 +85,45 @@ func (h Handle) MarshalBinary() ([]byte, error) {
 	return h.appendBytes(make([]byte, 0, handleBytes)), nil
 }
 
-// UnmarshalBinary reads the binary form. Anything garbled is [ErrInvalid].
+// UnmarshalBinary reads the binary form. Its errors are those of [ParseHandle],
+// and leave h as it was.
 func (h *Handle) UnmarshalBinary(data []byte) error {
 	le := binary.LittleEndian
 	switch {
+	case isText(bytes.TrimSpace(data)):
+		return fmt.Errorf("%w: %.80q is a handle's text form: read it with ParseHandle", ErrInvalid, data)
+	case isLater(data):
+		return laterVersion(data[0])
 	case len(data) != handleBytes:
 		return fmt.Errorf("%w: a handle has %d bytes, not %d: send all of Handle.MarshalBinary", ErrInvalid, handleBytes, len(data))
-	case le.Uint32(data[handleBody:]) != crc32.ChecksumIEEE(data[:handleBody]):
+	case data[0] != handleVersion || !sumsUp(data):
 		return fmt.Errorf("%w: handle %s fails its checksum: it was changed on the way", ErrInvalid, handlePrefix+hex.EncodeToString(data))
-	case data[0] != handleVersion:
-		return fmt.Errorf("%w: the handle has format version %d and this program reads version %d: upgrade mcapool", ErrInvalid, data[0], handleVersion)
 	}
 	*h = Handle{segment: le.Uint64(data[1:]), block: le.Uint64(data[9:]), stamp: le.Uint64(data[17:])}
 	return nil
+}
+
+func isText[T string | []byte](form T) bool {
+	return len(form) >= len(handlePrefix) && strings.EqualFold(string(form[:len(handlePrefix)]), handlePrefix)
+}
+
+// isLater goes by the first byte, which is all that versions have in common, unless
+// the rest shows that only that byte was garbled.
+func isLater(data []byte) bool {
+	return len(data) > 0 && data[0] > handleVersion && data[0] <= lastHandleVersion && !sumsUp(data)
+}
+
+// sumsUp reports whether all but the first byte is a handle of this version.
+func sumsUp(data []byte) bool {
+	return len(data) == handleBytes &&
+		binary.LittleEndian.Uint32(data[handleBody:]) == crc32.Update(versionSum, crc32.IEEETable, data[1:handleBody])
+}
+
+var versionSum = crc32.ChecksumIEEE([]byte{handleVersion})
+
+func laterVersion(version byte) error {
+	return fmt.Errorf("%w: %w: the handle has format version %d and this program reads version %d: upgrade mcapool",
+		ErrInvalid, errors.ErrUnsupported, version, handleVersion)
 }
 
 func (h Handle) appendBytes(b []byte) []byte {

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"math"
 	"slices"
@@ -58,9 +59,6 @@ func TestParseHandleIgnoresCaseAndSurroundingSpace(t *testing.T) {
 }
 
 func TestParseHandleSaysWhatIsWrong(t *testing.T) {
-	newer := sample.appendBytes(nil)[:handleBody]
-	newer[0]++
-	newer = binary.LittleEndian.AppendUint32(newer, crc32.ChecksumIEEE(newer))
 	for _, c := range []struct{ name, text, want string }{
 		{"empty", "", "is not a handle"},
 		{"cut short", sampleText[:40], "send all of"},
@@ -69,7 +67,8 @@ func TestParseHandleSaysWhatIsWrong(t *testing.T) {
 		{"wrong prefix", "xyz" + sampleText[3:], "is not a handle"},
 		{"not hex", sampleText[:10] + "\x1b" + sampleText[11:], "not a hex digit"},
 		{"changed", sampleText[:10] + "f" + sampleText[11:], "checksum"},
-		{"newer", "mph" + hex.EncodeToString(newer), "version 2"},
+		{"version changed", "mph02" + sampleText[5:], "checksum"},
+		{"binary", string(sample.appendBytes(nil)), "UnmarshalBinary"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got, err := ParseHandle(c.text)
@@ -83,21 +82,54 @@ func TestParseHandleSaysWhatIsWrong(t *testing.T) {
 	}
 }
 
+func TestALaterVersionIsUnsupportedAtAnyLength(t *testing.T) {
+	for _, version := range []byte{2, lastHandleVersion} {
+		for _, size := range []int{9, handleBytes, handleBytes + 16} {
+			later := append([]byte{version}, bytes.Repeat([]byte{7}, size-1-crc32.Size)...)
+			later = binary.LittleEndian.AppendUint32(later, crc32.ChecksumIEEE(later))
+			text := "mph" + hex.EncodeToString(later)
+			h := sample
+			for form, err := range map[string]error{
+				"binary":              h.UnmarshalBinary(later),
+				"binary, cut short":   h.UnmarshalBinary(later[:min(size, handleBytes)]),
+				"text":                h.UnmarshalText([]byte(text)),
+				"upper case":          h.UnmarshalText([]byte(strings.ToUpper(text) + "\n")),
+				"text that isn't hex": h.UnmarshalText([]byte(text[:5] + "-z")),
+			} {
+				if !errors.Is(err, ErrInvalid) || !errors.Is(err, errors.ErrUnsupported) || h != sample ||
+					!strings.Contains(err.Error(), fmt.Sprint("version ", version)) {
+					t.Errorf("version %d in %d bytes, as %s: %v", version, size, form, err)
+				}
+			}
+		}
+	}
+}
+
+func TestUnmarshalBinarySendsTextToParseHandle(t *testing.T) {
+	for _, text := range []string{sampleText, strings.ToUpper(sampleText), " " + sampleText + "\n", sampleText[:handleBytes]} {
+		err := new(Handle).UnmarshalBinary([]byte(text))
+		if !errors.Is(err, ErrInvalid) || errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "ParseHandle") {
+			t.Errorf("UnmarshalBinary(%q): %v", text, err)
+		}
+	}
+}
+
 func TestDamageIsRefusedAndLeavesTheHandle(t *testing.T) {
 	good := sample.appendBytes(nil)
-	damaged := [][]byte{nil, good[:len(good)-1], append(slices.Clone(good), 0)}
+	damaged := [][]byte{nil, good[:len(good)-1], append(slices.Clone(good), 0), make([]byte, len(good)), []byte("hello")}
 	for bit := range 8 * len(good) {
 		data := slices.Clone(good)
 		data[bit/8] ^= 1 << (bit % 8)
 		damaged = append(damaged, data)
 	}
+	garbled := func(err error) bool { return errors.Is(err, ErrInvalid) && !errors.Is(err, errors.ErrUnsupported) }
 	before := Handle{segment: 7, block: 8, stamp: 9}
 	for _, data := range damaged {
 		h := before
-		if err := h.UnmarshalBinary(data); !errors.Is(err, ErrInvalid) || h != before {
+		if err := h.UnmarshalBinary(data); !garbled(err) || h != before {
 			t.Errorf("UnmarshalBinary(%x) left %v, %v", data, h, err)
 		}
-		if err := h.UnmarshalText(hex.AppendEncode([]byte("mph"), data)); !errors.Is(err, ErrInvalid) || h != before {
+		if err := h.UnmarshalText(hex.AppendEncode([]byte("mph"), data)); !garbled(err) || h != before {
 			t.Errorf("UnmarshalText of %x left %v, %v", data, h, err)
 		}
 	}

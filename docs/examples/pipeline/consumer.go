@@ -10,11 +10,8 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-const (
-	handleSize = 29
-	// workTime stands for encoding a frame. It makes the consumers the slower side.
-	workTime = 2 * time.Millisecond
-)
+// workTime stands for encoding a frame. It makes the consumers the slower side.
+const workTime = 2 * time.Millisecond
 
 // consume takes handles from standard input until it ends, and reports each frame
 // on standard output.
@@ -41,12 +38,12 @@ func consume(pool mpool.Mpool, life uint32) error {
 // receive reads no further than one handle. A bufio.Reader would take the other
 // consumers' handles, and lose them all in a crash.
 func receive(queue io.Reader, pool mpool.Mpool) (mpool.Buffer, error) {
-	var record [handleSize]byte
+	var record [recordSize]byte
 	if _, err := io.ReadFull(queue, record[:]); err != nil {
 		return mpool.Buffer{}, err
 	}
-	var handle mpool.Handle
-	if err := handle.UnmarshalBinary(record[:]); err != nil {
+	handle, err := mpool.ParseHandle(string(record[:]))
+	if err != nil {
 		return mpool.Buffer{}, err
 	}
 	return mpool.Import(pool, handle)

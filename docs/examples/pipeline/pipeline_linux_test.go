@@ -69,7 +69,7 @@ func TestTheProducerWaitsForRoomAndDropsNothing(t *testing.T) {
 func TestFramesFlowAfterTheHandlesToTheWholePoolAreLost(t *testing.T) {
 	pool, p := setUp(t)
 	must(t, p.restart(producer))
-	_, err := io.CopyN(io.Discard, p.queueR, poolFrames*handleSize)
+	_, err := io.CopyN(io.Discard, p.queueR, poolFrames*recordSize)
 	must(t, err)
 
 	must(t, p.restart(1, 2, 3))

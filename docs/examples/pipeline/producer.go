@@ -3,11 +3,16 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
 	"github.com/mcapool/mcapool/mpool"
 )
+
+// recordSize is what each handle is padded to, so that a consumer can read exactly
+// one. Any pipe takes so short a write whole or not at all.
+const recordSize = 512
 
 // produce writes the handles of new frames to standard output until it is killed.
 func produce(pool mpool.Mpool, life uint32) error {
@@ -28,10 +33,6 @@ func send(queue io.Writer, pool mpool.Mpool, frame mpool.Buffer) error {
 	if err != nil {
 		return errors.Join(err, pool.Free(frame))
 	}
-	record, err := handle.MarshalBinary()
-	if err != nil {
-		return err
-	}
-	_, err = queue.Write(record) // a pipe takes so short a write whole or not at all
+	_, err = fmt.Fprintf(queue, "%*s", recordSize, handle)
 	return err
 }
