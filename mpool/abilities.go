@@ -12,8 +12,9 @@ type StatsPool interface {
 	Stats() (Stats, error)
 }
 
-// StatsOf returns p's statistics. It walks the pool's blocks, so that Alloc and
-// Free need keep no counters: call it to monitor, not on every allocation.
+// StatsOf returns p's statistics, after taking back what dead peers held and
+// transfers that have expired. It walks the pool's blocks, so that Alloc and Free
+// need keep no counters: call it to monitor, not on every allocation.
 func StatsOf(p Mpool) (Stats, error) {
 	q, err := ability[StatsPool](p, "keeps no statistics")
 	if err != nil {
@@ -28,8 +29,9 @@ type TrimPool interface {
 	Trim() error
 }
 
-// Trim returns p's free pages to the system, and ends its idle pins. Pages that
-// a live key reaches stay.
+// Trim returns p's free pages to the system, and unpins memory that is pinned only
+// for reuse. Pages that a [Registration] still covers stay, and a shared pool
+// keeps all its pages while any peer has them pinned.
 func Trim(p Mpool) error {
 	q, err := ability[TrimPool](p, "cannot be trimmed")
 	if err != nil {
@@ -48,6 +50,9 @@ type LookupPool interface {
 // back only the slice. The slice may have been shortened; one without capacity
 // yields the zero Buffer. A slice has no generation, so if its block was freed
 // and allocated again, the result is the new buffer.
+//
+// The error is [ErrInvalid] if no buffer of p starts there. Memory that was freed
+// or transferred is [ErrStale], or ErrInvalid once the pool has unmapped or recut it.
 func Lookup(p Mpool, mem []byte) (Buffer, error) {
 	q, err := ability[LookupPool](p, "cannot find a buffer by its slice")
 	if err != nil {
@@ -62,9 +67,19 @@ type AllocContextPool interface {
 	AllocContext(ctx context.Context, size, align int) (Buffer, error)
 }
 
-// AllocContext is Alloc that sleeps while the pool is full. If ctx ends during
-// the wait, the error matches both ctx.Err() and [ErrNoMemory]. Waiters are not
-// served in order.
+// AllocContext is Alloc that sleeps instead of failing with [ErrNoMemory]. A Free
+// in any peer wakes it, and it notices a peer's death or an expired transfer within
+// about 50 ms. Waiters are not served in order, so small requests can starve a
+// large one.
+//
+// Its errors are:
+//   - ctx.Err() alone if ctx had ended before the call, even if there is room.
+//   - Both ctx.Err() and ErrNoMemory if ctx ends during the wait.
+//   - [ErrClosed] if p is finalized, before or during the wait.
+//   - Alloc's other errors, such as [ErrTooLarge] and [ErrInvalid], without a wait.
+//
+// A pool that is full of transfers whose handles were lost never has room again,
+// unless they expire: see [Transfer].
 func AllocContext(ctx context.Context, p Mpool, size, align int) (Buffer, error) {
 	q, err := ability[AllocContextPool](p, "cannot wait for room")
 	if err != nil {
@@ -82,9 +97,10 @@ type CachePool interface {
 
 const noCache = "has no registration cache"
 
-// Cache promises that mem stays mapped until [Uncache] or Finalize. Pins within
-// it then outlast Deregister and serve later calls of Register, so a remote key
-// to it also works until its pin is evicted. Ranges must not overlap.
+// Cache is the caller's promise that mem stays mapped until [Uncache] or Finalize.
+// Pins within it then outlast Deregister and serve later calls of Register, so a
+// remote key to it also works until its pin is evicted. A range that is empty, or
+// overlaps one given before, is [ErrInvalid].
 func Cache(p Mpool, mem []byte) error {
 	q, err := ability[CachePool](p, noCache)
 	if err != nil {
@@ -94,7 +110,7 @@ func Cache(p Mpool, mem []byte) error {
 }
 
 // Uncache withdraws a range that was given to [Cache]. Its idle pins end at
-// once, and the others with their last Deregister.
+// once, and the others with their last Deregister. Any other range is [ErrInvalid].
 func Uncache(p Mpool, mem []byte) error {
 	q, err := ability[CachePool](p, noCache)
 	if err != nil {
@@ -113,8 +129,17 @@ type SharePool interface {
 
 const notShared = "is not shared with other processes: use the sm component"
 
-// Share returns a handle that any peer may import, any number of times, for as
-// long as somebody holds the block. The caller keeps its own hold.
+// Share returns a handle that any peer may [Import], any number of times, for as
+// long as somebody holds the block. The caller keeps its own hold, and the handle
+// is none: if the caller frees b or dies before anybody has imported it, the block
+// is freed and the handle goes stale.
+//
+// After an error b is as it was. The errors are:
+//   - [ErrStale] if b was freed, reallocated or transferred.
+//   - [ErrInvalid] if b is the zero Buffer, or came from another pool or peer.
+//   - [ErrNoMemory] if there is no room to record one more shared block. [Transfer]
+//     needs none.
+//   - [errors.ErrUnsupported] if p is not a shared pool.
 func Share(p Mpool, b Buffer) (Handle, error) {
 	q, err := ability[SharePool](p, notShared)
 	if err != nil {
@@ -124,8 +149,24 @@ func Share(p Mpool, b Buffer) (Handle, error) {
 }
 
 // Transfer turns the caller's hold, which must be the only one, into a handle
-// that can be imported exactly once. It makes b and earlier handles stale. The
-// block outlives the sender; a sender that imports the handle cancels it.
+// that one call of [Import] turns back. It makes b and earlier handles stale, and
+// the caller must no longer touch the memory. A sender that imports the handle
+// cancels the transfer.
+//
+// Until then the block is in transit and belongs to no peer. It outlasts the death
+// or Finalize of sender and receiver, as long as the segment does: while it has a
+// peer, or with sm.persist. If the handle is lost with one of them, the block stays
+// taken, unless the sender's sm.transit_ttl (TransitTTL in sm.Options) is set and
+// passes. [Stats] counts the blocks in transit.
+//
+// After an error nothing is in transit, and a hold that the caller had is still
+// its to free. The errors are:
+//   - [ErrStale] if b was freed, reallocated or transferred.
+//   - [ErrInvalid] if the block has another hold, even in this peer; if b is the
+//     zero Buffer, or came from another pool or peer; or if a failed Deregister
+//     left it within a device's reach.
+//   - [ErrCorrupt] if debug mode finds that b was overrun.
+//   - [errors.ErrUnsupported] if p is not a shared pool.
 func Transfer(p Mpool, b Buffer) (Handle, error) {
 	q, err := ability[SharePool](p, notShared)
 	if err != nil {
@@ -134,8 +175,19 @@ func Transfer(p Mpool, b Buffer) (Handle, error) {
 	return q.Transfer(b)
 }
 
-// Import returns a hold of the caller's own on the block that h names. Free
-// gives it up.
+// Import returns a hold of the caller's own on the block that h names: the same
+// memory, at the size that the sender had. It never waits for room. Free gives the
+// hold up, and so does the caller's death. A transferred block is then freed, not
+// returned to its sender.
+//
+// The errors are:
+//   - [ErrStale] if a shared block was since freed by all its holders, reallocated
+//     or transferred; if a transfer was already imported or has expired; or if h
+//     is from another segment, even an earlier one of the same name. A late handle
+//     never yields the block's next contents.
+//   - [ErrInvalid] if h is the zero Handle, or could not name a block of p.
+//   - [ErrCorrupt] if the segment's metadata is damaged.
+//   - [errors.ErrUnsupported] if p is not a shared pool.
 func Import(p Mpool, h Handle) (Buffer, error) {
 	q, err := ability[SharePool](p, notShared)
 	if err != nil {
@@ -159,7 +211,8 @@ type LocatePool interface {
 }
 
 // Locate tells a program in any language where to map b. That program has no
-// hold, so keep b until it has finished.
+// hold, so keep b until it has finished. A pool whose memory is in no file answers
+// [errors.ErrUnsupported].
 func Locate(p Mpool, b Buffer) (Location, error) {
 	q, err := ability[LocatePool](p, "keeps its memory in no file: use the sm component")
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 
 // Buffer is one hold on a block of pool memory. It is a small comparable value:
 // copies stand for the same hold, and all go stale when one is freed. The zero
-// Buffer is empty and belongs to every pool.
+// Buffer is empty: any pool can free or reallocate it, and none can share it.
 type Buffer struct {
 	// Four words is the most that the compiler keeps in registers. Package
 	// internal/raw mirrors the layout.

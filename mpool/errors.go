@@ -11,7 +11,8 @@ var (
 	ErrTooLarge = errors.New("mpool: too large")
 	// ErrInvalid means a bad argument or parameter, or another pool's buffer.
 	ErrInvalid = errors.New("mpool: invalid argument")
-	// ErrStale means a buffer, handle or registration that has already ended.
+	// ErrStale means a buffer, handle or registration that has already ended, or
+	// a handle from another segment.
 	ErrStale = errors.New("mpool: stale reference")
 	// ErrClosed means that Finalize has been called.
 	ErrClosed = errors.New("mpool: pool is finalized")

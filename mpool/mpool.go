@@ -8,9 +8,26 @@
 //   - Misuse returns an error and changes nothing. Errors match this package's
 //     Err values with [errors.Is].
 //   - What the configuration asks for is given or refused, never replaced.
+//   - After Finalize, every other method fails with [ErrClosed].
 //
 // Pool memory lies outside the Go heap. The garbage collector neither frees nor
 // scans it, so it must not hold Go pointers.
+//
+// # Abilities
+//
+// What only some pools can do is a function that takes the pool, such as [StatsOf],
+// [AllocContext] or [Share]. A pool that cannot answers [errors.ErrUnsupported]. The
+// interface beside each function, such as [StatsPool], is for those who implement
+// or wrap a pool. The functions see through a wrapper that has the method
+// Unwrap() Mpool.
+//
+// # Shared pools
+//
+// A shared pool's memory is a segment, and each open pool on it, in any process, is
+// a peer. A block is a piece of a pool's memory, and a [Buffer] is one peer's hold on
+// a block. To reach another peer a block needs a [Handle]: get one from [Share] or
+// [Transfer], send it any way you like, and [Import] it there. The holds of a peer
+// that dies end by themselves.
 package mpool
 
 // Mpool is a pool of memory. Abilities that only some pools have are reached
@@ -18,17 +35,21 @@ package mpool
 type Mpool interface {
 	// Alloc returns a buffer of size bytes, with unspecified contents, at a
 	// multiple of align. Align is a power of two up to 2 MiB, or 0 for 64. A
-	// size of 0 yields the zero Buffer.
+	// size of 0 yields the zero Buffer. It does not wait for room: the error is
+	// [ErrNoMemory] if there is none now, [ErrTooLarge] if there never can be,
+	// and [ErrInvalid] for a negative size or another alignment.
 	Alloc(size, align int) (Buffer, error)
 
 	// Realloc resizes b, in place when it can, keeping its contents and
 	// alignment. It needs the only hold on b, and makes b and its handles stale.
 	// After an error b is as it was. The zero Buffer is allocated afresh, and a
-	// size of 0 frees b and yields the zero Buffer.
+	// size of 0 frees b and yields the zero Buffer. Its errors are those of Alloc
+	// and Free, and [ErrInvalid] if the block has another hold.
 	Realloc(b Buffer, size int) (Buffer, error)
 
 	// Free gives up the hold that b stands for. The memory returns to the pool
-	// with its last hold. Freeing the zero Buffer does nothing.
+	// with its last hold. Freeing the zero Buffer does nothing. A hold that has
+	// ended is [ErrStale], and another pool's or peer's is [ErrInvalid].
 	Free(b Buffer) error
 
 	// Register pins mem, which may be any memory of the caller's, until
@@ -36,7 +57,8 @@ type Mpool interface {
 	// remote access is [errors.ErrUnsupported].
 	Register(mem []byte, access Access) (Registration, error)
 
-	// Deregister ends a registration that Register returned.
+	// Deregister ends a registration that Register returned. A second call is
+	// [ErrStale].
 	Deregister(r Registration) error
 
 	// Finalize releases everything, and does nothing the second time. Buffers

@@ -49,6 +49,8 @@ func TestEveryMemberDiesOfSIGKILLTwice(t *testing.T) {
 func TestTheProducerWaitsForRoomAndDropsNothing(t *testing.T) {
 	t.Setenv("MPOOL_POOLS_FRAMES_SM_TRANSIT_TTL", "1h")
 	pool, p := setUp(t)
+	_, err := dataFile(pool) // as the supervisor does, which must cost no frame its room
+	must(t, err)
 	must(t, p.restart(producer))
 	must(t, awaitLive(pool, poolFrames))
 	time.Sleep(100 * time.Millisecond) // for a producer that does not wait to skip frames, or fail

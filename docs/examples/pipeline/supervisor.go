@@ -86,16 +86,16 @@ func awaitLive(pool mpool.Mpool, want int64) error {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%d buffers are live, not %d", stats.LiveBuffers, want)
+			return fmt.Errorf("%d buffers are live, not %d, and %d of them in transit", stats.LiveBuffers, want, stats.TransitBuffers)
 		}
 	}
 }
 
 func dataFile(pool mpool.Mpool) (string, error) {
-	frame, err := pool.Alloc(frameSize, 0)
+	probe, err := pool.Alloc(1, 0)
 	if err != nil {
 		return "", err
 	}
-	where, err := mpool.Locate(pool, frame)
-	return where.Path, errors.Join(err, pool.Free(frame))
+	where, err := mpool.Locate(pool, probe)
+	return where.Path, errors.Join(err, pool.Free(probe))
 }
