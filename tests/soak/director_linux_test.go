@@ -62,21 +62,47 @@ func (d *director) play(t *testing.T, s scenario, rng *rand.Rand, share time.Dur
 	}
 	*d.board = board{}
 	var strikes [faultKinds]int
-	rounds, kinds := 0, s.Faults
-	for end := time.Now().Add(share); time.Now().Before(end) && !t.Failed(); rounds++ {
+	rounds := 0
+	play := func(kinds []faultKind, length time.Duration) {
 		r := &round{director: d, t: t, rng: rng, strikes: &strikes, orders: orders{Scenario: s, Faults: kinds, Tmpfs: d.tmpfs, Plugins: d.plugins}}
-		length := max(min(time.Duration(200+rng.IntN(2800))*time.Millisecond, time.Until(end)), min(share, time.Second))
 		r.play(length)
+		rounds++
+	}
+	longest := 3 * time.Second
+	if inGuest() {
+		longest *= 4 // its processor is emulated
+	}
+	for end, kinds := time.Now().Add(share), s.Faults; time.Now().Before(end) && !t.Failed(); {
+		play(kinds, max(min(time.Duration(rng.Int64N(int64(longest))), time.Until(end)), min(share, time.Second)))
 		kinds = slices.DeleteFunc(slices.Clone(s.Faults), func(faultKind) bool { return rng.IntN(2) == 0 })
+	}
+	// A busy machine gets through few rounds, so what has not bitten is given more.
+	for range overtime {
+		if kinds := d.unbitten(s); len(kinds) > 0 && share >= longRun && !t.Failed() {
+			play(kinds, longest)
+		}
 	}
 	t.Logf("%d rounds, %d pools, %d calls, %d errors", rounds, d.board.pools.Load(), d.board.calls.Load(), d.board.errors.Load())
 	for _, kind := range s.Faults {
-		bites := d.board.bites[kind].Load()
-		t.Logf("%-18s struck %4d times, bit %d", faults[kind].name, strikes[kind], bites)
-		if bites == 0 && share >= longRun && !t.Failed() {
+		t.Logf("%-18s struck %4d times, bit %d", faults[kind].name, strikes[kind], d.board.bites[kind].Load())
+	}
+	if share >= longRun && !t.Failed() {
+		for _, kind := range d.unbitten(s) {
 			t.Errorf("the fault %q never bit", faults[kind].name)
 		}
 	}
+}
+
+// unbitten returns the scenario's faults that have yet to show their effect.
+func (d *director) unbitten(s scenario) []faultKind {
+	return slices.DeleteFunc(slices.Clone(s.Faults), func(kind faultKind) bool {
+		for i, c := range calls {
+			if kind == failingCalls && c.due == s.Name && d.failed[i].Load() == 0 {
+				return false
+			}
+		}
+		return d.board.bites[kind].Load() > 0
+	})
 }
 
 // A round is a storm and a calm.

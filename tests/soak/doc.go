@@ -32,6 +32,9 @@
 // mappings, goroutines, threads, pinned bytes, huge pages, System V segments, files
 // and child processes.
 //
+// With ten seconds or more for each scenario, every fault must be seen to bite and
+// every system call on the list must have failed, in extra rounds if need be.
+//
 // # What only victims meet
 //
 // Memory stays mapped by design after a failed unpin, and after a Finalize that

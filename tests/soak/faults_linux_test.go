@@ -49,11 +49,12 @@ var faults = [faultKinds]struct {
 }
 
 // failCalls picks a few calls, so that the later ones of a sequence are reached.
+// Those that have never failed are always among them.
 func (r *round) failCalls() (lift func()) {
 	var o odds
 	few := pick(r.rng, 1, 3, 8)
 	for i := range o {
-		if r.rng.IntN(few) == 0 {
+		if r.rng.IntN(few) == 0 || r.failed[i].Load() == 0 {
 			o[i] = pick(r.rng, 1, 3, 10, 30, 100) * 8 / few
 		}
 	}

@@ -20,46 +20,49 @@ type call struct {
 	name   string
 	number uint32
 	errnos []unix.Errno
+	due    string // the scenario by whose end it must have failed
 
 	only    func(args [6]uint64) bool // the uses that can fail, if not all
 	runtime bool                      // Go and libc make it too, and cannot survive a failure
 	unpins  bool                      // see "What only victims meet"
-	guest   bool                      // it is for the guest's scenarios
 }
 
 func errnos(e ...unix.Errno) []unix.Errno { return e }
 
 var calls = [...]call{
-	{name: "mmap", number: unix.SYS_MMAP, errnos: errnos(unix.ENOMEM, unix.EAGAIN), runtime: true},
-	{name: "munmap", number: unix.SYS_MUNMAP, errnos: errnos(unix.ENOMEM), runtime: true},
-	{name: "mremap", number: unix.SYS_MREMAP, errnos: errnos(unix.ENOMEM), runtime: true},
-	{name: "madvise", number: unix.SYS_MADVISE, errnos: errnos(unix.ENOMEM, unix.EAGAIN), runtime: true},
-	{name: "mbind", number: unix.SYS_MBIND, errnos: errnos(unix.ENOMEM), guest: true},
-	{name: "mlock", number: unix.SYS_MLOCK, errnos: errnos(unix.ENOMEM, unix.EAGAIN)},
-	{name: "munlock", number: unix.SYS_MUNLOCK, errnos: errnos(unix.ENOMEM), unpins: true},
-	{name: "ioctl", number: unix.SYS_IOCTL, errnos: errnos(unix.ENOMEM, unix.EBUSY), unpins: true, guest: true},
-	{name: "openat", number: unix.SYS_OPENAT, errnos: errnos(unix.ENFILE, unix.ENOMEM)},
-	{name: "memfd_create", number: unix.SYS_MEMFD_CREATE, errnos: errnos(unix.ENFILE, unix.ENOMEM)},
-	{name: "ftruncate", number: unix.SYS_FTRUNCATE, errnos: errnos(unix.EIO, unix.EINTR)},
-	{name: "fallocate", number: unix.SYS_FALLOCATE, errnos: errnos(unix.ENOSPC, unix.EIO, unix.EINTR, unix.EOPNOTSUPP)},
-	{name: "fchmod", number: unix.SYS_FCHMOD, errnos: errnos(unix.EIO)},
-	{name: "fcntl", number: unix.SYS_FCNTL, errnos: errnos(unix.ENOLCK), only: func(args [6]uint64) bool {
+	{name: "mmap", number: unix.SYS_MMAP, due: "anon-direct", errnos: errnos(unix.ENOMEM, unix.EAGAIN), runtime: true},
+	{name: "munmap", number: unix.SYS_MUNMAP, due: "anon-direct", errnos: errnos(unix.ENOMEM), runtime: true},
+	{name: "mremap", number: unix.SYS_MREMAP, due: "raw-segments", errnos: errnos(unix.ENOMEM), runtime: true},
+	{name: "madvise", number: unix.SYS_MADVISE, due: "anon-bucket", errnos: errnos(unix.ENOMEM, unix.EAGAIN), runtime: true},
+	{name: "mbind", number: unix.SYS_MBIND, due: "hugepage-explicit", errnos: errnos(unix.ENOMEM)},
+	{name: "mlock", number: unix.SYS_MLOCK, due: "anon-mlock", errnos: errnos(unix.ENOMEM, unix.EAGAIN)},
+	{name: "munlock", number: unix.SYS_MUNLOCK, due: "anon-mlock", errnos: errnos(unix.ENOMEM), unpins: true},
+	{name: "ioctl", number: unix.SYS_IOCTL, due: "rdma", errnos: errnos(unix.ENOMEM, unix.EBUSY), unpins: true, only: func(args [6]uint64) bool {
+		const rdmaVerbsIoctl = 0xc0181b01
+		return uint32(args[1]) == rdmaVerbsIoctl
+	}},
+	{name: "openat", number: unix.SYS_OPENAT, due: "sm-file", errnos: errnos(unix.ENFILE, unix.ENOMEM)},
+	{name: "memfd_create", number: unix.SYS_MEMFD_CREATE, due: "sm-memfd", errnos: errnos(unix.ENFILE, unix.ENOMEM)},
+	{name: "ftruncate", number: unix.SYS_FTRUNCATE, due: "sm-file", errnos: errnos(unix.EIO, unix.EINTR)},
+	{name: "fallocate", number: unix.SYS_FALLOCATE, due: "sm-file", errnos: errnos(unix.ENOSPC, unix.EIO, unix.EINTR, unix.EOPNOTSUPP)},
+	{name: "fchmod", number: unix.SYS_FCHMOD, due: "sm-file", errnos: errnos(unix.EIO)},
+	{name: "fcntl", number: unix.SYS_FCNTL, due: "sm-file", errnos: errnos(unix.ENOLCK), only: func(args [6]uint64) bool {
 		return args[1] == unix.F_OFD_SETLK || args[1] == unix.F_OFD_GETLK
 	}},
-	{name: "pread", number: unix.SYS_PREAD64, errnos: errnos(unix.EIO)},
-	{name: "fstat", number: unix.SYS_FSTAT, errnos: errnos(unix.ENOMEM)},
-	{name: "fstatat", number: unix.SYS_NEWFSTATAT, errnos: errnos(unix.ENOMEM)},
-	{name: "statfs", number: unix.SYS_STATFS, errnos: errnos(unix.EIO, unix.ENOMEM)},
-	{name: "fstatfs", number: unix.SYS_FSTATFS, errnos: errnos(unix.EIO)},
-	{name: "linkat", number: unix.SYS_LINKAT, errnos: errnos(unix.ENOSPC, unix.EIO)},
-	{name: "unlinkat", number: unix.SYS_UNLINKAT, errnos: errnos(unix.EIO)},
-	{name: "mkdirat", number: unix.SYS_MKDIRAT, errnos: errnos(unix.ENOSPC)},
-	{name: "pipe2", number: unix.SYS_PIPE2, errnos: errnos(unix.ENFILE)},
-	{name: "socketpair", number: unix.SYS_SOCKETPAIR, errnos: errnos(unix.ENFILE)},
-	{name: "sendmsg", number: unix.SYS_SENDMSG, errnos: errnos(unix.ENOBUFS, unix.ENOMEM)},
-	{name: "recvmsg", number: unix.SYS_RECVMSG, errnos: errnos(unix.ENOMEM)},
-	{name: "shmget", number: unix.SYS_SHMGET, errnos: errnos(unix.ENOSPC, unix.ENOMEM)},
-	{name: "shmat", number: unix.SYS_SHMAT, errnos: errnos(unix.ENOMEM)},
+	{name: "pread", number: unix.SYS_PREAD64, due: "sm-file", errnos: errnos(unix.EIO)},
+	{name: "fstat", number: unix.SYS_FSTAT, due: "sm-file", errnos: errnos(unix.ENOMEM)},
+	{name: "fstatat", number: unix.SYS_NEWFSTATAT, due: "sm-file", errnos: errnos(unix.ENOMEM)},
+	{name: "statfs", number: unix.SYS_STATFS, due: "sm-file", errnos: errnos(unix.EIO, unix.ENOMEM)},
+	{name: "fstatfs", number: unix.SYS_FSTATFS, due: "sm-file", errnos: errnos(unix.EIO)},
+	{name: "linkat", number: unix.SYS_LINKAT, due: "sm-file", errnos: errnos(unix.ENOSPC, unix.EIO)},
+	{name: "unlinkat", number: unix.SYS_UNLINKAT, due: "sm-file", errnos: errnos(unix.EIO)},
+	{name: "mkdirat", number: unix.SYS_MKDIRAT, due: "plugin-file", errnos: errnos(unix.ENOSPC)},
+	{name: "pipe2", number: unix.SYS_PIPE2, due: "plugin-file", errnos: errnos(unix.ENFILE)},
+	{name: "socketpair", number: unix.SYS_SOCKETPAIR, due: "plugin-file", errnos: errnos(unix.ENFILE)},
+	{name: "sendmsg", number: unix.SYS_SENDMSG, due: "plugin-file", errnos: errnos(unix.ENOBUFS, unix.ENOMEM)},
+	{name: "recvmsg", number: unix.SYS_RECVMSG, due: "plugin-file", errnos: errnos(unix.ENOMEM)},
+	{name: "shmget", number: unix.SYS_SHMGET, due: "raw-segments", errnos: errnos(unix.ENOSPC, unix.ENOMEM)},
+	{name: "shmat", number: unix.SYS_SHMAT, due: "raw-segments", errnos: errnos(unix.ENOMEM)},
 }
 
 // submit makes each of the calls, in all of this process's threads, wait for a

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +29,9 @@ const (
 	// hangLimit is how long anything may take before it counts as hung.
 	hangLimit = time.Minute
 	// longRun is the share of a scenario in which each of its faults must bite.
-	longRun = 30 * time.Second
+	longRun = 10 * time.Second
+	// overtime is the most rounds that a scenario may add to bring that about.
+	overtime = 10
 
 	directorRole = "director"
 	workerRole   = "worker"
@@ -52,6 +55,14 @@ func TestGuestSoak(t *testing.T) {
 	isolated(t, func(root string) { soak(t, root, guestScenarios) })
 }
 
+func TestEachCallIsDueToFailInSomeScenario(t *testing.T) {
+	for _, c := range calls {
+		if !slices.ContainsFunc(slices.Concat(hostScenarios, guestScenarios), func(s scenario) bool { return s.Name == c.due }) {
+			t.Errorf("%s is due in %q", c.name, c.due)
+		}
+	}
+}
+
 func soak(t *testing.T, root string, scenarios []scenario) {
 	share := *total / time.Duration(len(hostScenarios)+len(guestScenarios))
 	switch {
@@ -66,20 +77,14 @@ func soak(t *testing.T, root string, scenarios []scenario) {
 	}
 	t.Logf("-seed %d, and %v for each scenario", *seed, share.Round(time.Millisecond))
 	d := newDirector(t, root)
-	ran := 0
 	for i, s := range scenarios {
 		t.Run(s.Name, func(t *testing.T) {
-			ran++
 			d.play(t, s, rand.New(rand.NewPCG(*seed, uint64(i))), share)
 		})
 	}
 	var counts []string
 	for i, c := range calls {
-		n := d.failed[i].Load()
-		counts = append(counts, fmt.Sprint(c.name, " ", n))
-		if n == 0 && c.guest == inGuest() && share >= longRun && ran == len(scenarios) {
-			t.Errorf("%s never failed", c.name)
-		}
+		counts = append(counts, fmt.Sprint(c.name, " ", d.failed[i].Load()))
 	}
 	t.Logf("system calls made to fail: %s", strings.Join(counts, ", "))
 }
