@@ -24,12 +24,9 @@ type Handle struct {
 
 const (
 	handleVersion = 1
-	// No version starts with a printable character, so text is not taken for one.
-	lastHandleVersion = 0x1f
-
-	handleBody   = 1 + 3*8
-	handleBytes  = handleBody + crc32.Size
-	handlePrefix = "mph"
+	handleBody    = 1 + 3*8
+	handleBytes   = handleBody + crc32.Size
+	handlePrefix  = "mph"
 )
 
 // ParseHandle is the inverse of [Handle.String]. It ignores letter case and
@@ -44,9 +41,9 @@ func ParseHandle(s string) (Handle, error) {
 	var data []byte
 	var err error
 	if isText(text) {
-		data, err = hex.DecodeString(text[len(handlePrefix):]) // data is what precedes an error
+		data, err = hex.DecodeString(text[len(handlePrefix):])
 	}
-	if isLater(data) {
+	if err == nil && isLater(data) {
 		return h, laterVersion(data[0])
 	}
 	if !isText(text) || len(text) != len(handlePrefix)+2*handleBytes {
@@ -107,19 +104,14 @@ func isText[T string | []byte](form T) bool {
 	return len(form) >= len(handlePrefix) && strings.EqualFold(string(form[:len(handlePrefix)]), handlePrefix)
 }
 
-// isLater goes by the first byte, which is all that versions have in common, unless
-// the rest shows that only that byte was garbled.
-func isLater(data []byte) bool {
-	return len(data) > 0 && data[0] > handleVersion && data[0] <= lastHandleVersion && !sumsUp(data)
-}
+// isLater goes by the checksum too, so that what is garbled does not pass for new.
+func isLater(data []byte) bool { return sumsUp(data) && data[0] > handleVersion }
 
-// sumsUp reports whether all but the first byte is a handle of this version.
+// sumsUp reports whether data ends with the checksum of the rest, as every version does.
 func sumsUp(data []byte) bool {
-	return len(data) == handleBytes &&
-		binary.LittleEndian.Uint32(data[handleBody:]) == crc32.Update(versionSum, crc32.IEEETable, data[1:handleBody])
+	body := len(data) - crc32.Size
+	return body > 0 && binary.LittleEndian.Uint32(data[body:]) == crc32.ChecksumIEEE(data[:body])
 }
-
-var versionSum = crc32.ChecksumIEEE([]byte{handleVersion})
 
 func laterVersion(version byte) error {
 	return fmt.Errorf("%w: %w: the handle has format version %d and this program reads version %d: upgrade mcapool",

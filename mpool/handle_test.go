@@ -83,24 +83,35 @@ func TestParseHandleSaysWhatIsWrong(t *testing.T) {
 }
 
 func TestALaterVersionIsUnsupportedAtAnyLength(t *testing.T) {
-	for _, version := range []byte{2, lastHandleVersion} {
+	for _, version := range []byte{2, 255} {
 		for _, size := range []int{9, handleBytes, handleBytes + 16} {
 			later := append([]byte{version}, bytes.Repeat([]byte{7}, size-1-crc32.Size)...)
 			later = binary.LittleEndian.AppendUint32(later, crc32.ChecksumIEEE(later))
 			text := "mph" + hex.EncodeToString(later)
 			h := sample
 			for form, err := range map[string]error{
-				"binary":              h.UnmarshalBinary(later),
-				"binary, cut short":   h.UnmarshalBinary(later[:min(size, handleBytes)]),
-				"text":                h.UnmarshalText([]byte(text)),
-				"upper case":          h.UnmarshalText([]byte(strings.ToUpper(text) + "\n")),
-				"text that isn't hex": h.UnmarshalText([]byte(text[:5] + "-z")),
+				"binary":     h.UnmarshalBinary(later),
+				"text":       h.UnmarshalText([]byte(text)),
+				"upper case": h.UnmarshalText([]byte(strings.ToUpper(text) + "\n")),
 			} {
 				if !errors.Is(err, ErrInvalid) || !errors.Is(err, errors.ErrUnsupported) || h != sample ||
 					!strings.Contains(err.Error(), fmt.Sprint("version ", version)) {
 					t.Errorf("version %d in %d bytes, as %s: %v", version, size, form, err)
 				}
 			}
+		}
+	}
+}
+
+func TestAGarbledHandleIsNotTakenForALaterVersion(t *testing.T) {
+	var h Handle
+	for name, err := range map[string]error{
+		"a digit lost":    h.UnmarshalText([]byte(sampleText[:3] + sampleText[4:])),
+		"with its length": h.UnmarshalBinary(sample.appendBytes([]byte{handleBytes})),
+		"a blank line":    h.UnmarshalBinary([]byte("\n")),
+	} {
+		if !errors.Is(err, ErrInvalid) || errors.Is(err, errors.ErrUnsupported) {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
