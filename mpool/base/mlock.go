@@ -1,11 +1,11 @@
 package base
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
+	"sort"
 	"sync"
 	"syscall"
 
@@ -48,6 +48,7 @@ func (mlock) Pin(mem []byte, access mpool.Access) (Pinned, error) {
 		return Pinned{Bytes: mem}, nil
 	}
 	idle := dropPin(from, to)
+	defer forgetProgramsLocks(from, to)
 	// Linux checks the limit, then marks pages as locked, and then faults them in.
 	badMemory := errors.Is(err, syscall.ENOMEM) && (macOS || sys.AnyUnmapped(from, to) ||
 		slices.ContainsFunc(idle, func(r [2]uintptr) bool { return sys.AnyMlocked(r[0], r[1]) }))
@@ -59,7 +60,8 @@ func (mlock) Pin(mem []byte, access mpool.Access) (Pinned, error) {
 			mpool.ErrInvalid, quantity.Bytes(len(mem)), raw.Addr(mem), err)
 	}
 	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EAGAIN) {
-		return Pinned{}, fmt.Errorf("%w: mlock of %s: %w: the memlock limit is %s, of which pools have locked %s: raise it with ulimit -l, or grant CAP_IPC_LOCK",
+		return Pinned{}, fmt.Errorf("%w: mlock of %s: %w: the memlock limit is %s, of which pools have locked %s: "+
+			"raise it with ulimit -l, or grant CAP_IPC_LOCK; if it is ample, raise vm.max_map_count",
 			mpool.ErrNoMemory, quantity.Bytes(len(mem)), err, sys.MemlockLimit(), quantity.Bytes(locked.pins.total()))
 	}
 	return Pinned{}, sys.Failed(err, "mlock of %s", quantity.Bytes(len(mem)))
@@ -73,20 +75,31 @@ func (mlock) Unpin(p Pinned) error {
 	if macOS && from < to {
 		idle = [][2]uintptr{{from, to}}
 	}
-	return unlock(p.Bytes, idle)
+	defer forgetProgramsLocks(from, to)
+	switch err := unlock(p.Bytes, idle); {
+	case err == nil:
+		return nil
+	case macOS || sys.AnyUnmapped(from, to):
+		return fmt.Errorf("%w: munlock: %w: deregister memory before unmapping it", mpool.ErrInvalid, err)
+	default:
+		locked.pins.add(from, to, 1) // the pages are still locked
+		return sys.Failed(err, "munlock, which may need a higher vm.max_map_count")
+	}
 }
 
 // addPin comes before the mlock, which would hide the program's own.
 func addPin(from, to uintptr) {
 	for _, fresh := range locked.pins.where(from, to, 0) {
-		if !sys.AnyMlocked(fresh[0], fresh[1]) {
-			continue
-		}
 		// The kernel tells whether any page is locked, and not whether all are.
-		for at, page := fresh[0], uintptr(sys.PageSize); at < fresh[1]; at += page {
-			if sys.AnyMlocked(at, at+page) {
-				locked.byProgram.add(at, at+page, 1)
+		page := uintptr(sys.PageSize)
+		for at := fresh[0]; at < fresh[1]; at += page {
+			if !sys.AnyMlocked(at, at+page) {
+				if !sys.AnyMlocked(at, fresh[1]) {
+					break
+				}
+				at += page * uintptr(sort.Search(int((fresh[1]-at)/page)-1, func(i int) bool { return sys.AnyMlocked(at, at+uintptr(i+1)*page) }))
 			}
+			locked.byProgram.add(at, at+page, 1)
 		}
 	}
 	locked.pins.add(from, to, 1)
@@ -97,11 +110,17 @@ func dropPin(from, to uintptr) (idle [][2]uintptr) {
 	locked.pins.add(from, to, -1)
 	for _, unpinned := range locked.pins.where(from, to, 0) {
 		idle = append(idle, locked.byProgram.where(unpinned[0], unpinned[1], 0)...)
+	}
+	return idle
+}
+
+// forgetProgramsLocks drops what is known of the pages that no longer have a pin.
+func forgetProgramsLocks(from, to uintptr) {
+	for _, unpinned := range locked.pins.where(from, to, 0) {
 		for _, kept := range locked.byProgram.where(unpinned[0], unpinned[1], 1) {
 			locked.byProgram.add(kept[0], kept[1], -1)
 		}
 	}
-	return idle
 }
 
 // unlock unlocks some ranges of the pages of mem.
@@ -111,9 +130,7 @@ func unlock(mem []byte, ranges [][2]uintptr) error {
 	for _, idle := range ranges {
 		// The kernel widens the range to whole pages.
 		part := mem[max(idle[0], start)-start : min(idle[1], end)-start]
-		if err := sys.Unlock(part); err != nil {
-			errs = append(errs, fmt.Errorf("%w: munlock: %w: deregister memory before unmapping it", mpool.ErrInvalid, err))
-		}
+		errs = append(errs, sys.Unlock(part))
 	}
 	return errors.Join(errs...)
 }
@@ -124,72 +141,4 @@ func pagesOf(mem []byte) (from, to uintptr) {
 		return 0, 0
 	}
 	return raw.Addr(mem) &^ (page - 1), sys.RoundUp(raw.Addr(mem)+uintptr(len(mem)), page)
-}
-
-// pageCounts is a step function of the address, as its steps in order.
-type pageCounts []pageCount
-
-type pageCount struct {
-	from uintptr
-	pins int
-}
-
-func (c pageCounts) search(addr uintptr) (i int, found bool) {
-	return slices.BinarySearchFunc(c, addr, func(s pageCount, addr uintptr) int { return cmp.Compare(s.from, addr) })
-}
-
-// split makes a step start at addr, and returns its index.
-func (c *pageCounts) split(addr uintptr) int {
-	i, found := c.search(addr)
-	if !found {
-		*c = slices.Insert(*c, i, pageCount{addr, c.before(i)})
-	}
-	return i
-}
-
-func (c pageCounts) before(i int) int {
-	if i == 0 {
-		return 0
-	}
-	return c[i-1].pins
-}
-
-// add changes the count of [from, to).
-func (c *pageCounts) add(from, to uintptr, delta int) {
-	if from == to {
-		return
-	}
-	first, last := c.split(from), c.split(to)
-	for i := first; i < last; i++ {
-		(*c)[i].pins += delta
-	}
-	for _, i := range [...]int{last, first} {
-		if (*c)[i].pins == c.before(i) {
-			*c = slices.Delete(*c, i, i+1)
-		}
-	}
-}
-
-// where returns the parts of [from, to) that have the given count.
-func (c pageCounts) where(from, to uintptr, pins int) (parts [][2]uintptr) {
-	for i, _ := c.search(from + 1); from < to; i++ {
-		end := to
-		if i < len(c) {
-			end = min(to, c[i].from)
-		}
-		if c.before(i) == pins {
-			parts = append(parts, [2]uintptr{from, end})
-		}
-		from = end
-	}
-	return parts
-}
-
-func (c pageCounts) total() (bytes int) {
-	for i := 1; i < len(c); i++ {
-		if c[i-1].pins > 0 {
-			bytes += int(c[i].from - c[i-1].from)
-		}
-	}
-	return bytes
 }

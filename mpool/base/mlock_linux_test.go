@@ -5,12 +5,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -77,4 +80,36 @@ func TestDeregisterLeavesTheProgramsOwnLocks(t *testing.T) {
 	want(t, p.Deregister(must(p.Register(mem, 0))), nil)
 	wantLocked()
 	want(t, p.Finalize(), nil)
+}
+
+// exhaustMappings brings the process to vm.max_map_count until undo is called.
+func exhaustMappings(t *testing.T) (undo func()) {
+	limit := must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile("/proc/sys/vm/max_map_count"))))))
+	if limit > 1<<21 {
+		testenv.Missing(t, "a vm.max_map_count that can be reached: it is %d", limit)
+	}
+	page := os.Getpagesize()
+	area := must(unix.Mmap(-1, 0, (limit+2)*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE))
+	for i := 0; unix.Mprotect(area[i*page:][:page], unix.PROT_READ) == nil; i += 2 {
+	}
+	return func() { want(t, unix.Munmap(area), nil) }
+}
+
+func TestAnUnpinThatTheKernelRefusesCanBeRepeated(t *testing.T) {
+	page := os.Getpagesize()
+	mem, r := mapped(t, 3*page), base.Mlock()
+	var pinned []base.Pinned
+	for part := range slices.Chunk(mem, page) {
+		pinned = append(pinned, must(r.Pin(part, local)))
+	}
+	undo := exhaustMappings(t)
+	err := r.Unpin(pinned[1])
+	undo()
+	testenv.WantError(t, err, mpool.ErrNoMemory, "vm.max_map_count")
+	for _, p := range pinned {
+		want(t, r.Unpin(p), nil)
+	}
+	if start := uintptr(unsafe.Pointer(&mem[0])); sys.AnyMlocked(start, start+uintptr(len(mem))) {
+		t.Error("a page is still locked")
+	}
 }
