@@ -20,8 +20,10 @@ func (h *Heap) orderlyPlace(v vacancies, position int, want shape) int {
 		if !s.empty() {
 			return position
 		}
-		// Only the shorter span gives way, or two sizes would retire each other's for ever.
-		if s.units() < want.units && h.tidy(s) > 0 {
+		// Only the shorter span gives way, or two sizes would retire each other's for
+		// ever. That is the lesser cost if skipping would split the room of the region.
+		bulky := want.units<<unitShift > minAllowance && want.units > len(v.r.units)/16
+		if (s.units() < want.units || bulky) && h.tidy(s) > 0 {
 			h.announce()
 			return lineBelow(v.mirror(s.head, s.units()))
 		}

@@ -134,3 +134,11 @@ func TestBackedPagesOffTheGridServeWhenThereAreNoOthers(t *testing.T) {
 		t.Errorf("nine backed units hold %d buffers of seven", got)
 	}
 }
+
+func TestABulkyBlockDoesNotSkipALongerEmptySpan(t *testing.T) {
+	h := private(t, 64<<20, true)
+	ok(t, h.Free(must(h.Alloc(64<<20, 0)))) // so that every page is committed, as in a shared pool
+	ok(t, h.Free(must(h.Alloc(12<<20, 0))))
+	first := must(h.Alloc(10<<20, 0))
+	ok(t, errors.Join(h.Free(must(h.Alloc(40<<20, 0))), h.Free(first)))
+}
