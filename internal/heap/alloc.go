@@ -90,15 +90,27 @@ func (h *Heap) find(size, align int) (raw.Buffer, error) {
 		return raw.Buffer{}, err
 	}
 	want := newRequest(size, align)
+	b, err := h.search(want)
+	for err == nil && h.stuck(b) { // its pin outlasted its Free, and then could not be ended
+		if err = h.withhold(b); err == nil {
+			b, err = h.search(want)
+		}
+	}
+	if err != nil {
+		return raw.Buffer{}, err
+	}
+	proc.Acquired(b.Data)
+	return b, nil
+}
+
+// search tries each way of finding a block, the cheapest first.
+func (h *Heap) search(want request) (raw.Buffer, error) {
 	b, err := h.reuse(want)
 	if lacksRoom(err) {
 		b, err = h.expand(want)
 	}
 	if lacksRoom(err) {
 		b, err = h.squeeze(want, err)
-	}
-	if err == nil {
-		proc.Acquired(b.Data)
 	}
 	return b, err
 }

@@ -25,10 +25,9 @@ func Close(h *Heap) error {
 
 	if h.segment == nil {
 		h.sweep() // so that a region with a leak keeps few other pages
-	} else if h.refusals.Load() > 0 {
-		h.takeCensus() // for the refusals that have not been read yet
+	} else {
+		h.endCensus()
 	}
-	h.census.final = true
 	var buffers, bytes int
 	var errs []error
 	for _, r := range h.allRegions() {

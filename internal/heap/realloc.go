@@ -28,7 +28,7 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 			return mpool.Buffer{}, err
 		}
 		return mpool.Buffer{}, h.Free(seized.Public())
-	case h.stuck(b):
+	case h.stuck(b) || h.withheld.any.Load() && size > b.Size: // or it could grow into what is stuck
 		return h.move(b, size)
 	case c.whole() && c != newRequest(size, UnitSize).class || c == exactClass:
 		if resized, err := h.resizeSpan(b, size); !lacksRoom(err) {

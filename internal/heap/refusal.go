@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,28 +51,49 @@ func (e *sharedRefusal) Error() string {
 	return *e.text.Load()
 }
 
-// census is the last count of the blocks in transit. It is guarded by Heap.mu.
+// census is the last count of the blocks in transit. It has a lock of its own,
+// since a message may be read under any lock of the program's, which the registrar
+// may want while Heap.mu is held.
 type census struct {
+	mu        sync.Mutex
 	transit   Tally
 	goodUntil time.Time
 	final     bool // taken by Close, after which the metadata may be gone
 }
 
-// censusRest is how long a census serves for each thousand live blocks: some ten
-// times what counting them takes. A program that logs every refusal then does not
-// keep Heap.mu to itself.
-const censusRest = 200 * time.Microsecond
+// censusRest is how long a census serves for each ten thousand blocks, live or
+// free: some ten times what counting them takes. A program that logs every refusal
+// then spends little on it.
+const censusRest = time.Millisecond
 
 func (h *Heap) inTransit() Tally {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.census.final && !time.Now().Before(h.census.goodUntil) {
-		h.takeCensus()
+	c := &h.census
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.final && !time.Now().Before(c.goodUntil) {
+		c.take(h.shared())
 	}
-	return h.census.transit
+	return c.transit
 }
 
-func (h *Heap) takeCensus() {
-	live, transit := h.shared().tally()
-	h.census = census{transit: transit, goodUntil: time.Now().Add(time.Duration(live.Buffers/1000) * censusRest)}
+// endCensus takes the last one, for the refusals that have not been read yet.
+func (h *Heap) endCensus() {
+	c := &h.census
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if h.refusals.Load() > 0 {
+		c.take(h.shared())
+	}
+	c.final = true
+}
+
+func (c *census) take(r *region) {
+	blocks := 0
+	for s := range r.spans() {
+		if s.cut() {
+			blocks += s.units() << unitShift / s.blockSize()
+		}
+	}
+	_, c.transit = r.tally()
+	c.goodUntil = time.Now().Add(time.Duration(blocks/10_000) * censusRest)
 }

@@ -1,6 +1,7 @@
 package heap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -48,8 +49,8 @@ func (h *Heap) Transfer(buffer mpool.Buffer) (mpool.Handle, error) {
 	if h.segment == nil {
 		return mpool.Handle{}, errPrivate
 	}
-	if b := raw.OpenBuffer(buffer); h.stuck(b) && h.verify(b, true) == nil {
-		return mpool.Handle{}, cannotTransfer(b)
+	if b := raw.OpenBuffer(buffer); h.stuck(b) {
+		return mpool.Handle{}, cmp.Or(h.verify(b, true), cannotTransfer(b))
 	}
 	b, err := h.seize(raw.OpenBuffer(buffer))
 	if err != nil && h.verify(raw.OpenBuffer(buffer), true) == nil {

@@ -23,6 +23,8 @@ type directPool struct {
 	freed    chan struct{} // closed at the next Free; nil if nobody waits
 	refusals int64
 	waits    int64
+
+	stuck sync.Map // its keys are the start and end of each range that could not be unpinned
 }
 
 type directBlock struct {
@@ -33,7 +35,9 @@ type directBlock struct {
 }
 
 func newDirectPool(c *core) *directPool {
-	return &directPool{core: c, blocks: map[uintptr]*directBlock{}}
+	p := &directPool{core: c, blocks: map[uintptr]*directBlock{}}
+	c.pins.OnStuck(func(mem []byte) { p.stuck.Store([2]uintptr{raw.Addr(mem), raw.Addr(mem) + uintptr(len(mem))}, nil) })
+	return p
 }
 
 func (p *directPool) Alloc(size, align int) (mpool.Buffer, error) {
@@ -142,13 +146,26 @@ func (p *directPool) attach(block *directBlock) {
 	p.blocks[raw.Addr(block.region.Bytes)] = block
 }
 
-// discard unmaps a detached block. If that fails, it goes on counting against the capacity.
+// discard unmaps a detached block. If that fails, or a device may still write to
+// it, it goes on counting against the capacity.
 func (p *directPool) discard(block *directBlock) error {
-	if err := block.Unmap(); err != nil {
+	if err := block.detach(); err != nil || p.isStuck(block.region.Bytes) {
+		return err
+	}
+	if err := p.source.Unmap(block.region); err != nil {
 		return err
 	}
 	p.unreserve(block)
 	return nil
+}
+
+func (p *directPool) isStuck(mem []byte) bool {
+	for key := range p.stuck.Range {
+		if stuck := key.([2]uintptr); stuck[0] < raw.Addr(mem)+uintptr(len(mem)) && raw.Addr(mem) < stuck[1] {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *directPool) unreserve(block *directBlock) {

@@ -3,6 +3,7 @@ package base_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/mcapool/mcapool/mpool"
@@ -86,4 +87,59 @@ func TestABlockThatCouldNotBeDeregisteredIsKeptFromOtherPeers(t *testing.T) {
 	wantWithheld(t, peer, b)
 	want(t, p.Finalize(), nil)
 	want(t, errors.Join(peer.Free(must(peer.Alloc(o.Size, 0))), peer.Finalize()), nil)
+}
+
+func TestAFreeBlockWhosePinCannotBeEndedIsNotGranted(t *testing.T) {
+	const size = 4 << 20
+	for _, grow := range []bool{false, true} {
+		p := must(base.New(base.Anonymous(), base.Spec{Size: 6 * size}, base.Options{}))
+		h, other := newHooked(&device{keys: map[uint32]grant{}})
+		before, b := must(p.Alloc(size, 0)), must(p.Alloc(size, 0))
+		want(t, mpool.Cache(other, b.Bytes()), nil)
+		want(t, other.Deregister(must(other.Register(b.Bytes(), local))), nil)
+		want(t, p.Free(b), nil)
+		h.unpinErr = errors.New("a window is bound")
+		want(t, mpool.Trim(other), h.unpinErr)
+
+		if !grow {
+			wantWithheld(t, p, b)
+		} else if before = must(p.Realloc(before, 2*size)); before.Addr() <= b.Addr() && b.Addr() < before.Addr()+2*size {
+			t.Error("its neighbour grew into it")
+		}
+		want(t, errors.Join(p.Free(before), other.Finalize(), p.Finalize()), nil)
+	}
+}
+
+func TestADirectPoolKeepsARegionThatCouldNotBeDeregistered(t *testing.T) {
+	source := new(journal)
+	p := must(base.New(source, base.Spec{}, base.Options{Allocator: base.Direct}))
+	b := must(p.Alloc(4096, 0))
+	strand(t, b)
+	want(t, p.Free(b), nil)
+	source.want(t, "map")
+	want(t, p.Finalize(), nil)
+}
+
+// talkative runs a function in Unpin, as a registrar that logs does.
+type talkative struct {
+	base.Registrar
+	unpinning func()
+}
+
+func (r talkative) Unpin(p base.Pinned) error {
+	r.unpinning()
+	return r.Registrar.Unpin(p)
+}
+
+func TestARefusalCanBeReadWhileFinalizeCallsTheRegistrar(t *testing.T) {
+	var refusal error
+	var text string
+	registrar := talkative{&device{keys: map[uint32]grant{}}, func() { text = refusal.Error() }}
+	p := must(sm.Open(sm.Options{Dir: t.TempDir(), Size: 1 << 20, Pool: base.Options{Registrar: registrar}}))
+	must(mpool.Transfer(p, must(p.Alloc(1<<20, 0))))
+	_, refusal = p.Alloc(1, 0)
+	want(t, p.Finalize(), nil)
+	if !strings.Contains(text, "in transit: 1 buffer") {
+		t.Errorf("the registrar read %q", text)
+	}
 }
