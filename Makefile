@@ -50,6 +50,7 @@ api-tool:
 
 api: api-tool
 	GO="$(GO)" scripts/api.sh check "$(APIDIFF_DIR)/apidiff"
+	$(GO) test -count=1 ./cmd/mpoolctl -run ReleasedNames
 
 # Takes additions to the API and to the command line into their baselines, which are committed.
 api-baseline: api-tool

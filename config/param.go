@@ -3,9 +3,6 @@ package config
 import (
 	"fmt"
 	"regexp"
-	"strings"
-
-	"github.com/mcapool/mcapool/internal/keys"
 )
 
 // A Type says how a parameter's text is read.
@@ -33,8 +30,6 @@ func (t Type) String() string {
 // A Param declares a parameter.
 type Param struct {
 	// Name is relative to the pool and in lower case: "sm.size", "allocator".
-	// A component calls the limit of its pool NAME.size, and gives it the type Size:
-	// the common parameter "size" then sets it too.
 	Name string
 	Type Type
 	// Default is spelt as a user would spell it. Empty means the zero value.
@@ -45,14 +40,12 @@ type Param struct {
 	Choices []string
 	// PerPool keeps a named pool from taking the value from "mpool".
 	PerPool bool
+	// PoolSize marks the [Size] that limits a component's pool, by custom NAME.size.
+	// The common parameter "size" sets it too.
+	PoolSize bool
 }
 
 var paramName = regexp.MustCompile(`^[a-z][a-z0-9_-]*(\.[a-z0-9][a-z0-9_-]*)*$`)
-
-func (p Param) limitsPool() bool {
-	_, own, _ := strings.Cut(p.Name, ".")
-	return own == keys.Size && p.Type == Size
-}
 
 func (p Param) check() error {
 	switch {
@@ -62,6 +55,8 @@ func (p Param) check() error {
 		return fmt.Errorf("parameter %s: there is no %v", p.Name, p.Type)
 	case len(p.Choices) > 0 && p.Type != String && p.Type != List:
 		return fmt.Errorf("parameter %s: a %v cannot have choices", p.Name, p.Type)
+	case p.PoolSize && p.Type != Size:
+		return fmt.Errorf("parameter %s: a %v cannot be the pool's size", p.Name, p.Type)
 	case p.Default == "":
 		return nil
 	}

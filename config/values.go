@@ -28,16 +28,13 @@ type Values struct {
 // bad values together. It ignores keys outside params.
 // Beside the error come the values with each bad one at its default, for a
 // caller that goes on to look for more mistakes.
-//
-// If the [Size] parameter "size" is among params, each later one that is called
-// NAME.size takes its value, unless it has one of its own.
 func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 	if err := keys.CheckPoolName(pool); err != nil {
 		return Values{}, keys.Mistakes{err}
 	}
 	v := Values{pool: pool, parsed: map[string]any{}}
 	var found keys.Mistakes
-	var size *keys.Entry // if it is declared, set and sound
+	size, sized := c.commonSize(pool, params)
 	for _, p := range params {
 		if err := p.check(); err != nil {
 			found = append(found, err)
@@ -49,8 +46,8 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 			value, _ = p.parse(p.Default) // check has read it
 		}
 		e, set := (*keys.Set)(c).Lookup(pool, p.Name, p.PerPool)
-		if size != nil && p.limitsPool() && (!set || size.Overrides(e)) {
-			e, set = *size, true
+		if sized && p.PoolSize && (!set || size.Outranks(e)) {
+			e, set = size, true
 		}
 		if set {
 			switch given, err := p.parse(e.Text); {
@@ -60,9 +57,6 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 				found.Add(e.Origin, "%s = %.80q: %w", p.Name, e.Text, err)
 			default:
 				value, s.Value, s.Origin = given, e.Text, Origin{e.Origin}
-				if p.Name == keys.Size && p.Type == Size {
-					size = &e
-				}
 			}
 		}
 		if value != nil {
@@ -77,6 +71,16 @@ func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 		v.settings = append(v.settings, s)
 	}
 	return v, found.Err()
+}
+
+// commonSize returns the entry of "size", if that is among params and more than 0.
+func (c *Config) commonSize(pool string, params []Param) (keys.Entry, bool) {
+	e, set := (*keys.Set)(c).Lookup(pool, keys.Size, false)
+	if !set || e.Array || !slices.ContainsFunc(params, func(p Param) bool { return p.Name == keys.Size }) {
+		return e, false
+	}
+	value, err := Param{Type: Size}.parse(e.Text)
+	return e, err == nil && value != 0
 }
 
 // Pool returns the pool's name as the program spelt it, or "" for the default pool.

@@ -19,8 +19,8 @@ type Component struct {
 	// Priority orders the candidates, highest first, when no list does. It is
 	// the default of the parameter NAME.priority.
 	Priority int
-	// Params have names that begin with Name and a dot. Without NAME.size among
-	// them, the component refuses a pool that sets "size".
+	// Params have names that begin with Name and a dot. If none is the PoolSize,
+	// the component refuses a pool that sets "size".
 	Params []config.Param
 	// Available says why the component cannot run here. Nil means it always can.
 	Available func(config.Values) error

@@ -54,7 +54,7 @@ func ExampleRegister() {
 	registry.Register(registry.Component{
 		Name:   "plain",
 		Help:   "ordinary pages",
-		Params: []config.Param{{Name: "plain.size", Type: config.Size, Default: "1MiB", Help: "the most that the pool holds"}},
+		Params: []config.Param{{Name: "plain.size", Type: config.Size, PoolSize: true, Default: "1MiB", Help: "the most that the pool holds"}},
 		Open: func(v config.Values, options base.Options) (mpool.Mpool, error) {
 			return base.New(base.Anonymous(), base.Spec{Size: v.Size("plain.size"), SizeParameter: "plain.size"}, options)
 		},

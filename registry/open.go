@@ -161,8 +161,11 @@ func withOrigins(err error, v config.Values) error {
 	words := dottedWord.FindAllString(err.Error(), -1)
 	var notes []string
 	for _, s := range v.Settings() {
-		// Any message may speak of a size. The component's own has the same origin.
+		// Any message may speak of a size, so that one is told through a component's own.
 		if s.Name != paramSize && v.IsSet(s.Name) && slices.Contains(words, s.Name) {
+			if s.PoolSize && s.Origin == v.Origin(paramSize) && v.Size(s.Name) == v.Size(paramSize) {
+				s.Name = paramSize
+			}
 			notes = append(notes, fmt.Sprintf("%s = %.80q from %v", s.Name, s.Value, s.Origin))
 		}
 	}

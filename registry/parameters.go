@@ -39,7 +39,7 @@ var commonParams = []config.Param{{
 	Help: "components to try in order, or after ^ those to leave out; all of them by priority if empty",
 }, {
 	Name: paramSize, Type: config.Size, Default: "0",
-	Help: "the pool's size whatever its component: the value of each NAME.size that is not set",
+	Help: "sets NAME.size for whichever component is chosen, and is rounded up as that is; 0 leaves NAME.size alone",
 }, {
 	Name: paramAllocator, Type: config.String, Default: string(base.Bucket),
 	Choices: []string{string(base.Bucket), string(base.Direct)},

@@ -123,7 +123,7 @@ func TestFailuresSayWhatToChange(t *testing.T) {
 		{"registrar=mlok", mpool.ErrInvalid, "did you mean mlock?"},
 		{"low.fault=x", mpool.ErrInvalid, "Set mpool.low.fault"},
 		{"smm.size=1", mpool.ErrInvalid, "did you mean sm.size?"},
-		{"size=1M", mpool.ErrInvalid, "Set mpool.size: size is set, but component high has no parameter high.size"},
+		{"size=1M", mpool.ErrInvalid, "Set mpool.size: size is set, but component high has no parameter for the size"},
 		{"pools.frame=low", mpool.ErrInvalid, `did you mean "frame"?`},
 	} {
 		_, err := Open(configure(t, c.pairs), "frames")

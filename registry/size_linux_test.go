@@ -2,16 +2,20 @@ package registry_test
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	_ "github.com/mcapool/mcapool/mpool/all"
 	"github.com/mcapool/mcapool/registry"
 )
 
 // openFlat opens a pool from space-separated KEY=VALUE pairs without their "mpool_".
+// Each is a stronger source than those before it.
 func openFlat(t *testing.T, pool, pairs string) (mpool.Mpool, error) {
 	t.Helper()
 	sources := []config.Source{config.Set("mpool_sm_dir", t.TempDir())}
@@ -34,8 +38,14 @@ func TestSizeFollowsThePoolToAnyComponent(t *testing.T) {
 		{"", "size=4M", 4},
 		{"", "size=4M components=sm", 4},
 		{"", "size=4M anon_size=2M", 2},
+		{"", "anon_size=2M size=4M", 4},
+		{"", "anon_size=2M size=0", 2},
 		{"", "size=4M anon_size=0", 0},
 		{"", "size=4M sm_size=2M", 4},
+		{"a", "pools_a_anon_size=2M size=4M", 2},
+		{"a", "size=4M pools_a_size=0", 0},
+		{"a", "pools_a_size=4M pools_a_small_size=2M", 4},
+		{"a_small", "pools_a_size=4M pools_a_small_size=2M", 2},
 		{"a", "size=4M", 4},
 		{"a", "anon_size=2M pools_a_size=4M", 4},
 		{"a", "size=2M pools_a_anon_size=4M", 4},
@@ -56,13 +66,32 @@ func TestSizeFollowsThePoolToAnyComponent(t *testing.T) {
 
 func TestAMistakeInASizeIsToldOnce(t *testing.T) {
 	for pairs, want := range map[string]string{
-		"size=lots":           `"lots"`,
-		"size=2T":             "from Set mpool_size",
-		"pools_a_smm_size=1M": "did you mean sm.size?",
-		"pools_a_sm_ttl=1s":   "did you mean sm.transit_ttl?",
+		"size=lots":              `"lots"`,
+		"size=2T":                `(size = "2T" from Set mpool_size)`,
+		"pools_a_sm_min_size=1M": "unknown parameter mpool_pools_a_sm_min_size",
+		"pools_a_max_size=1M":    "did you mean size?",
+		"max_size=1M":            "did you mean size?",
+		"a_size=1M":              "as in pools.a.size",
+		"pool_a_size=1M":         "as in pools.a.size",
+		"pools_a_smm_size=1M":    "did you mean sm.size?",
+		"pools_a_sm_ttl=1s":      "did you mean sm.transit_ttl?",
 	} {
 		if _, err := openFlat(t, "a", pairs); !errors.Is(err, mpool.ErrInvalid) || strings.Count(err.Error(), want) != 1 {
 			t.Errorf("%s: got %v, want %s once", pairs, err, want)
+		}
+	}
+}
+
+func TestWithinOneFileAComponentsOwnSizeWins(t *testing.T) {
+	for _, text := range []string{"mpool: {size: 4M, anon.size: 2M}", "mpool: {anon.size: 2M, size: 4M}"} {
+		file := filepath.Join(t.TempDir(), "pools.yaml")
+		testenv.Must(t, os.WriteFile(file, []byte(text), 0o600))
+		cfg, err := config.Load(config.File(file))
+		testenv.Must(t, err)
+		v, err := cfg.Resolve("", config.Param{Name: "anon.size", Type: config.Size, PoolSize: true},
+			config.Param{Name: "bounce.size", Type: config.Size}, config.Param{Name: "size", Type: config.Size})
+		if err != nil || v.Size("anon.size") != 2<<20 || v.IsSet("bounce.size") {
+			t.Errorf("%s: %v, %v", text, v.Settings(), err)
 		}
 	}
 }

@@ -55,10 +55,10 @@ func (p *plan) validate(chosen string) error {
 // validateChosen also refuses a size that c would ignore.
 func (p *plan) validateChosen(c Component, opts base.Options) error {
 	var size error
-	limit := func(param config.Param) bool { return param.Name == c.Name+"."+paramSize && param.Type == config.Size }
+	limit := func(param config.Param) bool { return param.PoolSize }
 	// A finder applies a limit of its own to what it finds.
 	if p.values.Size(paramSize) > 0 && !slices.ContainsFunc(c.Params, limit) && p.finds[spelling.Fold(c.Name)] == nil {
-		size = invalid("%v: size is set, but component %s has no parameter %[2]s.size to take it: remove size, or set it to 0 for this pool",
+		size = invalid("%v: size is set, but component %s has no parameter for the size of its pool: remove size, or set it to 0 for this pool",
 			p.values.Origin(paramSize), c.Name)
 	}
 	return errors.Join(size, c.validate(p.values, opts))

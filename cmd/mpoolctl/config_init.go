@@ -79,16 +79,16 @@ func quotedIfNeeded(value string) string {
 var (
 	yamlDialect = dialect{
 		opening: "mpool:\n", indent: "  ",
-		example: "pools:\n  frames:\n    components: sm\n    sm.size: 32MiB\n",
+		example: "pools:\n  frames:\n    components: sm\n    size: 32MiB\n",
 		assign:  func(name, value string) string { return name + ": " + quotedIfNeeded(value) },
 	}
 	tomlDialect = dialect{
 		opening: "[mpool]\n",
-		example: "[pools.frames]\ncomponents = \"sm\"\nsm.size = \"32MiB\"\n",
+		example: "[pools.frames]\ncomponents = \"sm\"\nsize = \"32MiB\"\n",
 		assign:  func(name, value string) string { return name + " = " + strconv.Quote(value) },
 	}
 	mcaDialect = dialect{
-		example: "mpool_pools_frames_components = sm\nmpool_pools_frames_sm_size = 32MiB\n",
+		example: "mpool_pools_frames_components = sm\nmpool_pools_frames_size = 32MiB\n",
 		assign: func(name, value string) string {
 			return "mpool_" + strings.ReplaceAll(name, ".", "_") + " = " + quotedIfNeeded(value)
 		},
@@ -116,6 +116,10 @@ func startingFile(extension string) (string, error) {
 			kind, value := s.Type.String(), s.Default
 			if len(s.Choices) > 0 {
 				kind = strings.Join(s.Choices, ", ")
+			}
+			if s.PoolSize { // its default, once written, would override size
+				fmt.Fprintf(&out, "\n%s## %s is size for this component alone: %s\n", format.indent, s.Name, s.Help)
+				continue
 			}
 			if value == "" {
 				value = spellZero(s.Param)

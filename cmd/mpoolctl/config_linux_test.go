@@ -90,6 +90,17 @@ func TestCheckLetsAnotherProgramsComponentPassOnRequest(t *testing.T) {
 	mpoolctl(t, "config", "check", "--allow-unknown", slip).exits(exitFailure).says("did you mean anon")
 }
 
+func TestCheckMakesNoPoolOfAWrongSize(t *testing.T) {
+	check := func(text string) *run { return mpoolctl(t, "config", "check", writeFile(t, "p.conf", []byte(text))) }
+	check("mpool_pools_frames = sm\nmpool_pools_frames_sm_min_size = 1G").exits(exitFailure).says("unknown parameter mpool_pools_frames_sm_min_size")
+	check("mpool_pools_a_size = 1G\nmpool_pools_a_gpu_size = 1G").exits(exitFailure).says("for the size of a pool a_gpu, set its components too")
+	check("mpool_pools_size = 4M").exits(exitFailure).says("a size goes under mpool")
+	r := check("mpool_pools_block_cache_size = 4M\nmpool_pools_block_cache_components = anon").exits(0).says(`^block_cache +anon`)
+	if strings.Contains(r.stdout.String(), "\nblock ") {
+		t.Errorf("it lists a pool that nobody has:\n%s", &r.stdout)
+	}
+}
+
 func TestCheckRefusesAFileThatSetsNothing(t *testing.T) {
 	file := writeFile(t, "p.yaml", []byte("components: sm\nsm: {size: 1G}"))
 	mpoolctl(t, "config", "check", file).exits(exitFailure).says("sets nothing", "under mpool")
@@ -125,7 +136,7 @@ func TestInitWritesAFileThatPassesCheckAndNeverOverwrites(t *testing.T) {
 		mpoolctl(t, "config", "check", path).exits(0)
 		mpoolctl(t, "info", "--config", path).exits(0).says(`^  sm\.transit_ttl .*` + name + `:\d+`)
 	}
-	mpoolctl(t, "config", "init").exits(0).says(`^  # sm\.size: 0$`)
+	mpoolctl(t, "config", "init").exits(0).says(`^  # size: 0$`, `^  ## sm\.size is size for`)
 }
 
 func TestOpenMPIsPlacesAreReadOnlyOnRequest(t *testing.T) {

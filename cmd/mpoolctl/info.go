@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/machine"
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/registry"
 )
@@ -99,7 +100,10 @@ func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Re
 	}
 
 	name := cmp.Or(d.Pool, "(default)")
-	if d.Pool != "" && !slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(d.Pool) }) {
+	listed := slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(d.Pool) })
+	// A pool whose only key is a flat size may be missing from the list.
+	sized := slices.ContainsFunc(d.Settings, func(s config.Setting) bool { return s.Name == keys.Size && s.Origin != config.Origin{} })
+	if d.Pool != "" && !listed && !sized {
 		name += " (not configured, so it takes everything from mpool)"
 	}
 	t.row("pool", name)

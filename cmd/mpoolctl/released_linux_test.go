@@ -75,6 +75,12 @@ func parameterNames(t *testing.T) (names []string) {
 	must(t, err)
 	for _, s := range settingsOf(d) {
 		names = append(names, fmt.Sprintf("parameter %s %v %q", s.Name, s.Type, s.Default))
+		if s.PerPool {
+			names = append(names, "parameter "+s.Name+" per pool")
+		}
+		if s.PoolSize {
+			names = append(names, "parameter "+s.Name+" follows size")
+		}
 		for _, choice := range s.Choices {
 			names = append(names, fmt.Sprintf("parameter %s choice %s", s.Name, choice))
 		}
@@ -91,9 +97,10 @@ func fieldNames(path string, t reflect.Type) (names []string) {
 		return fieldNames(path+"[]", t.Elem())
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if field.IsExported() {
-				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-				names = append(names, fieldNames(path+"."+name, field.Type)...)
+			if tag := field.Tag.Get("json"); field.Anonymous && tag == "" {
+				names = append(names, fieldNames(path, field.Type)...)
+			} else if field.IsExported() {
+				names = append(names, fieldNames(path+"."+tag, field.Type)...)
 			}
 		}
 		return names

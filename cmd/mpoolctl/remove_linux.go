@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,7 @@ func writeRemovals(w io.Writer, removals []removalJSON, asJSON bool) error {
 	t := newTable(w)
 	for _, r := range removals {
 		if r.Reason == "" {
-			t.row(r.Action, r.Name)
+			t.row(strings.ReplaceAll(r.Action, "_", " "), r.Name)
 		} else {
 			t.row(r.Action, r.Name, r.Reason)
 		}
@@ -55,7 +56,7 @@ func gcCommand() *cobra.Command {
 			case err != nil:
 				removals = append(removals, removalJSON{name, "kept", err.Error()})
 			case dryRun:
-				removals = append(removals, removalJSON{Name: name, Action: "would remove"})
+				removals = append(removals, removalJSON{Name: name, Action: "would_remove"})
 			default:
 				removals = append(removals, removalJSON{Name: name, Action: "removed"})
 			}

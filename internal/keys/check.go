@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,9 +17,10 @@ import (
 // A named pool that no key mentions is an error only if its name is nearly that
 // of a configured one.
 func (s *Set) Check(declared []string, pool string, absent ...string) error {
-	v := newVocabulary(declared)
-	pools, folded := s.pools(v), spelling.Fold(pool)
-	mentioned := pool == "" || pools[folded] != ""
+	v, folded := newVocabulary(declared), spelling.Fold(pool)
+	configured := s.pools(v)
+	mentioned := pool == "" || configured[folded] != ""
+	pools := s.pools(v, folded)
 	var found Mistakes
 	for _, e := range s.all() {
 		name, applies := e.nameIn(folded, pools)
@@ -29,14 +31,14 @@ func (s *Set) Check(declared []string, pool string, absent ...string) error {
 		if e.Empty || len(found) > maxChecked {
 			continue
 		}
-		if advice := v.misplaced(e); advice != "" {
+		if advice := cmp.Or(v.misplaced(e), v.misplacedSize(e, name, folded, absent)); advice != "" {
 			found.Add(e.Origin, "unknown parameter %s; %s", e.Written, advice)
 		} else if v.misspelt(e, name, absent) {
 			found.Add(e.Origin, "unknown parameter %s%s", e.Written, v.hint(name, absent))
 		}
 	}
 	if !mentioned && CheckPoolName(pool) == nil {
-		if near := spelling.Nearest(pool, slices.Sorted(maps.Values(pools))); near != "" && spelling.NearMiss(pool, near) {
+		if near := spelling.Nearest(pool, slices.Sorted(maps.Values(configured))); near != "" && spelling.NearMiss(pool, near) {
 			found = append(found, fmt.Errorf("pool %q is not configured; did you mean %q? If not, add it under pools", pool, near))
 		}
 	}
@@ -55,12 +57,18 @@ func (s *Set) CheckAll(declared []string) error {
 		}
 		name, known := e.name, v.folded[e.name] != ""
 		if e.scope == somePool {
-			sized, _ := strings.CutSuffix(e.name, "_"+Size)
-			known = v.poolOf(e) != "" || pools[e.name] != "" || pools[sized] != ""
+			known = pools[e.name] != ""
+			for pool, rest := range cuts(e.name) {
+				known = known || pools[pool] != "" && v.folded[rest] != ""
+			}
 			_, name, _ = strings.Cut(e.name, "_")
 		}
 		if !known {
-			found.Add(e.Origin, "unknown parameter %s%s", e.Written, v.hint(name, nil))
+			hint := v.hint(name, nil)
+			if pool, sized := strings.CutSuffix(e.name, "_"+Size); sized && e.scope == somePool {
+				hint += fmt.Sprintf(" (for the size of a pool %s, set its components too)", pool)
+			}
+			found.Add(e.Origin, "unknown parameter %s%s", e.Written, hint)
 		}
 	}
 	return found.Err()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/mcapool/mcapool/internal/spelling"
 )
@@ -13,7 +14,7 @@ const (
 	// components is the parameter that a pool's bare name sets, as in "mpool = sm".
 	components = "components"
 
-	// Size is the parameter that stands in for each NAME.size that is not set.
+	// Size is the parameter that sets the limit of any component.
 	Size = "size"
 )
 
@@ -56,6 +57,7 @@ type Entry struct {
 	Ambient bool
 
 	key
+	layer int // the rank of its source in a Set, from 0
 	// words is the parameter's name as it was nested, or nil if the key is flat.
 	words []string
 	// writtenPool is a namedPool's name before folding.
@@ -89,6 +91,9 @@ func NewEntry(words []string, value Value, at Origin) (Entry, error) {
 	}
 	e.name = spelling.Fold(strings.Join(words, "_"))
 
+	if e.name == "pools_"+Size && e.Text != "" && unicode.IsDigit(rune(e.Text[0])) {
+		return e, errors.New("a size goes under mpool for every pool, or under one pool's name, as in pools.frames.size")
+	}
 	if len(words) > 0 && spelling.Fold(words[0]) == "pools" {
 		if len(words) == 1 {
 			if e.Empty {

@@ -39,8 +39,14 @@ func (s *Set) push(entries []Entry) error {
 	if s.winners == nil {
 		s.winners = koanf.New(".")
 	}
-	first := len(s.entries)
-	s.entries = append(s.entries, entries...)
+	first, above := len(s.entries), 0
+	if first > 0 {
+		above = s.entries[first-1].layer + 1
+	}
+	for _, e := range entries {
+		e.layer += above
+		s.entries = append(s.entries, e)
+	}
 	return s.winners.Load(provider{entries, first}, nil)
 }
 
@@ -97,9 +103,13 @@ func (s *Set) Lookup(pool, name string, perPool bool) (Entry, bool) {
 	return s.strongest(key{defaultPool, "", name})
 }
 
-// Overrides reports whether e is a named pool's own, and other only inherited.
-func (e Entry) Overrides(other Entry) bool {
-	return e.scope != defaultPool && other.scope == defaultPool
+// Outranks reports whether e is a named pool's own and other only inherited, or
+// else whether e is from a stronger source.
+func (e Entry) Outranks(other Entry) bool {
+	if own := e.scope != defaultPool; own != (other.scope != defaultPool) {
+		return own
+	}
+	return e.layer > other.layer
 }
 
 func (s *Set) strongest(keys ...key) (Entry, bool) {

@@ -28,20 +28,43 @@ func (s *Set) Pools(declared []string) []string {
 	return slices.Sorted(maps.Values(s.pools(newVocabulary(declared))))
 }
 
-// pools maps each pool's folded name to the best spelling known.
-func (s *Set) pools(v vocabulary) map[string]string {
+// pools maps each pool's folded name to the best spelling known. The given folded
+// names count as pools too.
+func (s *Set) pools(v vocabulary, given ...string) map[string]string {
 	pools := map[string]string{}
+	for _, pool := range given {
+		pools[pool] = pool
+	}
 	for _, e := range s.all() {
 		if e.scope == namedPool {
 			pools[e.pool] = e.writtenPool
 		}
 	}
-	for _, e := range s.all() {
-		if e.scope != somePool {
-			continue
-		}
+	// Any key that ends in "size" could be the size of a pool of its own, so such
+	// keys come last, and go to a pool that others name if there is one.
+	var sizes []Entry
+	add := func(e Entry) {
 		if pool := v.poolOf(e); pool != "" && pools[pool] == "" && CheckPoolName(pool) == nil {
 			pools[pool] = pool
+		}
+	}
+	for _, e := range s.all() {
+		switch {
+		case e.scope != somePool:
+		case strings.HasSuffix(e.name, "_"+Size):
+			sizes = append(sizes, e)
+		default:
+			add(e)
+		}
+	}
+	slices.SortStableFunc(sizes, func(a, b Entry) int { return len(v.poolOf(a)) - len(v.poolOf(b)) })
+	for _, e := range sizes {
+		taken := false
+		for pool, name := range cuts(e.name) {
+			taken = taken || pools[pool] != "" && (name == Size || v.poolOf(e)+"_"+Size == e.name)
+		}
+		if !taken {
+			add(e)
 		}
 	}
 	return pools

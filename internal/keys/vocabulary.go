@@ -51,6 +51,20 @@ func (v vocabulary) misplaced(e Entry) string {
 	return ""
 }
 
+// misplacedSize explains the ways to get the size of a pool wrong that would pass
+// for a key of some other program's component, and so leave the pool without a limit.
+func (v vocabulary) misplacedSize(e Entry, name, pool string, absent []string) string {
+	stem, sized := strings.CutSuffix(name, "_"+Size)
+	switch {
+	case !sized || v.folded[name] != "" || slices.Contains(v.groups, stem) || slices.Contains(absent, stem):
+	case stem == "max" || stem == "pool":
+		return "did you mean size?"
+	case e.scope == defaultPool && pool != "" && strings.TrimPrefix(stem, "pool_") == pool:
+		return fmt.Sprintf("a named pool goes under pools, as in pools.%s.size", pool)
+	}
+	return ""
+}
+
 func (v vocabulary) misspelt(e Entry, name string, absent []string) bool {
 	if v.folded[name] != "" {
 		return false
@@ -111,6 +125,9 @@ func (v vocabulary) hint(name string, absent []string) string {
 		if near := nearMissIn(group, absent); len(meant) == 0 && near != "" {
 			meant = []string{near + "." + rest}
 		}
+	}
+	if len(meant) == 0 && strings.HasSuffix(name, "_"+Size) && v.folded[Size] != "" {
+		meant = []string{Size}
 	}
 	switch {
 	case len(meant) > 0:

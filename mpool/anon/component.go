@@ -16,7 +16,7 @@ func init() {
 		Help:     "private memory outside the Go heap",
 		Priority: 100,
 		Params: []config.Param{
-			{Name: "anon.size", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
+			{Name: "anon.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
 			{Name: "anon.release_after", Type: config.Duration, Default: "1s", Help: "how long pages stay unused before they go back to the system; 0 leaves it to Trim"},
 		},
 		Available: func(config.Values) error { return sys.Mappable() },

@@ -17,7 +17,7 @@ func init() {
 		Help:     "private memory in huge pages",
 		Priority: 40,
 		Params: []config.Param{
-			{Name: "hugepage.size", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded up to whole pages; 0 for no limit"},
+			{Name: "hugepage.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds, rounded up to whole pages; 0 for no limit"},
 			{Name: "hugepage.page_size", Type: config.Size, Default: "0", Help: "the size of a page, such as 2M or 1G; 0 for the system's default"},
 			{Name: "hugepage.transparent", Type: config.Bool, Default: "false",
 				Help: "ask for transparent huge pages, which need no reserving and are not guaranteed"},

@@ -28,7 +28,7 @@ func init() {
 			{Name: "plugin.path", Type: config.List, Help: "the absolute directories in which each file mpool-plugin-NAME is the component NAME"},
 			{Name: "plugin.timeout", Type: config.Duration, Default: defaultTimeout.String(), Help: "the deadline of a plugin's start and of each call to it"},
 			{Name: "plugin.sha256", Type: config.List, Help: "NAME:HEX for each plugin whose executable must have that SHA-256"},
-			{Name: "plugin.size", Type: config.Size, Default: "0", Help: "the most that a plugin's pool holds, rounded up to 64 KiB; 0 for no limit"},
+			{Name: "plugin.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that a plugin's pool holds, rounded up to 64 KiB; 0 for no limit"},
 		},
 		List: func(v config.Values) ([]string, string) {
 			paths, searched := search(v)

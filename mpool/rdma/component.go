@@ -19,7 +19,7 @@ func init() {
 		Help:     "private memory registered with an RDMA device",
 		Priority: 20,
 		Params: slices.Concat(device, []config.Param{
-			{Name: "rdma.size", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
+			{Name: "rdma.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
 		}),
 		Available: available,
 		Validate:  validate,

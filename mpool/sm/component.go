@@ -19,7 +19,7 @@ func init() {
 		Params: []config.Param{
 			{Name: "sm.name", Type: config.String, PerPool: true,
 				Help: "what peers meet by; if empty, made of the user, the job and the pool's name"},
-			{Name: "sm.size", Type: config.Size, Default: "0",
+			{Name: "sm.size", Type: config.Size, PoolSize: true, Default: "0",
 				Help: "bytes of data; 0 takes the segment's size, and creates one of 32 MiB"},
 			{Name: "sm.dir", Type: config.String, Default: shmfile.DefaultDir, Help: "the directory of the segment's files"},
 			{Name: "sm.mode", Type: config.FileMode, Default: "0600", Help: "the files' permissions; 0660 if only the group is set"},

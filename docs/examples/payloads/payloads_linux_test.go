@@ -1,3 +1,5 @@
+// These tests use the repository's internal packages: leave this file out of a copy.
+
 package main
 
 import (

@@ -13,7 +13,7 @@ func init() {
 		Help:     "private memory that is left out of core dumps",
 		Priority: 10, // below anon, so that the import alone changes no pool
 		Params: []config.Param{
-			{Name: "nodump.size", Type: config.Size, Default: "0", Help: "the most that the pool holds; 0 for no limit"},
+			{Name: "nodump.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds; 0 for no limit"},
 			{Name: "nodump.fork", Type: config.String, Default: "copy", Choices: []string{"copy", "wipe", "omit"},
 				Help: "what a forked child gets: a copy, zeros or no mapping"},
 		},
