@@ -33,6 +33,9 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 	if len(sizes) == 0 {
 		return nil, 0, fmt.Errorf("%w: this kernel shows no explicit huge pages in /sys: try hugepage.transparent", mpool.ErrUnavailable)
 	}
+	if pageSize == 0 {
+		return nil, 0, fmt.Errorf("%w: the default huge page size cannot be read from /proc/meminfo: try again, or set hugepage.page_size", mpool.ErrUnavailable)
+	}
 	if !slices.Contains(sizes, pageSize) {
 		var names []string
 		for _, size := range sizes {

@@ -3,6 +3,7 @@ package hugepage_test
 import (
 	"errors"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
@@ -97,4 +98,15 @@ func TestTooFewPagesAtOpenLetTheNextComponentRun(t *testing.T) {
 	if err := p.Finalize(); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestAnUnreadableDefaultPageSizeIsNotBlamedOnTheUser(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		if err := syscall.Mount("/dev/null", "/proc/meminfo", "", syscall.MS_BIND, ""); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := hugepage.Open(hugepage.Options{}); !errors.Is(err, mpool.ErrUnavailable) {
+			t.Errorf("Open: %v", err)
+		}
+	})
 }
