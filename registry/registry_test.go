@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -79,13 +80,6 @@ func open(t *testing.T, pairs string, opts ...Option) probe {
 	return p
 }
 
-func wantError(t *testing.T, err, kind error, text string) {
-	t.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v, want %v with %q", err, kind, text)
-	}
-}
-
 func TestFirstCandidateThatCanRunIsChosen(t *testing.T) {
 	link(t)
 	for pairs, want := range map[string]string{
@@ -127,11 +121,11 @@ func TestFailuresSayWhatToChange(t *testing.T) {
 		{"pools.frame=low", mpool.ErrInvalid, `did you mean "frame"?`},
 	} {
 		_, err := Open(configure(t, c.pairs), "frames")
-		wantError(t, err, c.kind, c.text)
+		testenv.WantError(t, err, c.kind, c.text)
 	}
 	linked = newCatalog()
 	_, err := Open(nil, "")
-	wantError(t, err, mpool.ErrUnavailable, `mpool/all"`)
+	testenv.WantError(t, err, mpool.ErrUnavailable, `mpool/all"`)
 }
 
 type closingRegistrar struct {
@@ -164,7 +158,7 @@ func TestRegistrarIsOwnedOnlyWhenOpenedByName(t *testing.T) {
 		t.Errorf("the caller's registrar was replaced or closed: %+v", got)
 	}
 	_, err := Open(configure(t, "registrar=mid mid.fault=absent"), "")
-	wantError(t, err, mpool.ErrUnavailable, "registrar mid")
+	testenv.WantError(t, err, mpool.ErrUnavailable, "registrar mid")
 }
 
 func TestBadRegistrationsAreReportedLater(t *testing.T) {
@@ -181,9 +175,9 @@ func TestBadRegistrationsAreReportedLater(t *testing.T) {
 		link(t)
 		Register(c)
 		_, err := Open(nil, "")
-		wantError(t, err, mpool.ErrInvalid, text)
+		testenv.WantError(t, err, mpool.ErrInvalid, text)
 		_, err = Describe(nil, "")
-		wantError(t, err, mpool.ErrInvalid, text)
+		testenv.WantError(t, err, mpool.ErrInvalid, text)
 	}
 }
 
@@ -232,7 +226,7 @@ func TestUnknownComponentGetsOnlyAHintThatFits(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err = Open(cfg, "")
-		wantError(t, err, mpool.ErrInvalid, want)
+		testenv.WantError(t, err, mpool.ErrInvalid, want)
 	}
 }
 
@@ -242,7 +236,7 @@ func TestAPlainErrorFromValidateIsInvalid(t *testing.T) {
 	c.Validate = func(config.Values, base.Options) error { return errors.New("top.fault is odd") }
 	Register(c)
 	_, err := Open(nil, "")
-	wantError(t, err, mpool.ErrInvalid, "top.fault is odd")
+	testenv.WantError(t, err, mpool.ErrInvalid, "top.fault is odd")
 	_, err = Describe(nil, "")
-	wantError(t, err, mpool.ErrInvalid, "top.fault is odd")
+	testenv.WantError(t, err, mpool.ErrInvalid, "top.fault is odd")
 }

@@ -32,7 +32,7 @@ func TestCheckAndInfoRefuseWhatOpenRefuses(t *testing.T) {
 		mpoolctl(t, "config", "check", file).exits(exitFailure).says(`pool "p": .*` + want + `.*p.yaml:2`)
 		mpoolctl(t, "info", "--config", file).exits(exitFailure).says(want).leavesNothing()
 		cfg, err := config.Load(config.File(file), config.Set("mpool_sm_dir", t.TempDir()))
-		must(t, err)
+		testenv.Must(t, err)
 		if _, err := registry.Open(cfg, "p"); !errors.Is(err, mpool.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: Open says %v", pool, err)
 		}
@@ -61,7 +61,7 @@ func TestCheckPassesSoundPoolsAndOpensNone(t *testing.T) {
 func TestCheckReportsEveryMistakeOnce(t *testing.T) {
 	plugins := t.TempDir()
 	_, err := testenv.BuildPlugin(plugins, "file")
-	must(t, err)
+	testenv.Must(t, err)
 	mistakes := []string{
 		"mpool_alocator = direct", "mpool_anon_size = lots", "mpool_cache_count = -1", "mpool_file_dirr = /x", "mpool_file_priority = high",
 		"mpool_pools_a_sm_size = 2T", "mpool_pools_a_sm_mode = 0440", "mpool_pools_b = smm", "mpool_pools_c_sm_sise = 1", "mpool_gpu_size = 1",
@@ -109,8 +109,8 @@ func TestCheckRefusesAFileThatSetsNothing(t *testing.T) {
 func TestASlipInThePluginKeysStartsNoPlugin(t *testing.T) {
 	dir := t.TempDir()
 	mark := filepath.Join(dir, "ran")
-	must(t, os.Chmod(dir, 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, "mpool-plugin-x"), []byte("#!/bin/sh\n: > '"+mark+"'\n"), 0o700))
+	testenv.Must(t, os.Chmod(dir, 0o700))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "mpool-plugin-x"), []byte("#!/bin/sh\n: > '"+mark+"'\n"), 0o700))
 	for _, c := range []struct {
 		key  string
 		runs bool
@@ -128,10 +128,10 @@ func TestInitWritesAFileThatPassesCheckAndNeverOverwrites(t *testing.T) {
 		mpoolctl(t, "config", "init", path).exits(0)
 		mpoolctl(t, "config", "check", path).exits(0).says(`^frames +sm$`, `^\(default\) +anon$`)
 		text, err := os.ReadFile(path)
-		must(t, err)
+		testenv.Must(t, err)
 
 		uncommented := regexp.MustCompile(`(?m)^( *)# `).ReplaceAll(text, []byte("$1"))
-		must(t, os.WriteFile(path, uncommented, 0o600))
+		testenv.Must(t, os.WriteFile(path, uncommented, 0o600))
 		mpoolctl(t, "config", "init", path).exits(exitFailure).says("never overwrites")
 		mpoolctl(t, "config", "check", path).exits(0)
 		mpoolctl(t, "info", "--config", path).exits(0).says(`^  sm\.transit_ttl .*` + name + `:\d+`)

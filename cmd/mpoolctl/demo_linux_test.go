@@ -25,14 +25,14 @@ func randomBytes(n int) []byte {
 func (r *run) printsDigestOf(path string) *run {
 	r.t.Helper()
 	out, err := exec.Command(testenv.Program(r.t, "sha256sum", "coreutils"), path).Output()
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	digest := strings.TrimPrefix(strings.Fields(string(out))[0], `\`)
 	return r.says(`^producer +`+digest+`$`, `^consumer +`+digest+`$`, `^moved .*iB/s`)
 }
 
 func TestDemoPrintsTheDigestThatSha256sumPrints(t *testing.T) {
 	toolDir, err := exec.Command("go", "env", "GOTOOLDIR").Output()
-	must(t, err)
+	testenv.Must(t, err)
 	large := writeFile(t, "large", randomBytes(10<<20+1))
 	for _, c := range []struct{ name, file, flags string }{
 		{"an empty file", writeFile(t, "empty", nil), ""},
@@ -127,13 +127,13 @@ func TestEscapeSequencesInArgumentsStayText(t *testing.T) {
 
 func TestDemoDrawsAndErasesAProgressBarAtATerminal(t *testing.T) {
 	screen, terminal, err := pty.Open()
-	must(t, err)
-	defer func() { must(t, screen.Close()) }()
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, screen.Close()) }()
 	r := mpoolctl(t, "demo", writeFile(t, "input", randomBytes(4<<20)))
 	r.Env = append(r.Env, "TERM=xterm")
 	r.Stderr = terminal
 	r.start()
-	must(t, terminal.Close())
+	testenv.Must(t, terminal.Close())
 	drawn, _ := io.ReadAll(screen) // Linux ends a terminal's output with EIO.
 	r.exits(0)
 	frames := strings.Split(strings.TrimSuffix(string(drawn), "\r"), "\r")
@@ -144,12 +144,12 @@ func TestDemoDrawsAndErasesAProgressBarAtATerminal(t *testing.T) {
 
 func TestDemoCleansUpWhenNobodyReadsItsOutput(t *testing.T) {
 	reader, writer, err := os.Pipe()
-	must(t, err)
-	must(t, reader.Close())
+	testenv.Must(t, err)
+	testenv.Must(t, reader.Close())
 	r := mpoolctl(t, "demo", os.DevNull)
 	r.Stdout = writer
 	r.exits(exitFailure).says("broken pipe").leavesNothing()
-	must(t, writer.Close())
+	testenv.Must(t, writer.Close())
 }
 
 func TestDemoReadsItsConfigFromAPipe(t *testing.T) {

@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/machine"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/registry"
 )
 
 func TestInfoListsEveryComponentAndParameter(t *testing.T) {
 	d, err := registry.Describe(nil, "")
-	must(t, err)
+	testenv.Must(t, err)
 	r := mpoolctl(t, "info").exits(0).leavesNothing()
 	r.says(`^selected +anon$`, `^anon +\d+ +yes +selected$`, `^sm +\d+ +yes +anon comes first$`, `^  allocator +string +bucket +default `)
 	for _, c := range d.Components {
@@ -39,7 +40,7 @@ func TestInfoGivesEachValuesOrigin(t *testing.T) {
 
 func TestInfoSaysWhyAComponentCannotRunEvenIfItWasLeftOut(t *testing.T) {
 	var out strings.Builder
-	must(t, writeInfo(&out, registry.Description{Components: []registry.Candidate{
+	testenv.Must(t, writeInfo(&out, registry.Description{Components: []registry.Candidate{
 		{Name: "rdma", Unavailable: errors.New("no device"), PassedOver: "left out"},
 	}}, nil, machine.Report{}))
 	if want := `(?s)no candidate can run here.*\nrdma +0 +no +left out; no device\n`; !regexp.MustCompile(want).MatchString(out.String()) {
@@ -75,8 +76,8 @@ func TestInfoExplainsKeysAndValuesOfTheWrongShape(t *testing.T) {
 func scriptPlugin(t *testing.T, name, body string) string {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, os.Chmod(dir, 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, "mpool-plugin-"+name), []byte("#!/bin/sh\nD='"+dir+"'\n"+body+"\n"), 0o700))
+	testenv.Must(t, os.Chmod(dir, 0o700))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "mpool-plugin-"+name), []byte("#!/bin/sh\nD='"+dir+"'\n"+body+"\n"), 0o700))
 	return dir
 }
 
@@ -93,7 +94,7 @@ func TestPoolsAreDescribedSideBySide(t *testing.T) {
 		dir := scriptPlugin(t, "mute", `echo >>"$D/starts"; until [ $(wc -l <"$D/starts") -ge 3 ]; do sleep 0.01; done; echo >>"$D/marks"`)
 		mpoolctl(t, append(command, "--mca", "mpool_plugin_path", dir)...).exits(0)
 		marks, err := os.ReadFile(filepath.Join(dir, "marks"))
-		must(t, err)
+		testenv.Must(t, err)
 		if len(marks) != 3 {
 			t.Errorf("%s: %d of 3 starts met the others", command[0], len(marks))
 		}

@@ -31,7 +31,7 @@ func TestReleasedNamesAreKept(t *testing.T) {
 	slices.Sort(now)
 
 	text, err := os.ReadFile(releasedNames)
-	must(t, err)
+	testenv.Must(t, err)
 	released := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\r' || r == '\n' })
 	for _, name := range released {
 		if !slices.Contains(now, name) {
@@ -39,7 +39,7 @@ func TestReleasedNamesAreKept(t *testing.T) {
 		}
 	}
 	if *record && !t.Failed() {
-		must(t, os.WriteFile(releasedNames, []byte(strings.Join(now, "\n")+"\n"), 0o600))
+		testenv.Must(t, os.WriteFile(releasedNames, []byte(strings.Join(now, "\n")+"\n"), 0o600))
 		return
 	}
 	for _, name := range now {
@@ -67,12 +67,12 @@ func parameterNames(t *testing.T) (names []string) {
 	plugins := t.TempDir()
 	for _, name := range []string{"file", "memfd"} {
 		_, err := testenv.BuildPlugin(plugins, name)
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	cfg, err := config.Load(config.Set("mpool.plugin.path", plugins))
-	must(t, err)
+	testenv.Must(t, err)
 	d, err := registry.Describe(cfg, "")
-	must(t, err)
+	testenv.Must(t, err)
 	for _, s := range settingsOf(d) {
 		names = append(names, fmt.Sprintf("parameter %s %v %q", s.Name, s.Type, s.Default))
 		if s.PerPool {

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/mcapool/mcapool/internal/testenv"
 )
 
 const (
@@ -67,7 +69,7 @@ func (o *output) String() string {
 func mpoolctl(t *testing.T, args ...string) *run {
 	t.Helper()
 	self, err := os.Executable()
-	must(t, err)
+	testenv.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	r := &run{Cmd: exec.CommandContext(ctx, self, args...), t: t, segments: t.TempDir()}
@@ -81,7 +83,7 @@ func mpoolctl(t *testing.T, args ...string) *run {
 func (r *run) start() *run {
 	r.t.Helper()
 	r.Env = append(r.Env, "MPOOL_SM_DIR="+r.segments)
-	must(r.t, r.Start())
+	testenv.Must(r.t, r.Start())
 	r.t.Cleanup(func() {
 		if r.ProcessState == nil {
 			_ = r.Wait() // The test's context has ended, which kills the group.
@@ -117,7 +119,7 @@ func (r *run) leavesNothing() *run {
 func (r *run) files() []os.DirEntry {
 	r.t.Helper()
 	entries, err := os.ReadDir(r.segments)
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	return entries
 }
 
@@ -155,13 +157,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 func writeFile(t *testing.T, name string, data []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	must(t, os.WriteFile(path, data, 0o600))
+	testenv.Must(t, os.WriteFile(path, data, 0o600))
 	return path
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -21,7 +22,7 @@ func in(t *testing.T, dir string, args ...string) *run {
 
 func decoded[T any](t *testing.T, r *run) (v T) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(r.stdout.String()), &v))
+	testenv.Must(t, json.Unmarshal([]byte(r.stdout.String()), &v))
 	return v
 }
 
@@ -32,26 +33,26 @@ func segmentsOfEveryKind(t *testing.T) string {
 	open := func(options sm.Options) (mpool.Mpool, mpool.Buffer) {
 		options.Dir, options.Size = dir, 1<<20
 		pool, err := sm.Open(options)
-		must(t, err)
+		testenv.Must(t, err)
 		t.Cleanup(func() { _ = pool.Finalize() })
 		b, err := pool.Alloc(1000, 0)
-		must(t, err)
+		testenv.Must(t, err)
 		return pool, b
 	}
 	live, shared := open(sm.Options{Name: "live"})
 	_, err := mpool.Share(live, shared)
-	must(t, err)
+	testenv.Must(t, err)
 	open(sm.Options{Name: "live"})
 	kept, sent := open(sm.Options{Name: "kept", Persist: true})
 	_, err = mpool.Transfer(kept, sent)
-	must(t, err)
-	must(t, kept.Finalize())
-	must(t, os.WriteFile(filepath.Join(dir, "mcapool.junk.meta"), []byte("not ours"), 0o600))
+	testenv.Must(t, err)
+	testenv.Must(t, kept.Finalize())
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "mcapool.junk.meta"), []byte("not ours"), 0o600))
 
 	demo := in(t, dir, "demo", "--mca", "mpool_sm_name", "dead", "/dev/zero").start()
 	demo.consumer()
-	must(t, syscall.Kill(-demo.Process.Pid, syscall.SIGSTOP)) // so that neither cleans up after the other
-	must(t, syscall.Kill(-demo.Process.Pid, syscall.SIGKILL))
+	testenv.Must(t, syscall.Kill(-demo.Process.Pid, syscall.SIGSTOP)) // so that neither cleans up after the other
+	testenv.Must(t, syscall.Kill(-demo.Process.Pid, syscall.SIGKILL))
 	demo.exits(-1)
 	return dir
 }
@@ -98,10 +99,10 @@ func TestCheckPassesSoundSegmentsAndFailsDamagedOnes(t *testing.T) {
 func overwrite(t *testing.T, dir, name string, offset int64, text string) {
 	t.Helper()
 	meta, err := os.OpenFile(filepath.Join(dir, "mcapool."+name+".meta"), os.O_WRONLY, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = meta.WriteAt([]byte(text), offset)
-	must(t, err)
-	must(t, meta.Close())
+	testenv.Must(t, err)
+	testenv.Must(t, meta.Close())
 }
 
 func TestCheckClaimsOnlyWhatItVerified(t *testing.T) {

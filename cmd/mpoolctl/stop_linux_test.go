@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/registry"
 )
@@ -19,7 +20,7 @@ func fedDemo(t *testing.T, segments string, flags ...string) (*run, io.WriteClos
 	r := mpoolctl(t, append([]string{"demo", "/dev/stdin"}, flags...)...)
 	r.segments = segments
 	feed, err := r.StdinPipe()
-	must(t, err)
+	testenv.Must(t, err)
 	r.start().consumer()
 	return r, feed
 }
@@ -43,7 +44,7 @@ var situations = map[string]func(t *testing.T) *run{
 		pool, segments := openPool(t, config.Set("mpool_sm_name", "full"))
 		r, feed := fedDemo(t, segments, "--mca", "mpool_sm_name", "full", "--mca", "mpool_sm_size", "1M")
 		stall(t, r, feed, pool)
-		must(t, pool.Finalize())
+		testenv.Must(t, pool.Finalize())
 		return r
 	},
 }
@@ -54,17 +55,17 @@ func openPool(t *testing.T, sources ...config.Source) (pool mpool.Mpool, segment
 	segments = t.TempDir()
 	cfg, err := config.Load(append(sources,
 		config.Set("mpool", "sm"), config.Set("mpool_sm_size", "1M"), config.Set("mpool_sm_dir", segments))...)
-	must(t, err)
+	testenv.Must(t, err)
 	pool, err = registry.Open(cfg, "")
-	must(t, err)
-	t.Cleanup(func() { must(t, pool.Finalize()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Finalize()) })
 	return pool, segments
 }
 
 func statsOf(t *testing.T, pool mpool.Mpool) mpool.Stats {
 	t.Helper()
 	stats, err := mpool.StatsOf(pool)
-	must(t, err)
+	testenv.Must(t, err)
 	return stats
 }
 
@@ -72,7 +73,7 @@ func statsOf(t *testing.T, pool mpool.Mpool) mpool.Stats {
 func stall(t *testing.T, r *run, feed io.Writer, pool mpool.Mpool) {
 	t.Helper()
 	eventually(t, "both processes to attach", func() bool { return statsOf(t, pool).Peers == 3 })
-	must(t, syscall.Kill(r.consumer(), syscall.SIGSTOP))
+	testenv.Must(t, syscall.Kill(r.consumer(), syscall.SIGSTOP))
 	go func() { _, _ = feed.Write(make([]byte, 4<<20)) }() // It fails when the demo ends.
 	eventually(t, "the pool to fill", func() bool {
 		stats := statsOf(t, pool)
@@ -88,7 +89,7 @@ func TestASignalLeavesNoFileOrProcess(t *testing.T) {
 		}{{syscall.SIGINT, -1}, {syscall.SIGHUP, -1}, {syscall.SIGTERM, 1}, {syscall.SIGTERM, -1}} {
 			t.Run(fmt.Sprint(c.signal, " while ", situation), func(t *testing.T) {
 				r := start(t)
-				must(t, syscall.Kill(c.sign*r.Process.Pid, c.signal))
+				testenv.Must(t, syscall.Kill(c.sign*r.Process.Pid, c.signal))
 				r.exits(exitSignal + int(c.signal)).leavesNothing()
 			})
 		}
@@ -99,7 +100,7 @@ func TestTheConsumersDeathEndsTheProducer(t *testing.T) {
 	for situation, start := range situations {
 		t.Run(situation, func(t *testing.T) {
 			r := start(t)
-			must(t, syscall.Kill(r.consumer(), syscall.SIGKILL))
+			testenv.Must(t, syscall.Kill(r.consumer(), syscall.SIGKILL))
 			r.exits(exitFailure).says(`the consumer, process \d+, failed: signal: killed`).leavesNothing()
 		})
 	}
@@ -108,7 +109,7 @@ func TestTheConsumersDeathEndsTheProducer(t *testing.T) {
 func TestTheConsumerCleansUpAfterAKilledProducer(t *testing.T) {
 	r := situations["streaming"](t)
 	pid := r.consumer()
-	must(t, r.Process.Kill())
+	testenv.Must(t, r.Process.Kill())
 	r.exits(-1)
 	eventually(t, "the consumer to exit", func() bool {
 		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -123,7 +124,7 @@ func TestAnInterruptedDemoLeavesNoBufferInAPoolThatLivesOn(t *testing.T) {
 	pool, segments := openPool(t, config.Set("mpool_sm_name", "mine"))
 	r, feed := fedDemo(t, segments, "--mca", "mpool_sm_name", "mine", "--mca", "mpool_sm_size", "1M")
 	stall(t, r, feed, pool)
-	must(t, r.Process.Signal(syscall.SIGINT))
+	testenv.Must(t, r.Process.Signal(syscall.SIGINT))
 	r.exits(exitSignal + int(syscall.SIGINT))
 	if live := statsOf(t, pool).LiveBuffers; live != 0 {
 		t.Errorf("%d buffers are still live", live)
@@ -145,8 +146,8 @@ func TestDemosKeepOutOfTheDefaultPoolAndEachOthers(t *testing.T) {
 	}
 
 	_, err := feed.Write(data)
-	must(t, err)
-	must(t, feed.Close())
-	must(t, pool.Finalize())
+	testenv.Must(t, err)
+	testenv.Must(t, feed.Close())
+	testenv.Must(t, pool.Finalize())
 	first.exits(0).printsDigestOf(file).leavesNothing()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -21,7 +22,7 @@ func watched(t *testing.T) (pool mpool.Mpool, dir string) {
 	t.Helper()
 	dir = t.TempDir()
 	pool, err := sm.Open(sm.Options{Name: "p", Dir: dir, Size: 4 << 20})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = pool.Finalize() })
 	return pool, dir
 }
@@ -31,17 +32,17 @@ func TestTopMapsFragmentationAndChangesNothing(t *testing.T) {
 	byOffset := map[int64]mpool.Buffer{}
 	for range 8 {
 		b, err := pool.Alloc(512<<10, 0)
-		must(t, err)
+		testenv.Must(t, err)
 		at, err := mpool.Locate(pool, b)
-		must(t, err)
+		testenv.Must(t, err)
 		byOffset[at.Offset>>19] = b
 	}
 	for _, i := range []int64{0, 2, 3, 7} {
-		must(t, pool.Free(byOffset[i]))
+		testenv.Must(t, pool.Free(byOffset[i]))
 	}
 	meta := func() []byte {
 		data, err := os.ReadFile(filepath.Join(dir, "mcapool.p.meta"))
-		must(t, err)
+		testenv.Must(t, err)
 		return data
 	}
 	before := meta()
@@ -61,9 +62,9 @@ func TestTopMapsFragmentationAndChangesNothing(t *testing.T) {
 func TestTopCountsAnEmptyCachedSpanAsFree(t *testing.T) {
 	pool, dir := watched(t)
 	b, err := pool.Alloc(64, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	in(t, dir, "top", "p").exits(0).says(`^free +3.9 MiB`, `0 B \.*-\.*$`)
-	must(t, pool.Free(b))
+	testenv.Must(t, pool.Free(b))
 	in(t, dir, "top", "p").exits(0).says(`^free +4 MiB, largest run 4 MiB$`, `0 B \.{64}$`)
 }
 
@@ -87,11 +88,11 @@ func TestTopFollowsThePoolAndRestoresTheTerminalHoweverItEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			pool, dir := watched(t)
 			screen, terminal, err := pty.Open()
-			must(t, err)
+			testenv.Must(t, err)
 			t.Cleanup(func() { _, _ = terminal.Close(), screen.Close() })
 			modes := func() unix.Termios {
 				m, err := unix.IoctlGetTermios(int(terminal.Fd()), unix.TCGETS)
-				must(t, err)
+				testenv.Must(t, err)
 				return *m
 			}
 			before := modes()
@@ -105,7 +106,7 @@ func TestTopFollowsThePoolAndRestoresTheTerminalHoweverItEnds(t *testing.T) {
 			}
 			shows("buffers: 0")
 			b, err := pool.Alloc(1000, 0)
-			must(t, err)
+			testenv.Must(t, err)
 			shows("1000 B, buffers: 1")
 			switch {
 			case end.key != "":
@@ -113,10 +114,10 @@ func TestTopFollowsThePoolAndRestoresTheTerminalHoweverItEnds(t *testing.T) {
 			case end.signal != 0:
 				err = r.Process.Signal(end.signal)
 			default:
-				must(t, pool.Free(b))
+				testenv.Must(t, pool.Free(b))
 				err = pool.Finalize()
 			}
-			must(t, err)
+			testenv.Must(t, err)
 			r.exits(end.status)
 			shows("\x1b[?25h\x1b[?1049l")
 			if after := modes(); after != before {

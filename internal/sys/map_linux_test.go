@@ -15,39 +15,32 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func memfd(t *testing.T, size, seals int) *os.File {
 	t.Helper()
 	fd, err := unix.MemfdCreate("test", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	must(t, err)
+	testenv.Must(t, err)
 	f := os.NewFile(uintptr(fd), "test")
-	t.Cleanup(func() { must(t, f.Close()) })
-	must(t, f.Truncate(int64(size)))
+	t.Cleanup(func() { testenv.Must(t, f.Close()) })
+	testenv.Must(t, f.Truncate(int64(size)))
 	_, err = unix.FcntlInt(f.Fd(), unix.F_ADD_SEALS, seals)
-	must(t, err)
+	testenv.Must(t, err)
 	return f
 }
 
 func TestMappingsHaveTheAlignmentAskedFor(t *testing.T) {
 	f := memfd(t, 4*PageSize, 0)
 	_, err := f.WriteAt([]byte{7}, int64(PageSize))
-	must(t, err)
+	testenv.Must(t, err)
 	for align := PageSize; align <= 64<<20; align *= 2 {
 		private, err := MapPrivate(3*PageSize, align)
-		must(t, err)
+		testenv.Must(t, err)
 		shared, err := MapShared(int(f.Fd()), int64(PageSize), 3*PageSize, align)
-		must(t, err)
+		testenv.Must(t, err)
 		if (raw.Addr(private)|raw.Addr(shared))%uintptr(align) != 0 || shared[0] != 7 {
 			t.Errorf("at alignment %d: %#x and %#x, which holds %d", align, raw.Addr(private), raw.Addr(shared), shared[0])
 		}
 		private[len(private)-1], shared[len(shared)-1] = 1, 1
-		must(t, errors.Join(Unmap(private), Unmap(shared)))
+		testenv.Must(t, errors.Join(Unmap(private), Unmap(shared)))
 	}
 }
 
@@ -55,8 +48,8 @@ func TestARefusedMappingSparesOtherThreadsMemory(t *testing.T) {
 	const size = 64 << 20 // more than the gaps that a process has, so both threads are given one place
 	// sysfs refuses late, when a fixed mapping has already removed what it was to replace.
 	unmappable, err := os.Open("/sys/devices/system/cpu/online")
-	must(t, err)
-	defer func() { must(t, unmappable.Close()) }()
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, unmappable.Close()) }()
 	deadline := time.Now().Add(300 * time.Millisecond)
 	var refused sync.WaitGroup
 	defer refused.Wait()
@@ -70,11 +63,11 @@ func TestARefusedMappingSparesOtherThreadsMemory(t *testing.T) {
 	})
 	for time.Now().Before(deadline) {
 		mem, err := MapPrivate(size, 0)
-		must(t, err)
+		testenv.Must(t, err)
 		if err := unix.Madvise(mem, unix.MADV_NORMAL); err != nil {
 			t.Fatalf("a mapping has vanished: %v", err)
 		}
-		must(t, Unmap(mem))
+		testenv.Must(t, Unmap(mem))
 	}
 }
 

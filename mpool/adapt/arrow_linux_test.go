@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/adapt"
 	"github.com/mcapool/mcapool/mpool/sm"
@@ -17,7 +18,7 @@ import (
 func newAllocator(t *testing.T, pool mpool.Mpool) *adapt.ArrowAllocator {
 	t.Helper()
 	a, err := adapt.NewArrowAllocator(pool)
-	check(t, err)
+	testenv.Must(t, err)
 	return a
 }
 
@@ -50,25 +51,25 @@ func TestArrowMemoryIsAlignedKeptAndOtherwiseZero(t *testing.T) {
 		a.Free(mem)
 	}
 	a.Free(nil)
-	check(t, a.Err())
+	testenv.Must(t, a.Err())
 }
 
 func TestArrowPanicsWithThePoolsErrorAndLosesNothing(t *testing.T) {
 	a := newAllocator(t, openAnon(t, 128<<10))
 	mem, rest := a.Allocate(64<<10), a.Allocate(64<<10)
 	fill(mem, 7)
-	wantError(t, panicOf(func() { a.Allocate(64) }), mpool.ErrNoMemory)
-	wantError(t, panicOf(func() { a.Allocate(1 << 20) }), mpool.ErrTooLarge)
-	wantError(t, panicOf(func() { a.Allocate(-1) }), mpool.ErrInvalid)
-	wantError(t, panicOf(func() { a.Reallocate(100<<10, mem) }), mpool.ErrNoMemory)
-	wantError(t, panicOf(func() { a.Reallocate(-1, mem) }), mpool.ErrInvalid)
+	testenv.WantError(t, panicOf(func() { a.Allocate(64) }), mpool.ErrNoMemory)
+	testenv.WantError(t, panicOf(func() { a.Allocate(1 << 20) }), mpool.ErrTooLarge)
+	testenv.WantError(t, panicOf(func() { a.Allocate(-1) }), mpool.ErrInvalid)
+	testenv.WantError(t, panicOf(func() { a.Reallocate(100<<10, mem) }), mpool.ErrNoMemory)
+	testenv.WantError(t, panicOf(func() { a.Reallocate(-1, mem) }), mpool.ErrInvalid)
 
 	if mem = a.Reallocate(3, mem); !bytes.Equal(mem, []byte{7, 7, 7}) {
 		t.Errorf("shrinking in a full pool gave %v", mem)
 	}
 	a.Free(mem)
 	a.Free(rest)
-	check(t, a.Err())
+	testenv.Must(t, a.Err())
 }
 
 func TestArrowKeepsTheFirstBadFreeForErr(t *testing.T) {
@@ -78,35 +79,35 @@ func TestArrowKeepsTheFirstBadFreeForErr(t *testing.T) {
 	a.Free(mem)
 	a.Free(mem)
 	a.Free(make([]byte, 64))
-	wantError(t, a.Err(), mpool.ErrStale)
+	testenv.WantError(t, a.Err(), mpool.ErrStale)
 
 	a = newAllocator(t, pool)
 	if mem = a.Reallocate(4, []byte("go")); string(mem) != "go\x00\x00" {
 		t.Errorf("Go memory was reallocated as %q", mem)
 	}
-	wantError(t, a.Err(), mpool.ErrInvalid)
+	testenv.WantError(t, a.Err(), mpool.ErrInvalid)
 
 	a = newAllocator(t, pool)
-	wantError(t, pool.Finalize(), mpool.ErrLeak)
+	testenv.WantError(t, pool.Finalize(), mpool.ErrLeak)
 	a.Free(mem)
-	wantError(t, a.Err(), mpool.ErrClosed)
+	testenv.WantError(t, a.Err(), mpool.ErrClosed)
 }
 
 func TestArrowResizesASharedBlockByLeavingItToTheOtherPeer(t *testing.T) {
 	options := sm.Options{Dir: t.TempDir(), Size: 1 << 20}
 	pool, err := sm.Open(options)
-	check(t, err)
+	testenv.Must(t, err)
 	peer, err := sm.Open(options)
-	check(t, err)
+	testenv.Must(t, err)
 	a := newAllocator(t, pool)
 	mem := a.Allocate(2)
 	copy(mem, "ab")
 	b, err := mpool.Lookup(pool, mem)
-	check(t, err)
+	testenv.Must(t, err)
 	handle, err := mpool.Share(pool, b)
-	check(t, err)
+	testenv.Must(t, err)
 	imported, err := mpool.Import(peer, handle)
-	check(t, err)
+	testenv.Must(t, err)
 
 	mem = a.Reallocate(3, mem)
 	mem[0] = 'x'
@@ -114,8 +115,8 @@ func TestArrowResizesASharedBlockByLeavingItToTheOtherPeer(t *testing.T) {
 		t.Errorf("Arrow has %q and the peer %q", mem, imported.Bytes())
 	}
 	a.Free(mem)
-	check(t, a.Err())
-	check(t, peer.Free(imported))
-	check(t, peer.Finalize())
-	check(t, pool.Finalize())
+	testenv.Must(t, a.Err())
+	testenv.Must(t, peer.Free(imported))
+	testenv.Must(t, peer.Finalize())
+	testenv.Must(t, pool.Finalize())
 }

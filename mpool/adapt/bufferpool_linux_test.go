@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/adapt"
 )
@@ -22,12 +23,12 @@ func startProxy(t *testing.T, pool mpool.Mpool, backend http.HandlerFunc) *httpt
 	origin := httptest.NewServer(backend)
 	t.Cleanup(origin.Close)
 	target, err := url.Parse(origin.URL)
-	check(t, err)
+	testenv.Must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = origin.Client().Transport
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	proxy.BufferPool, err = adapt.NewBufferPool(pool, 0)
-	check(t, err)
+	testenv.Must(t, err)
 	front := httptest.NewServer(proxy)
 	t.Cleanup(front.Close)
 	return front
@@ -52,15 +53,15 @@ func TestAProxyDeliversEveryBodyWhateverThePoolsState(t *testing.T) {
 			switch state {
 			case "full":
 				all, err := pool.Alloc(size, 0)
-				check(t, err)
+				testenv.Must(t, err)
 				defer func() {
 					if got := stats(t, pool).Refusals; got != clients {
 						t.Errorf("%d refusals were counted, want %d", got, clients)
 					}
-					check(t, pool.Free(all))
+					testenv.Must(t, pool.Free(all))
 				}()
 			case "finalized":
-				check(t, pool.Finalize())
+				testenv.Must(t, pool.Finalize())
 			}
 			var requests sync.WaitGroup
 			for i := range clients {
@@ -90,11 +91,11 @@ func TestAProxyHoldsOneBufferUntilItsClientHangsUp(t *testing.T) {
 		<-r.Context().Done()
 	})
 	response, err := front.Client().Get(front.URL)
-	check(t, err)
+	testenv.Must(t, err)
 	_, err = io.ReadFull(response.Body, make([]byte, 1))
-	check(t, err)
+	testenv.Must(t, err)
 	during := stats(t, pool).LiveBytes
-	check(t, response.Body.Close())
+	testenv.Must(t, response.Body.Close())
 	front.Close() // waits for the handler
 	if after := stats(t, pool).LiveBytes; during != 32<<10 || after != 0 {
 		t.Errorf("%d bytes were live during the response and %d after it", during, after)
@@ -105,18 +106,18 @@ func TestABufferSizeThatCannotWorkIsRefused(t *testing.T) {
 	pool := openAnon(t, 64<<10)
 	for size, want := range map[int]error{-1: mpool.ErrInvalid, 1 << 40: mpool.ErrInvalid, 1 << 20: mpool.ErrTooLarge} {
 		_, err := adapt.NewBufferPool(pool, size)
-		wantError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 
 func TestAPoolThatIsFullAtTheStartServesOnceItHasRoom(t *testing.T) {
 	pool := openAnon(t, 64<<10)
 	all, err := pool.Alloc(64<<10, 0)
-	check(t, err)
+	testenv.Must(t, err)
 	buffers, err := adapt.NewBufferPool(pool, 1000)
-	check(t, err)
+	testenv.Must(t, err)
 	fromHeap := buffers.Get()
-	check(t, pool.Free(all))
+	testenv.Must(t, pool.Free(all))
 	fromPool := buffers.Get()
 	buffers.Put(fromHeap)
 	if live := stats(t, pool).LiveBytes; len(fromHeap) != 1000 || len(fromPool) != 1000 || live != 1000 {

@@ -6,39 +6,26 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/adapt"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/base"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Errorf("got %v, want %v", err, want)
-	}
-}
-
 // openAnon returns a pool that fails the test if anything is left in it.
 func openAnon(t *testing.T, size int) mpool.Mpool {
 	t.Helper()
 	pool, err := anon.Open(anon.Options{Size: size})
-	check(t, err)
-	t.Cleanup(func() { check(t, pool.Finalize()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Finalize()) })
 	return pool
 }
 
 func stats(t *testing.T, pool mpool.Mpool) mpool.Stats {
 	t.Helper()
 	s, err := mpool.StatsOf(pool)
-	check(t, err)
+	testenv.Must(t, err)
 	return s
 }
 
@@ -65,29 +52,29 @@ func fill(mem []byte, value byte) { copy(mem, bytes.Repeat([]byte{value}, len(me
 
 func TestAPoolThatCannotServeIsRefusedAtTheStart(t *testing.T) {
 	finalized := openAnon(t, 0)
-	check(t, finalized.Finalize())
+	testenv.Must(t, finalized.Finalize())
 	for want, pool := range map[error]mpool.Mpool{
 		mpool.ErrInvalid:      nil,
 		mpool.ErrClosed:       finalized,
 		errors.ErrUnsupported: struct{ mpool.Mpool }{openAnon(t, 0)},
 	} {
 		_, err := adapt.NewArrowAllocator(pool)
-		wantError(t, err, want)
+		testenv.WantError(t, err, want)
 		_, err = adapt.NewBufferPool(pool, 0)
-		wantError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 
 func TestBufferPoolKeepsWhatDebugModeFinds(t *testing.T) {
 	pool, err := anon.Open(anon.Options{Pool: base.Options{Debug: true}})
-	check(t, err)
+	testenv.Must(t, err)
 	buffers, err := adapt.NewBufferPool(pool, 100)
-	check(t, err)
+	testenv.Must(t, err)
 	buffers.Put(make([]byte, 100))
-	check(t, buffers.Err())
+	testenv.Must(t, buffers.Err())
 	mem := buffers.Get()
 	unsafe.Slice(&mem[0], 101)[100] = 1
 	buffers.Put(mem)
-	wantError(t, buffers.Err(), mpool.ErrCorrupt)
-	check(t, pool.Finalize())
+	testenv.WantError(t, buffers.Err(), mpool.ErrCorrupt)
+	testenv.Must(t, pool.Finalize())
 }

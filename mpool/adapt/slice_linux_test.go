@@ -11,6 +11,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/adapt"
 )
@@ -18,17 +19,17 @@ import (
 func TestASliceIsZeroedAndIsItsBuffersMemory(t *testing.T) {
 	pool := dirty{openAnon(t, 0)}
 	words, b, err := adapt.MakeSlice[uint32](pool, 3)
-	check(t, err)
+	testenv.Must(t, err)
 	binary.NativeEndian.PutUint32(b.Bytes()[4:], 7)
 	again, err := adapt.Slice[uint32](b)
-	check(t, err)
+	testenv.Must(t, err)
 	again[2] = 9
 	if !slices.Equal(words, []uint32{0, 7, 9}) || cap(words) != 3 || cap(again) != 3 {
 		t.Errorf("got %v, with capacities of %d and %d", words, cap(words), cap(again))
 	}
 	_, err = adapt.Slice[uint64](b)
-	wantError(t, err, mpool.ErrInvalid)
-	check(t, pool.Free(b))
+	testenv.WantError(t, err, mpool.ErrInvalid)
+	testenv.Must(t, pool.Free(b))
 }
 
 func TestLengthsAtTheEdges(t *testing.T) {
@@ -37,13 +38,13 @@ func TestLengthsAtTheEdges(t *testing.T) {
 		0: nil, -1: mpool.ErrInvalid, 1 << 20: mpool.ErrTooLarge, 1<<61 + 1: mpool.ErrTooLarge, math.MaxInt: mpool.ErrTooLarge,
 	} {
 		s, b, err := adapt.MakeSlice[int64](pool, n)
-		wantError(t, err, want)
+		testenv.WantError(t, err, want)
 		if len(s) != 0 || b != (mpool.Buffer{}) {
 			t.Errorf("the length %d gave memory", n)
 		}
 	}
 	_, _, err := adapt.MakeSlice[int64](nil, 1)
-	wantError(t, err, mpool.ErrInvalid)
+	testenv.WantError(t, err, mpool.ErrInvalid)
 }
 
 // element wants T refused with the given words, or accepted if there are none.
@@ -51,13 +52,13 @@ func element[T any](t *testing.T, pool mpool.Mpool, words string) {
 	t.Helper()
 	_, b, makeErr := adapt.MakeSlice[T](pool, 2)
 	_, sliceErr := adapt.Slice[T](b)
-	check(t, pool.Free(b))
+	testenv.Must(t, pool.Free(b))
 	for _, err := range []error{makeErr, sliceErr} {
 		if words == "" {
-			check(t, err)
+			testenv.Must(t, err)
 			continue
 		}
-		wantError(t, err, mpool.ErrInvalid)
+		testenv.WantError(t, err, mpool.ErrInvalid)
 		if !strings.Contains(fmt.Sprint(err), words) {
 			t.Errorf("got %v, want %q in it", err, words)
 		}

@@ -44,13 +44,13 @@ func TestGuestTooFewPagesGiveTheCountAndKeepNone(t *testing.T) {
 	free := pages.Free(t, 0, 1)
 	count := fmt.Sprintf("%d more needed, %d free", free+8, free)
 	_, err := hugepage.Open(hugepage.Options{Size: (free + 8) * pages.Huge})
-	wantError(t, err, mpool.ErrNoMemory, count, "vm.nr_hugepages")
+	testenv.WantError(t, err, mpool.ErrNoMemory, count, "vm.nr_hugepages")
 	_, err = hugepage.Open(hugepage.Options{PageSize: 1 << 30})
-	wantError(t, err, mpool.ErrNoMemory, "0 free of 0", "hugepages-1048576kB/nr_hugepages")
+	testenv.WantError(t, err, mpool.ErrNoMemory, "0 free of 0", "hugepages-1048576kB/nr_hugepages")
 	_, err = open(t, hugepage.Options{Pool: base.Options{Allocator: base.Direct}}).Alloc((free+8)*pages.Huge, 0)
-	wantError(t, err, mpool.ErrNoMemory, count, "vm.nr_hugepages")
+	testenv.WantError(t, err, mpool.ErrNoMemory, count, "vm.nr_hugepages")
 	_, err = open(t, hugepage.Options{}).Alloc((free+8)*pages.Huge, 0)
-	wantError(t, err, mpool.ErrNoMemory, " free of ", "vm.nr_hugepages")
+	testenv.WantError(t, err, mpool.ErrNoMemory, " free of ", "vm.nr_hugepages")
 	if now := pages.Free(t, 0, 1); now != free {
 		t.Errorf("%d pages are free after the refusals, want %d", now, free)
 	}
@@ -63,9 +63,9 @@ func TestGuestAnEmptyNodeRefusesBindButNotPrefer(t *testing.T) {
 	pages.WantOn(t, alloc(t, open(t, hugepage.Options{Pool: bound}), pages.Free(t, 1)*pages.Huge), 1)
 
 	_, err := late.Alloc(64, 0)
-	wantError(t, err, mpool.ErrNoMemory, "numa_nodes 1", " 0 free", "node1/hugepages")
+	testenv.WantError(t, err, mpool.ErrNoMemory, "numa_nodes 1", " 0 free", "node1/hugepages")
 	_, err = hugepage.Open(hugepage.Options{Pool: bound})
-	wantError(t, err, mpool.ErrNoMemory, "numa_nodes 1", " 0 free")
+	testenv.WantError(t, err, mpool.ErrNoMemory, "numa_nodes 1", " 0 free")
 	bound.NUMA.Policy = base.Prefer
 	pages.WantOn(t, alloc(t, open(t, hugepage.Options{Pool: bound}), pages.Huge), 0)
 }

@@ -2,7 +2,6 @@ package hugepage_test
 
 import (
 	"errors"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -48,19 +47,6 @@ func alloc(t *testing.T, p mpool.Mpool, size int) []byte {
 	return b.Bytes()
 }
 
-func wantError(t *testing.T, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v, want %v", err, kind)
-	}
-	t.Log(err)
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("%q lacks %q", err, word)
-		}
-	}
-}
-
 func TestTransparentConformance(t *testing.T) {
 	mpooltest.Run(t, mpooltest.Config{Open: func(t *testing.T, size int) mpool.Mpool {
 		t.Helper()
@@ -78,13 +64,13 @@ func TestBadParametersDoNotFallThroughToTheNextComponent(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err = registry.Open(cfg, "")
-		wantError(t, err, mpool.ErrInvalid, c.want)
+		testenv.WantError(t, err, mpool.ErrInvalid, c.want)
 	}
 }
 
 func TestTooFewPagesAtOpenLetTheNextComponentRun(t *testing.T) {
 	_, err := hugepage.Open(hugepage.Options{Size: 1 << 40})
-	wantError(t, err, mpool.ErrNoMemory, " free of ", "sysctl -w vm.nr_hugepages=", "hugepage.size is 1 TiB")
+	testenv.WantError(t, err, mpool.ErrNoMemory, " free of ", "sysctl -w vm.nr_hugepages=", "hugepage.size is 1 TiB")
 
 	cfg, err := config.Load(config.Set("mpool", "hugepage,anon"), config.Set("mpool_hugepage_size", "1T"))
 	if err != nil {

@@ -41,18 +41,11 @@ func TestMain(m *testing.M) {
 	log.Fatal("not killed; Finalize says: ", pool.Finalize())
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func openAnon(t *testing.T, size int) mpool.Mpool {
 	t.Helper()
 	pool, err := anon.Open(anon.Options{Size: size})
-	check(t, err)
-	t.Cleanup(func() { check(t, pool.Finalize()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Finalize()) })
 	return pool
 }
 
@@ -61,7 +54,7 @@ func scrape(t *testing.T, pools map[string]mpool.Mpool) string {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
 	for name, pool := range pools {
-		check(t, registry.Register(metrics.NewCollector(name, pool)))
+		testenv.Must(t, registry.Register(metrics.NewCollector(name, pool)))
 	}
 	response := httptest.NewRecorder()
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(response, httptest.NewRequest("GET", "/", nil))
@@ -100,7 +93,7 @@ func TestEveryFieldOfStatsIsADocumentedMetric(t *testing.T) {
 		"TransitBuffers": "transit_buffers", "TransitBytes": "transit_bytes", "Waits": "waits_total",
 	}
 	manual, err := os.ReadFile("../../docs/metrics.md")
-	check(t, err)
+	testenv.Must(t, err)
 	var pool fixedStats
 	var want []string
 	fields := reflect.ValueOf(&pool.stats).Elem()
@@ -118,12 +111,12 @@ func TestEveryFieldOfStatsIsADocumentedMetric(t *testing.T) {
 func TestEachPoolReportsItsOwnUsageAndRefusals(t *testing.T) {
 	full, unlimited := openAnon(t, 64<<10), openAnon(t, 0)
 	b, err := full.Alloc(64<<10, 0)
-	check(t, err)
+	testenv.Must(t, err)
 	if _, err := full.Alloc(64, 0); !errors.Is(err, mpool.ErrNoMemory) {
 		t.Fatalf("got %v, want ErrNoMemory", err)
 	}
 	page := scrape(t, map[string]mpool.Mpool{"full": full, "unlimited": unlimited})
-	check(t, full.Free(b))
+	testenv.Must(t, full.Free(b))
 	wantLines(t, page,
 		`mpool_up{pool="full"} 1`,
 		`mpool_live_bytes{pool="full"} 65536`,
@@ -138,22 +131,22 @@ func TestEachPoolReportsItsOwnUsageAndRefusals(t *testing.T) {
 
 func TestAKilledPeerShowsAsARecovery(t *testing.T) {
 	pool, err := sm.Open(sm.Options{Backing: sm.Memfd, Size: 1 << 20})
-	check(t, err)
-	defer func() { check(t, pool.Finalize()) }()
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, pool.Finalize()) }()
 	holder := testenv.Child(t, "holder")
-	check(t, sm.Export(pool, holder))
+	testenv.Must(t, sm.Export(pool, holder))
 	_, err = holder.StdinPipe()
-	check(t, err)
+	testenv.Must(t, err)
 	out, err := holder.StdoutPipe()
-	check(t, err)
-	check(t, holder.Start())
+	testenv.Must(t, err)
+	testenv.Must(t, holder.Start())
 	_, err = bufio.NewReader(out).ReadString('\n')
-	check(t, err)
+	testenv.Must(t, err)
 
 	pools := map[string]mpool.Mpool{"p": pool}
 	wantLines(t, scrape(t, pools),
 		`mpool_peers{pool="p"} 2`, `mpool_live_bytes{pool="p"} 1000`, `mpool_recoveries_total{pool="p"} 0`)
-	check(t, holder.Process.Kill())
+	testenv.Must(t, holder.Process.Kill())
 	_ = holder.Wait() // reports the signal
 	wantLines(t, scrape(t, pools),
 		`mpool_peers{pool="p"} 1`, `mpool_live_bytes{pool="p"} 0`, `mpool_recoveries_total{pool="p"} 1`)
@@ -161,7 +154,7 @@ func TestAKilledPeerShowsAsARecovery(t *testing.T) {
 
 func TestAPoolThatCannotBeReadIsDownAndTheScrapeGoesOn(t *testing.T) {
 	finalized, live := openAnon(t, 0), openAnon(t, 0)
-	check(t, finalized.Finalize())
+	testenv.Must(t, finalized.Finalize())
 	for name, pool := range map[string]mpool.Mpool{
 		"finalized": finalized, "nil": nil, "without statistics": struct{ mpool.Mpool }{live},
 	} {
@@ -203,10 +196,10 @@ func TestAnyNameMakesALabelOfItsOwn(t *testing.T) {
 func TestANameInUseIsRefusedUntilItIsUnregistered(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	first, second := metrics.NewCollector("p", openAnon(t, 0)), metrics.NewCollector("p", openAnon(t, 0))
-	check(t, registry.Register(first))
+	testenv.Must(t, registry.Register(first))
 	if err := registry.Register(second); !errors.As(err, new(prometheus.AlreadyRegisteredError)) {
 		t.Errorf("got %v, want AlreadyRegisteredError", err)
 	}
 	registry.Unregister(first)
-	check(t, registry.Register(second))
+	testenv.Must(t, registry.Register(second))
 }

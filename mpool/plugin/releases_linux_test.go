@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
@@ -47,18 +48,11 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func install(t *testing.T, name string) string {
 	t.Helper()
 	self, err := os.Executable()
 	path := filepath.Join(t.TempDir(), filePrefix+name)
-	must(t, errors.Join(err, os.Chmod(self, 0o755), os.Symlink(self, path)))
+	testenv.Must(t, errors.Join(err, os.Chmod(self, 0o755), os.Symlink(self, path)))
 	return path
 }
 
@@ -121,46 +115,46 @@ func TestAPluginOfALaterReleaseServesThisHost(t *testing.T) {
 	}
 	options.Params["later.share"] = "1/3"
 	p, err := Open(options)
-	must(t, err)
+	testenv.Must(t, err)
 	b, err := p.Alloc(100, 0)
-	must(t, errors.Join(err, p.Free(b), p.Finalize()))
+	testenv.Must(t, errors.Join(err, p.Free(b), p.Finalize()))
 }
 
 func TestThisPluginServesAHostOfALaterRelease(t *testing.T) {
 	dir, err := os.MkdirTemp("/tmp", "sockets") // short enough for sun_path
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	channel, theirs := os.NewFile(uintptr(pair[0]), "channel"), os.NewFile(uintptr(pair[1]), "channel")
 	_, err = channel.WriteString("a later message")
-	must(t, err)
+	testenv.Must(t, err)
 	cmd := exec.Command(install(t, "present"))
 	cmd.Env = []string{"MPOOLPLUGIN_COOKIE=mcapool", "PLUGIN_PROTOCOL_VERSIONS=2,1", "PLUGIN_UNIX_SOCKET_DIR=" + dir, "GORACE=atexit_sleep_ms=0"}
 	cmd.ExtraFiles = []*os.File{theirs}
 	stdout, err := cmd.StdoutPipe()
-	must(t, errors.Join(err, cmd.Start(), theirs.Close()))
-	t.Cleanup(func() { must(t, errors.Join(channel.Close(), cmd.Wait())) })
+	testenv.Must(t, errors.Join(err, cmd.Start(), theirs.Close()))
+	t.Cleanup(func() { testenv.Must(t, errors.Join(channel.Close(), cmd.Wait())) })
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	socket, ok := strings.CutPrefix(strings.TrimSuffix(line, "|grpc|\n"), "1|1|unix|"+dir)
 	if !ok {
 		t.Fatalf("the handshake is %q, %v", line, err)
 	}
 	conn, err := grpc.NewClient("unix://"+dir+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	rpc, ctx := pluginv1.NewProviderClient(conn), t.Context()
 
 	// A host that does not know a type sends whatever the user wrote.
 	_, err = rpc.Check(ctx, &pluginv1.Settings{Values: map[string][]byte{"present.size": []byte("lots")}})
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = rpc.Open(ctx, grown(&pluginv1.Settings{Values: map[string][]byte{"present.later": []byte("1")}}))
-	must(t, err)
+	testenv.Must(t, err)
 	size := int64(os.Getpagesize())
 	_, err = rpc.Map(ctx, grown(&pluginv1.MapRequest{Region: 1, Size: size}))
-	must(t, err)
+	testenv.Must(t, err)
 	file, err := wire.ReceiveFile(channel, 1)
-	must(t, errors.Join(err, file.Close()))
+	testenv.Must(t, errors.Join(err, file.Close()))
 	_, unknownRight := rpc.Pin(ctx, &pluginv1.PinRequest{Region: 1, Size: size, Access: 1 << 20})
 	unknownCall := conn.Invoke(ctx, "/mcapool.plugin.v1.Provider/Later", &pluginv1.Empty{}, &pluginv1.Empty{})
 	for _, err := range []error{unknownRight, unknownCall} {
@@ -169,5 +163,5 @@ func TestThisPluginServesAHostOfALaterRelease(t *testing.T) {
 		}
 	}
 	_, err = rpc.Close(ctx, grown(&pluginv1.Empty{}))
-	must(t, err)
+	testenv.Must(t, err)
 }

@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/mcapool/mcapool/internal/testenv"
 )
 
 func TestWithoutCgoAProgramBuildsAndGivesTheReason(t *testing.T) {
@@ -17,7 +19,7 @@ func TestWithoutCgoAProgramBuildsAndGivesTheReason(t *testing.T) {
 
 func TestAProgramThatOnlyPinsLinksNoQueuePairs(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "../all").Output()
-	must(t, err)
+	testenv.Must(t, err)
 	if deps := string(out); !strings.Contains(deps, "internal/verbs\n") || strings.Contains(deps, "internal/verbs/qp") {
 		t.Fatalf("mpool/all depends on:\n%s", deps)
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/internal/verbs/qp"
 	"github.com/mcapool/mcapool/mpool"
@@ -15,9 +16,9 @@ import (
 func TestGuestABorrowedDomainOutlivesItsPools(t *testing.T) {
 	guest(t)
 	domain, err := verbs.Open(os.Getenv("MPOOL_RDMA_DEVICE"))
-	must(t, err)
+	testenv.Must(t, err)
 	link, err := qp.Connect(domain.Pointer, domain.Pointer)
-	must(t, err)
+	testenv.Must(t, err)
 	borrowed := rdma.Registrar(domain.Pointer)
 	for _, component := range []string{"rdma", "anon"} {
 		t.Run(component, func(t *testing.T) {
@@ -29,9 +30,9 @@ func TestGuestABorrowedDomainOutlivesItsPools(t *testing.T) {
 		})
 	}
 	_, err = rdma.Open(rdma.Options{Device: "other", Pool: base.Options{Registrar: borrowed}})
-	wantError(t, err, mpool.ErrInvalid, `"other"`, domain.Device().Name)
-	must(t, link.Close())
-	must(t, domain.Close())
+	testenv.WantError(t, err, mpool.ErrInvalid, `"other"`, domain.Device().Name)
+	testenv.Must(t, link.Close())
+	testenv.Must(t, domain.Close())
 }
 
 func TestGuestAKeyIsUselessInAnotherPoolsDomain(t *testing.T) {
@@ -44,25 +45,25 @@ func TestGuestFinalizeEndsPinsDomainAndDevice(t *testing.T) {
 	guest(t)
 	descriptors := func() int {
 		entries, err := os.ReadDir("/proc/self/fd")
-		must(t, err)
+		testenv.Must(t, err)
 		return len(entries)
 	}
 	for _, settings := range append([]string{"components=anon registrar=rdma"}, lifecycles...) {
 		files, pinned := descriptors(), vmPin(t)
-		wantError(t, errOf(rdma.Open(rdma.Options{Size: -1})), mpool.ErrInvalid, "rdma.size")
+		testenv.WantError(t, errOf(rdma.Open(rdma.Options{Size: -1})), mpool.ErrInvalid, "rdma.size")
 		pool := open(t, settings)
 		leaked, err := pool.Alloc(payload, 0)
-		must(t, err)
+		testenv.Must(t, err)
 		register(t, pool, make([]byte, payload), mpool.RemoteRead)
 		if vmPin(t) < pinned+2*payload {
 			t.Fatalf("%s: VmPin rose only from %d to %d", settings, pinned, vmPin(t))
 		}
-		wantError(t, pool.Finalize(), mpool.ErrLeak)
+		testenv.WantError(t, pool.Finalize(), mpool.ErrLeak)
 		scramble(leaked.Bytes())
 		if descriptors() != files || vmPin(t) != pinned {
 			t.Errorf("%s: descriptors went from %d to %d, and VmPin from %d to %d", settings, files, descriptors(), pinned, vmPin(t))
 		}
-		wantError(t, errOf(rdma.ProtectionDomain(pool)), mpool.ErrClosed)
+		testenv.WantError(t, errOf(rdma.ProtectionDomain(pool)), mpool.ErrClosed)
 	}
 }
 
@@ -70,9 +71,9 @@ func TestGuestFinalizeLeavesADomainThatHasQueuePairs(t *testing.T) {
 	guest(t)
 	pool := open(t, "")
 	domain, link := verbs.Domain{Pointer: domainOf(t, pool)}, connect(t, pool, pool)
-	wantError(t, pool.Finalize(), mpool.ErrLeak, "destroy its queue pairs")
-	must(t, link.Close())
-	must(t, domain.Close())
+	testenv.WantError(t, pool.Finalize(), mpool.ErrLeak, "destroy its queue pairs")
+	testenv.Must(t, link.Close())
+	testenv.Must(t, domain.Close())
 }
 
 // The SoftRoCE tests need the devices that scripts/guest.sh adds.
@@ -90,8 +91,8 @@ func TestGuestSoftRoCETwoPoolsUseTwoDevices(t *testing.T) {
 
 func TestGuestSoftRoCEAnUnusableDeviceIsExplainedOrPassedOver(t *testing.T) {
 	guest(t)
-	wantError(t, errOf(rdma.Open(rdma.Options{Device: "down0"})), mpool.ErrUnavailable, "down0: no active port")
-	wantError(t, errOf(rdma.Open(rdma.Options{Device: "mlx5_9"})), mpool.ErrUnavailable, "mlx5_9", "rxe0, rxe1")
+	testenv.WantError(t, errOf(rdma.Open(rdma.Options{Device: "down0"})), mpool.ErrUnavailable, "down0: no active port")
+	testenv.WantError(t, errOf(rdma.Open(rdma.Options{Device: "mlx5_9"})), mpool.ErrUnavailable, "mlx5_9", "rxe0, rxe1")
 	if got := (verbs.Domain{Pointer: domainOf(t, open(t, ""))}).Device().Name; got != "rxe0" {
 		t.Errorf("the default device is %s, want the first that is active", got)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/verbs/qp"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/mpooltest"
@@ -43,10 +44,10 @@ func guest(t *testing.T) {
 func vmPin(t *testing.T) int {
 	t.Helper()
 	status, err := os.ReadFile("/proc/self/status")
-	must(t, err)
+	testenv.Must(t, err)
 	_, value, _ := strings.Cut(string(status), "VmPin:")
 	var kib int
-	must(t, errOf(fmt.Sscan(value, &kib)))
+	testenv.Must(t, errOf(fmt.Sscan(value, &kib)))
 	return kib << 10
 }
 
@@ -57,23 +58,23 @@ func open(t *testing.T, settings string, options ...registry.Option) mpool.Mpool
 		settings += " components=rdma"
 	}
 	pool, err := configure(settings, options...)
-	must(t, err)
-	t.Cleanup(func() { must(t, pool.Finalize()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Finalize()) })
 	return pool
 }
 
 func domainOf(t *testing.T, pool mpool.Mpool) unsafe.Pointer {
 	t.Helper()
 	pd, err := rdma.ProtectionDomain(pool)
-	must(t, err)
+	testenv.Must(t, err)
 	return pd
 }
 
 func connect(t *testing.T, near, far mpool.Mpool) *qp.Link {
 	t.Helper()
 	link, err := qp.Connect(domainOf(t, near), domainOf(t, far))
-	must(t, err)
-	t.Cleanup(func() { must(t, link.Close()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, link.Close()) })
 	return link
 }
 
@@ -103,23 +104,23 @@ func fill(t *testing.T, b mpool.Buffer) memory {
 func alloc(t *testing.T, pool mpool.Mpool) memory {
 	t.Helper()
 	b, err := pool.Alloc(payload, 0)
-	must(t, err)
-	t.Cleanup(func() { must(t, pool.Free(b)) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Free(b)) })
 	return fill(t, b)
 }
 
 func register(t *testing.T, pool mpool.Mpool, mem []byte, access mpool.Access) memory {
 	t.Helper()
 	key, err := pool.Register(mem, access)
-	must(t, err)
+	testenv.Must(t, err)
 	return memory{mem, key}
 }
 
 func mapPages(t *testing.T, size, protection int) []byte {
 	t.Helper()
 	mem, err := unix.Mmap(-1, 0, size, protection, unix.MAP_PRIVATE|unix.MAP_ANON)
-	must(t, err)
-	t.Cleanup(func() { must(t, unix.Munmap(mem)) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, unix.Munmap(mem)) })
 	return mem
 }
 
@@ -129,7 +130,7 @@ type operation func(near, far mpool.Registration) error
 func (op operation) moves(t *testing.T, near, far memory) {
 	t.Helper()
 	scramble(near.bytes)
-	must(t, op(near.key, far.key))
+	testenv.Must(t, op(near.key, far.key))
 	if !bytes.Equal(near.bytes, far.bytes) {
 		t.Fatal("the two ends differ")
 	}
@@ -138,7 +139,7 @@ func (op operation) moves(t *testing.T, near, far memory) {
 func (op operation) isDenied(t *testing.T, near, far memory) {
 	t.Helper()
 	nearBefore, farBefore := bytes.Clone(near.bytes), bytes.Clone(far.bytes)
-	wantError(t, op(near.key, far.key), mpool.ErrUnavailable, "remote access error")
+	testenv.WantError(t, op(near.key, far.key), mpool.ErrUnavailable, "remote access error")
 	if !bytes.Equal(near.bytes, nearBefore) || !bytes.Equal(far.bytes, farBefore) {
 		t.Fatal("a denied operation changed memory")
 	}
@@ -151,7 +152,7 @@ func TestGuestConformance(t *testing.T) {
 			mpooltest.Run(t, mpooltest.Config{Open: func(t *testing.T, size int) mpool.Mpool {
 				t.Helper()
 				pool, err := configure(fmt.Sprintf("components=rdma rdma.size=%d %s", size, lifecycle))
-				must(t, err)
+				testenv.Must(t, err)
 				// The suite would skip its full-pool checks if the cap went unreported.
 				if s, err := mpool.StatsOf(pool); err != nil || s.CapacityBytes != int64(size) {
 					t.Fatalf("StatsOf = %+v, %v, want a capacity of %d", s, err, size)

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -23,11 +24,11 @@ func TestGuestSendWriteAndReadMoveBytesBetweenBuffers(t *testing.T) {
 			}
 
 			small, err := far.Alloc(100, 0)
-			must(t, err)
+			testenv.Must(t, err)
 			grown, err := far.Realloc(small, payload)
-			must(t, err)
+			testenv.Must(t, err)
 			operation(link.Write).moves(t, a, fill(t, grown))
-			must(t, far.Free(grown))
+			testenv.Must(t, far.Free(grown))
 		})
 	}
 }
@@ -48,13 +49,13 @@ func TestGuestFreeUnpinsExactlyItsBufferAndKillsItsKey(t *testing.T) {
 	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
 	before, page := vmPin(t), os.Getpagesize()
 	b, err := pool.Alloc(payload, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	if got, want := vmPin(t)-before, (payload+page-1)/page*page; got != want {
 		t.Errorf("Alloc pinned %d bytes, want %d", got, want)
 	}
 	target := fill(t, b)
 	write.moves(t, source, target)
-	must(t, pool.Free(b))
+	testenv.Must(t, pool.Free(b))
 	if after := vmPin(t); after != before {
 		t.Errorf("VmPin is %d after Free, and was %d before Alloc", after, before)
 	}
@@ -70,23 +71,23 @@ func TestGuestARegionIsPinnedOnceAndTrimLeavesItsKeyWorking(t *testing.T) {
 	regions := map[any]bool{}
 	for i := range count {
 		b, err := pool.Alloc(payload, 0)
-		must(t, err)
+		testenv.Must(t, err)
 		regions[fill(t, b).key.Native()] = true
 		if i%10 == 0 {
-			t.Cleanup(func() { must(t, pool.Free(b)) })
+			t.Cleanup(func() { testenv.Must(t, pool.Free(b)) })
 		} else {
 			spare = append(spare, b)
 		}
 	}
 	pinned := vmPin(t)
 	for _, b := range spare {
-		must(t, pool.Free(b))
+		testenv.Must(t, pool.Free(b))
 	}
 	if len(regions) > count/4 || vmPin(t) != pinned {
 		t.Errorf("%d buffers had %d pins, and Free took VmPin from %d to %d", count, len(regions), pinned, vmPin(t))
 	}
 	// Had Trim released pages of a pinned region, the device would write to the old ones.
-	must(t, mpool.Trim(pool))
+	testenv.Must(t, mpool.Trim(pool))
 	for range spare {
 		write.moves(t, source, alloc(t, pool))
 	}
@@ -100,7 +101,7 @@ func TestGuestAGoSliceIsReachableUntilDeregistered(t *testing.T) {
 	key, object := target.key, weak.Make(&target.bytes[0])
 	runtime.GC()
 	write.moves(t, source, target)
-	must(t, pool.Deregister(key))
+	testenv.Must(t, pool.Deregister(key))
 	write.isDenied(t, source, memory{key: key})
 	runtime.GC()
 	if object.Value() != nil {
@@ -112,9 +113,9 @@ func TestGuestACachedPinGrantsNoMoreThanWasAsked(t *testing.T) {
 	guest(t)
 	pool := open(t, "")
 	source, mem := alloc(t, pool), mapPages(t, 2*payload, unix.PROT_READ|unix.PROT_WRITE)
-	must(t, mpool.Cache(pool, mem))
+	testenv.Must(t, mpool.Cache(pool, mem))
 	wide := register(t, pool, mem, mpool.RemoteWrite)
-	must(t, pool.Deregister(wide.key))
+	testenv.Must(t, pool.Deregister(wide.key))
 
 	local := register(t, pool, mem[:payload], mpool.LocalWrite)
 	operation(connect(t, pool, pool).Write).isDenied(t, source, local)
@@ -122,10 +123,10 @@ func TestGuestACachedPinGrantsNoMoreThanWasAsked(t *testing.T) {
 	if narrow.key.RKey() == wide.key.RKey() {
 		t.Error("half of the range got the key to all of it")
 	}
-	must(t, pool.Deregister(local.key))
-	must(t, pool.Deregister(narrow.key))
+	testenv.Must(t, pool.Deregister(local.key))
+	testenv.Must(t, pool.Deregister(narrow.key))
 
-	must(t, mpool.Uncache(pool, mem))
+	testenv.Must(t, mpool.Uncache(pool, mem))
 	operation(connect(t, pool, pool).Write).isDenied(t, source, wide)
 }
 
@@ -136,22 +137,22 @@ func TestGuestMemoryMappedAgainGetsAKeyToItsNewPages(t *testing.T) {
 	source, send := alloc(t, pool), operation(connect(t, pool, pool).Send)
 	mem := mapPages(t, payload, protection)
 	old := register(t, pool, mem, mpool.LocalWrite)
-	must(t, errOf(unix.MmapPtr(-1, 0, unsafe.Pointer(&mem[0]), payload, protection, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED)))
+	testenv.Must(t, errOf(unix.MmapPtr(-1, 0, unsafe.Pointer(&mem[0]), payload, protection, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED)))
 	fresh := register(t, pool, mem, mpool.LocalWrite)
 	send.moves(t, source, fresh)
-	must(t, pool.Deregister(old.key))
-	must(t, pool.Deregister(fresh.key))
+	testenv.Must(t, pool.Deregister(old.key))
+	testenv.Must(t, pool.Deregister(fresh.key))
 }
 
 func TestGuestAFailedPinLeaksNothing(t *testing.T) {
 	guest(t)
 	pool := open(t, "")
 	mem := mapPages(t, mib, unix.PROT_READ|unix.PROT_WRITE)
-	must(t, unix.Mprotect(mem[mib/2:], unix.PROT_READ))
+	testenv.Must(t, unix.Mprotect(mem[mib/2:], unix.PROT_READ))
 	before := vmPin(t)
-	wantError(t, errOf(pool.Register(mem, mpool.LocalWrite)), mpool.ErrInvalid, "writable")
+	testenv.WantError(t, errOf(pool.Register(mem, mpool.LocalWrite)), mpool.ErrInvalid, "writable")
 	if stats, err := mpool.StatsOf(pool); err != nil || stats.PinnedBytes != 0 || vmPin(t) != before {
 		t.Fatalf("StatsOf = %+v, %v, and VmPin went from %d to %d", stats, err, before, vmPin(t))
 	}
-	must(t, pool.Deregister(register(t, pool, mem, mpool.RemoteRead).key))
+	testenv.Must(t, pool.Deregister(register(t, pool, mem, mpool.RemoteRead).key))
 }

@@ -54,13 +54,13 @@ func TestGuestASecondProcessReadsWhatTheDeviceWrote(t *testing.T) {
 			far := open(t, fmt.Sprintf("components=sm registrar=rdma access=remote_write sm.size=4M sm.dir=%s sm.name=rdma-test-%d", dir, os.Getpid()))
 			source := alloc(t, near)
 			b, err := far.Alloc(payload, 0)
-			must(t, err)
-			must(t, connect(t, near, far).Write(source.key, fill(t, b).key))
+			testenv.Must(t, err)
+			testenv.Must(t, connect(t, near, far).Write(source.key, fill(t, b).key))
 			h, err := mpool.Transfer(far, b)
-			must(t, err)
+			testenv.Must(t, err)
 
 			reader := testenv.Child(t, "reader", h.String())
-			must(t, sm.Export(far, reader))
+			testenv.Must(t, sm.Export(far, reader))
 			out, err := reader.CombinedOutput()
 			if want := fmt.Sprintf("%x", sha256.Sum256(source.bytes)); err != nil || string(out) != want {
 				t.Fatalf("the reader says %s (error: %v), want %s", out, err, want)
@@ -85,7 +85,7 @@ func limited(t *testing.T) bool {
 	t.Helper()
 	const role, nobody = "limited", 65534
 	if testenv.Role() == role {
-		must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 8 * mib, Max: 8 * mib}))
+		testenv.Must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 8 * mib, Max: 8 * mib}))
 		return true
 	}
 	cmd := testenv.Child(t, role, "-test.v", "-test.run=^"+t.Name()+"$")
@@ -104,9 +104,9 @@ func TestGuestAnUnprivilegedUserCycles100MiBUnderAn8MiBLimit(t *testing.T) {
 		return
 	}
 	pool, mem := open(t, ""), mapPages(t, 100*mib, unix.PROT_READ|unix.PROT_WRITE)
-	must(t, mpool.Cache(pool, mem))
+	testenv.Must(t, mpool.Cache(pool, mem))
 	for part := range slices.Chunk(mem, mib) {
-		must(t, pool.Deregister(register(t, pool, part, mpool.LocalWrite).key))
+		testenv.Must(t, pool.Deregister(register(t, pool, part, mpool.LocalWrite).key))
 	}
 	if s, err := mpool.StatsOf(pool); err != nil || s.CacheMisses != 100 || s.CacheEvictions < 92 || s.PinnedBytes == 0 {
 		t.Fatalf("StatsOf = %+v, %v, want 100 misses, and all evicted but what fits", s, err)
@@ -115,10 +115,10 @@ func TestGuestAnUnprivilegedUserCycles100MiBUnderAn8MiBLimit(t *testing.T) {
 	// Idle pins also make way for the pool's own memory, but pins in use do not.
 	held := register(t, pool, mem[:5*mib], mpool.RemoteRead)
 	b, err := pool.Alloc(2*mib, 0)
-	must(t, err)
-	must(t, mpool.Trim(pool))
+	testenv.Must(t, err)
+	testenv.Must(t, mpool.Trim(pool))
 	pinned := "has pinned " + quantity.Bytes(vmPin(t))
-	wantError(t, errOf(pool.Register(mem[50*mib:55*mib], mpool.LocalWrite)), mpool.ErrNoMemory, "limit is 8 MiB", pinned, "ulimit -l")
-	wantError(t, errOf(pool.Alloc(5*mib, 0)), mpool.ErrNoMemory, "limit is 8 MiB", "ulimit -l")
-	must(t, errors.Join(pool.Free(b), pool.Deregister(held.key), mpool.Uncache(pool, mem)))
+	testenv.WantError(t, errOf(pool.Register(mem[50*mib:55*mib], mpool.LocalWrite)), mpool.ErrNoMemory, "limit is 8 MiB", pinned, "ulimit -l")
+	testenv.WantError(t, errOf(pool.Alloc(5*mib, 0)), mpool.ErrNoMemory, "limit is 8 MiB", "ulimit -l")
+	testenv.Must(t, errors.Join(pool.Free(b), pool.Deregister(held.key), mpool.Uncache(pool, mem)))
 }

@@ -6,31 +6,13 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/rdma"
 	"github.com/mcapool/mcapool/registry"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("the error is %v, want %v", err, kind)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Fatalf("%q does not say %q", err, word)
-		}
-	}
-}
 
 func errOf[T any](_ T, err error) error { return err }
 
@@ -50,22 +32,22 @@ func configure(settings string, options ...registry.Option) (mpool.Mpool, error)
 }
 
 func TestWithoutTheDeviceAListFallsBackAndARegistrarDoesNot(t *testing.T) {
-	wantError(t, errOf(rdma.Open(rdma.Options{Device: "absent"})), mpool.ErrUnavailable)
-	wantError(t, errOf(configure("components=anon registrar=rdma rdma.device=absent")), mpool.ErrUnavailable, "registrar rdma")
+	testenv.WantError(t, errOf(rdma.Open(rdma.Options{Device: "absent"})), mpool.ErrUnavailable)
+	testenv.WantError(t, errOf(configure("components=anon registrar=rdma rdma.device=absent")), mpool.ErrUnavailable, "registrar rdma")
 
 	pool, err := configure("components=rdma,anon rdma.device=absent")
-	must(t, err)
-	wantError(t, errOf(rdma.ProtectionDomain(pool)), errors.ErrUnsupported, "registrar")
-	must(t, pool.Finalize())
+	testenv.Must(t, err)
+	testenv.WantError(t, errOf(rdma.ProtectionDomain(pool)), errors.ErrUnsupported, "registrar")
+	testenv.Must(t, pool.Finalize())
 }
 
 func TestARegistrarThatCannotMakeKeysIsRefused(t *testing.T) {
 	for word, r := range map[string]base.Registrar{"mlock": base.Mlock(), "nil protection domain": rdma.Registrar(nil)} {
-		wantError(t, errOf(rdma.Open(rdma.Options{Pool: base.Options{Registrar: r}})), mpool.ErrInvalid, word)
+		testenv.WantError(t, errOf(rdma.Open(rdma.Options{Pool: base.Options{Registrar: r}})), mpool.ErrInvalid, word)
 	}
 	pool, err := anon.Open(anon.Options{Pool: base.Options{Registrar: rdma.Registrar(nil)}})
-	must(t, err)
-	wantError(t, errOf(pool.Alloc(1, 0)), mpool.ErrInvalid, "nil protection domain")
-	must(t, pool.Finalize())
-	wantError(t, errOf(rdma.ProtectionDomain(nil)), mpool.ErrInvalid)
+	testenv.Must(t, err)
+	testenv.WantError(t, errOf(pool.Alloc(1, 0)), mpool.ErrInvalid, "nil protection domain")
+	testenv.Must(t, pool.Finalize())
+	testenv.WantError(t, errOf(rdma.ProtectionDomain(nil)), mpool.ErrInvalid)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -31,17 +32,10 @@ type block struct {
 
 func (b block) content() []byte { return bytes.Repeat([]byte{b.Fill}, b.Size) }
 
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
 func open(t *testing.T, options sm.Options) mpool.Mpool {
 	t.Helper()
 	pool, err := sm.Open(options)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() {
 		if err := pool.Finalize(); err != nil && !errors.Is(err, mpool.ErrLeak) {
 			t.Error(err)
@@ -61,27 +55,27 @@ func loadFixture(tb testing.TB, dir string) fixture {
 	tb.Helper()
 	unzip := func(name string) []byte {
 		packed, err := os.ReadFile(filepath.Join(dir, name))
-		must(tb, err)
+		testenv.Must(tb, err)
 		r, err := gzip.NewReader(bytes.NewReader(packed))
-		must(tb, err)
+		testenv.Must(tb, err)
 		content, err := io.ReadAll(r)
-		must(tb, err)
+		testenv.Must(tb, err)
 		return content
 	}
 	f := fixture{meta: unzip("meta.gz"), data: unzip("data.gz")}
 	text, err := os.ReadFile(filepath.Join(dir, "blocks.json"))
-	must(tb, err)
-	must(tb, json.Unmarshal(text, &f.blocks))
+	testenv.Must(tb, err)
+	testenv.Must(tb, json.Unmarshal(text, &f.blocks))
 	return f
 }
 
 func (f fixture) unpack(t *testing.T) sm.Options {
 	t.Helper()
 	dir, err := os.MkdirTemp("/dev/shm", "mcapool-test-")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	must(t, os.WriteFile(fixturePath(dir, "meta"), f.meta, 0o600))
-	must(t, os.WriteFile(fixturePath(dir, "data"), f.data, 0o600))
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
+	testenv.Must(t, os.WriteFile(fixturePath(dir, "meta"), f.meta, 0o600))
+	testenv.Must(t, os.WriteFile(fixturePath(dir, "data"), f.data, 0o600))
 	return sm.Options{Name: fixtureName, Dir: dir, AttachOnly: true}
 }
 
@@ -112,15 +106,15 @@ func checkFixture(t *testing.T, dir string) {
 			}
 			continue
 		}
-		must(t, err)
+		testenv.Must(t, err)
 		if where, err := mpool.Locate(pool, got); err != nil || where.Offset != want.Offset || !bytes.Equal(got.Bytes(), want.content()) {
 			t.Errorf("the block at %+v (error: %v) is not %+v", where, err, want)
 		}
-		must(t, pool.Free(got))
+		testenv.Must(t, pool.Free(got))
 	}
 	all, err := pool.Alloc(fixtureSize, 0)
-	must(t, err)
-	must(t, errors.Join(pool.Free(all), pool.Finalize()))
+	testenv.Must(t, err)
+	testenv.Must(t, errors.Join(pool.Free(all), pool.Finalize()))
 	if report, err := shmfile.Inspect(options.Dir, fixtureName, true); err != nil || len(report.Problems) > 0 {
 		t.Errorf("the checker says %q (error: %v)", report.Problems, err)
 	}

@@ -29,20 +29,20 @@ func TestWriteFixture(t *testing.T) {
 		parent = "testdata"
 	}
 	fixture := filepath.Join(parent, fmt.Sprintf("v%d", heap.FormatVersion))
-	must(t, os.Mkdir(fixture, 0o750))
+	testenv.Must(t, os.Mkdir(fixture, 0o750))
 	author := testenv.Child(t, "author", "-test.run=^TestWriteFixture$", segment, fixture)
 	if out, err := author.CombinedOutput(); author.ProcessState == nil || author.ProcessState.Exited() {
 		t.Fatalf("the author was not killed (error: %v):\n%s", err, out)
 	}
 	for _, part := range []string{"meta", "data"} {
 		content, err := os.ReadFile(fixturePath(segment, part))
-		must(t, err)
+		testenv.Must(t, err)
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
 		_, err = w.Write(content)
-		must(t, err)
-		must(t, w.Close())
-		must(t, os.WriteFile(filepath.Join(fixture, part+".gz"), packed.Bytes(), 0o600))
+		testenv.Must(t, err)
+		testenv.Must(t, w.Close())
+		testenv.Must(t, os.WriteFile(filepath.Join(fixture, part+".gz"), packed.Bytes(), 0o600))
 	}
 	checkFixture(t, fixture)
 }
@@ -55,13 +55,13 @@ func populateAndDie(t *testing.T, segment, fixture string) {
 	for _, b := range blocks {
 		if !b.InTransit {
 			_, err := mpool.Import(consumer, b.Handle)
-			must(t, err)
+			testenv.Must(t, err)
 		}
 	}
 	text, err := json.MarshalIndent(blocks, "", "\t")
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(fixture, "blocks.json"), append(text, '\n'), 0o600))
-	must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(filepath.Join(fixture, "blocks.json"), append(text, '\n'), 0o600))
+	testenv.Must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 }
 
 // populate holds, shares and transfers a block from each of the heap's tables.
@@ -69,22 +69,22 @@ func populate(t *testing.T, pool mpool.Mpool) (blocks []block) {
 	t.Helper()
 	for _, size := range []int{100, 1000, 200_000} {
 		_, err := pool.Alloc(size, 0)
-		must(t, err)
+		testenv.Must(t, err)
 		for _, inTransit := range []bool{false, true} {
 			b := block{InTransit: inTransit, Size: size, Fill: byte('a' + len(blocks))}
 			buffer, err := pool.Alloc(size, 0)
-			must(t, err)
+			testenv.Must(t, err)
 			copy(buffer.Bytes(), b.content())
 			where, err := mpool.Locate(pool, buffer)
-			must(t, err)
+			testenv.Must(t, err)
 			send := mpool.Share
 			if b.Offset = where.Offset; inTransit {
 				send = mpool.Transfer
 			}
 			b.Handle, err = send(pool, buffer)
-			must(t, err)
+			testenv.Must(t, err)
 			b.Binary, err = b.Handle.MarshalBinary()
-			must(t, err)
+			testenv.Must(t, err)
 			blocks = append(blocks, b)
 		}
 	}

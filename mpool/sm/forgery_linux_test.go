@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -29,14 +30,14 @@ func newTarget(t *testing.T) *target {
 func (v *target) offer(t *testing.T, forged raw.Handle) {
 	t.Helper()
 	h, err := mpool.ParseHandle(forged.Public().String())
-	must(t, err)
+	testenv.Must(t, err)
 	got, err := mpool.Import(v.pool, h)
 	if errors.Is(err, mpool.ErrStale) || errors.Is(err, mpool.ErrInvalid) {
 		return
 	}
-	must(t, err)
+	testenv.Must(t, err)
 	where, err := mpool.Locate(v.pool, got)
-	must(t, err)
+	testenv.Must(t, err)
 	i := slices.IndexFunc(v.blocks, func(b block) bool { return b.Offset == where.Offset })
 	if i < 0 || !bytes.Equal(got.Bytes(), v.blocks[i].content()) || slices.Contains(v.got, where.Offset) {
 		t.Fatalf("%+v yields %+v, which nobody sent or which was imported before", forged, where)

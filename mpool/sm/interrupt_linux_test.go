@@ -81,14 +81,14 @@ func interrupted(t *testing.T, body func() error) {
 	if err := <-results; err != nil {
 		testenv.Missing(t, "seccomp's notifications (%v): use Linux 5.5 or later", err)
 	}
-	defer func() { must(t, unix.Close(listener)) }()
+	defer func() { testenv.Must(t, unix.Close(listener)) }()
 	calls := 0
 	for len(results) == 0 {
 		if answer(listener, calls%2 == 0) {
 			calls++
 		}
 	}
-	if must(t, <-results); calls == 0 {
+	if testenv.Must(t, <-results); calls == 0 {
 		t.Error("no call was interrupted")
 	}
 }

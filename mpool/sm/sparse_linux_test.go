@@ -19,7 +19,7 @@ import (
 // smallTmpfs is for a test that has private mounts.
 func smallTmpfs(t *testing.T) string {
 	t.Helper()
-	must(t, syscall.Mount("shm", "/dev/shm", "tmpfs", 0, "size=48m"))
+	testenv.Must(t, syscall.Mount("shm", "/dev/shm", "tmpfs", 0, "size=48m"))
 	return "/dev/shm"
 }
 
@@ -37,16 +37,16 @@ func fill(t *testing.T, dir string) string {
 func writeSparse(t *testing.T, path string, content []byte) {
 	t.Helper()
 	f, err := os.Create(path)
-	must(t, err)
+	testenv.Must(t, err)
 	zeros, at := make([]byte, os.Getpagesize()), 0
 	for page := range slices.Chunk(content, len(zeros)) {
 		if !bytes.Equal(page, zeros) {
 			_, err := f.WriteAt(page, int64(at))
-			must(t, err)
+			testenv.Must(t, err)
 		}
 		at += len(page)
 	}
-	must(t, errors.Join(f.Truncate(int64(at)), f.Close()))
+	testenv.Must(t, errors.Join(f.Truncate(int64(at)), f.Close()))
 }
 
 func (f fixture) unpackSparsely(t *testing.T, dir string) {
@@ -70,7 +70,7 @@ func TestInspectingASparseCopyOnAFullTmpfsIsAnError(t *testing.T) {
 		_, err := shmfile.Inspect(dir, fixtureName, true)
 		wantHoles(t, err)
 
-		must(t, os.Remove(ballast))
+		testenv.Must(t, os.Remove(ballast))
 		if report, err := shmfile.Inspect(dir, fixtureName, true); err != nil || len(report.Problems) > 0 {
 			t.Errorf("with room, the checker says %q (error: %v)", report.Problems, err)
 		}
@@ -86,17 +86,17 @@ func TestASparseCopyIsRefusedUntilThereIsRoomForIt(t *testing.T) {
 		for _, room := range []int64{0, 1 << 20} { // too little for the metadata, then for the data
 			ballast := fill(t, dir)
 			info, err := os.Stat(ballast)
-			must(t, err)
-			must(t, os.Truncate(ballast, info.Size()-room))
+			testenv.Must(t, err)
+			testenv.Must(t, os.Truncate(ballast, info.Size()-room))
 			_, err = sm.Open(options)
 			wantHoles(t, err)
-			must(t, os.Remove(ballast))
+			testenv.Must(t, os.Remove(ballast))
 		}
 		pool := open(t, options)
 		for _, want := range f.blocks {
 			if want.InTransit {
 				got, err := mpool.Import(pool, want.Handle)
-				if must(t, err); !bytes.Equal(got.Bytes(), want.content()) {
+				if testenv.Must(t, err); !bytes.Equal(got.Bytes(), want.content()) {
 					t.Errorf("the block at offset %d has changed", want.Offset)
 				}
 			}
@@ -118,10 +118,10 @@ func useUp(t *testing.T, pool mpool.Mpool, size, buffers int) (total int) {
 		if errors.Is(err, mpool.ErrNoMemory) {
 			break
 		}
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	for _, b := range held {
-		must(t, pool.Free(b))
+		testenv.Must(t, pool.Free(b))
 	}
 	return len(held) * size
 }
@@ -135,10 +135,10 @@ func TestASparseCopyRaisesNoSIGBUSOnceItIsOpen(t *testing.T) {
 				options := sm.Options{Name: fixtureName, Dir: dir, Size: size, Persist: true, OnDemand: onDemand}
 				original := open(t, options)
 				useUp(t, original, 4096, used/4096)
-				must(t, original.Finalize())
+				testenv.Must(t, original.Finalize())
 				for _, part := range []string{"meta", "data"} {
 					content, err := os.ReadFile(fixturePath(dir, part))
-					must(t, err)
+					testenv.Must(t, err)
 					writeSparse(t, fixturePath(dir, part), content)
 				}
 

@@ -12,19 +12,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/adapt"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
 
 func open(tb testing.TB, kind string, size int) (pool mpool.Mpool) {
 	tb.Helper()
@@ -37,7 +31,7 @@ func open(tb testing.TB, kind string, size int) (pool mpool.Mpool) {
 	case "sm":
 		pool, err = sm.Open(sm.Options{Size: size, Backing: sm.Memfd})
 	}
-	check(tb, err)
+	testenv.Must(tb, err)
 	return pool
 }
 
@@ -45,8 +39,8 @@ func open(tb testing.TB, kind string, size int) (pool mpool.Mpool) {
 func allocator(tb testing.TB, pool mpool.Mpool) *adapt.ArrowAllocator {
 	tb.Helper()
 	a, err := adapt.NewArrowAllocator(pool)
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, errors.Join(a.Err(), pool.Finalize())) })
+	testenv.Must(tb, err)
+	tb.Cleanup(func() { testenv.Must(tb, errors.Join(a.Err(), pool.Finalize())) })
 	return a
 }
 
@@ -54,9 +48,9 @@ func allocator(tb testing.TB, pool mpool.Mpool) *adapt.ArrowAllocator {
 func soil(t *testing.T, pool mpool.Mpool, size int) {
 	t.Helper()
 	b, err := pool.Alloc(size, 0)
-	check(t, err)
+	testenv.Must(t, err)
 	copy(b.Bytes(), bytes.Repeat([]byte{0xff}, size))
-	check(t, pool.Free(b))
+	testenv.Must(t, pool.Free(b))
 }
 
 var schema = arrow.NewSchema([]arrow.Field{
@@ -82,7 +76,7 @@ func build(t *testing.T, mem memory.Allocator, rows int) arrow.RecordBatch {
 			if (row+i)%7 == 6 {
 				builder.Field(i).AppendNull()
 			} else {
-				check(t, builder.Field(i).AppendValueFromString(value))
+				testenv.Must(t, builder.Field(i).AppendValueFromString(value))
 			}
 		}
 	}
@@ -93,10 +87,10 @@ func roundTrip(t *testing.T, mem memory.Allocator, batch arrow.RecordBatch, opti
 	t.Helper()
 	var stream bytes.Buffer
 	writer := ipc.NewWriter(&stream, append(options, ipc.WithSchema(schema), ipc.WithAllocator(mem))...)
-	check(t, writer.Write(batch))
-	check(t, writer.Close())
+	testenv.Must(t, writer.Write(batch))
+	testenv.Must(t, writer.Close())
 	reader, err := ipc.NewReader(&stream, ipc.WithAllocator(mem))
-	check(t, err)
+	testenv.Must(t, err)
 	defer reader.Release()
 	if !reader.Next() {
 		t.Fatalf("the stream has no batch (error: %v)", reader.Err())
@@ -121,7 +115,7 @@ func TestBuildersAndIPCAgreeWithArrowsOwnAllocator(t *testing.T) {
 					t.Error("the batch differs")
 				}
 				stats, err := mpool.StatsOf(pool)
-				check(t, err)
+				testenv.Must(t, err)
 				if stats.LiveBytes != int64(mem.CurrentAlloc()) {
 					t.Errorf("the pool has %d live bytes, and Arrow counts %d", stats.LiveBytes, mem.CurrentAlloc())
 				}

@@ -20,7 +20,7 @@ func TestAReleaseWorksOutsideTheCheckout(t *testing.T) {
 	user := newcomer(origin)
 
 	app := user.scratch(t)
-	must(t, os.CopyFS(app.dir, os.DirFS(origin.path("docs/examples/hello"))))
+	testenv.Must(t, os.CopyFS(app.dir, os.DirFS(origin.path("docs/examples/hello"))))
 	app.run("go", "mod", "init", "example.com/hello")
 	app.run("go", "get", module+"/mpool/all")
 	app.run("go", "build")
@@ -48,7 +48,7 @@ func TestAReleaseWorksOutsideTheCheckout(t *testing.T) {
 		s = s.in(s.path(name))
 		for _, file := range []string{"LICENSE", "README.md", "docs/command-line.md", "licenses/github.com/hashicorp/go-plugin/LICENSE"} {
 			_, err := os.Stat(s.path(file))
-			must(t, err)
+			testenv.Must(t, err)
 		}
 		tryOut(s, s.path("bin/mpoolctl"), s.path("plugins"), app)
 	})
@@ -61,7 +61,7 @@ func tryOut(s shell, mpoolctl, plugins string, app shell) {
 	s.says(`^mpoolctl version `+regexp.QuoteMeta(tag)+` `, mpoolctl, "--version")
 
 	input, err := os.ReadFile(mpoolctl)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	s.says(fmt.Sprintf(`(?s)by handles to process.*^consumer +%x$`, sha256.Sum256(input)), mpoolctl, "demo", mpoolctl)
 
 	s = s.in(app.dir)
@@ -73,7 +73,7 @@ func tryOut(s shell, mpoolctl, plugins string, app shell) {
 func TestTheRootModuleReplacesAndExcludesNothing(t *testing.T) {
 	var mod struct{ Require, Replace, Exclude []any }
 	root := shell{t, filepath.Join("..", ".."), os.Environ()}
-	must(t, json.Unmarshal([]byte(root.run("go", "mod", "edit", "-json")), &mod))
+	testenv.Must(t, json.Unmarshal([]byte(root.run("go", "mod", "edit", "-json")), &mod))
 	if len(mod.Require) == 0 || len(mod.Replace)+len(mod.Exclude) > 0 {
 		t.Errorf("go.mod has %+v", mod)
 	}

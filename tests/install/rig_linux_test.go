@@ -61,7 +61,7 @@ func (s shell) says(pattern, program string, args ...string) {
 func publish(t *testing.T) shell {
 	t.Helper()
 	root, err := filepath.Abs("../..")
-	must(t, err)
+	testenv.Must(t, err)
 	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil {
 		t.Skipf("there is no HEAD to install outside a git checkout: %v", err)
 	}
@@ -73,7 +73,7 @@ func publish(t *testing.T) shell {
 	checkout.run("git", "-c", "safe.directory="+root, "archive", "-o", private.path("head.tar"), "HEAD")
 
 	settings := fmt.Sprintf("[url %q]\ninsteadOf = https://%s\n[user]\nname = test\nemail = test@example.com\n", "file://"+origin.dir, module)
-	must(t, os.WriteFile(private.path("gitconfig"), []byte(settings), 0o600))
+	testenv.Must(t, os.WriteFile(private.path("gitconfig"), []byte(settings), 0o600))
 	origin = origin.with("GIT_CONFIG_GLOBAL="+private.path("gitconfig"), "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file", "GOWORK=off")
 	origin.run("tar", "-xf", private.path("head.tar"))
 	origin.run("git", "init")
@@ -93,11 +93,4 @@ func newcomer(origin shell) shell {
 	// With -trimpath, what the archive's build compiled is not compiled again.
 	return s.with("GOMODCACHE="+s.path("modules"), "GOPROXY=file://"+downloads, "GOFLAGS=-modcacherw -trimpath",
 		"GOPRIVATE="+module, "GONOPROXY="+module, "GOSUMDB=off")
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -19,7 +19,7 @@ import (
 
 func TestAFileThatIsNoPluginIsRefusedByName(t *testing.T) {
 	r := newRig(t)
-	must(t, syscall.Mkfifo(r.path("fifo"), 0o700))
+	testenv.Must(t, syscall.Mkfifo(r.path("fifo"), 0o700))
 	for path, want := range map[string]string{
 		r.path("missing"):                                                            "no such file",
 		r.path("fifo"):                                                               "not a regular file",
@@ -35,7 +35,7 @@ func TestAFileThatIsNoPluginIsRefusedByName(t *testing.T) {
 		r.script("deaf", `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/x|grpc"; sleep 60`): "connection broke",
 	} {
 		_, err := plugin.Open(plugin.Options{Path: path, Timeout: patience})
-		wantError(t, err, mpool.ErrUnavailable, path, want)
+		testenv.WantError(t, err, mpool.ErrUnavailable, path, want)
 	}
 }
 
@@ -43,28 +43,28 @@ func TestAPluginThatNeverAnswersIsKilledWithItsChildren(t *testing.T) {
 	r := newRig(t)
 	path := r.script("mute", "sleep 60 & echo $! >>'"+r.path("mute")+startsSuffix+"'; wait")
 	_, err := plugin.Open(plugin.Options{Path: path, Timeout: 500 * time.Millisecond})
-	wantError(t, err, mpool.ErrUnavailable, path, "within 500ms (plugin.timeout)")
+	testenv.WantError(t, err, mpool.ErrUnavailable, path, "within 500ms (plugin.timeout)")
 	eventually(t, "the end of the child", func() bool { return !alive(latest(path)) })
 }
 
 func TestAnExecutableThatOthersCanReplaceIsRefused(t *testing.T) {
 	r := newRig(t)
 	path := r.script("a", "")
-	must(t, os.Chmod(r.dir, 0o777))
+	testenv.Must(t, os.Chmod(r.dir, 0o777))
 	_, err := plugin.Open(plugin.Options{Path: path})
-	wantError(t, err, mpool.ErrUnavailable, path, "write to its directory")
+	testenv.WantError(t, err, mpool.ErrUnavailable, path, "write to its directory")
 
 	testenv.Root(t)
-	must(t, os.Chmod(r.dir, 0o700))
-	must(t, os.Chown(path, 12345, 0))
+	testenv.Must(t, os.Chmod(r.dir, 0o700))
+	testenv.Must(t, os.Chown(path, 12345, 0))
 	_, err = plugin.Open(plugin.Options{Path: path})
-	wantError(t, err, mpool.ErrUnavailable, path, "user 12345")
+	testenv.WantError(t, err, mpool.ErrUnavailable, path, "user 12345")
 }
 
 func sumOf(t *testing.T, path string) string {
 	t.Helper()
 	contents, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Must(t, err)
 	return fmt.Sprintf("%x", sha256.Sum256(contents))
 }
 
@@ -73,15 +73,15 @@ func TestTheHashIsCheckedAtEveryStart(t *testing.T) {
 	path := r.plugin("a")
 	sum := sumOf(t, path)
 	p := r.open(plugin.Options{Path: path, SHA256: strings.ToUpper(sum)})
-	must(t, os.Remove(path))
+	testenv.Must(t, os.Remove(path))
 	r.script("a", "")
 	kill(t, latest(path))
-	wantError(t, allocError(p, mib), mpool.ErrUnavailable, path, sum, sumOf(t, path))
+	testenv.WantError(t, allocError(p, mib), mpool.ErrUnavailable, path, sum, sumOf(t, path))
 	if n := len(starts(path)); n != 1 {
 		t.Errorf("%d processes ran, want only the one that had the hash", n)
 	}
 	_, err := plugin.Open(plugin.Options{Path: path, SHA256: "abc"})
-	wantError(t, err, mpool.ErrInvalid, `"abc"`)
+	testenv.WantError(t, err, mpool.ErrInvalid, `"abc"`)
 }
 
 func TestABadRegionIsRefusedAndCostsNothing(t *testing.T) {
@@ -96,7 +96,7 @@ func TestABadRegionIsRefusedAndCostsNothing(t *testing.T) {
 		{"shared-file", "others can truncate"}, {"closed", "the device"},
 	} {
 		r.inject(path, c[0])
-		wantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, c[1])
+		testenv.WantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, c[1])
 	}
 	r.inject(path, "")
 	painted(t, p, 2*mib, 8)
@@ -121,47 +121,47 @@ func TestAPluginCannotShrinkAMemfdUnderTheHost(t *testing.T) {
 func TestARegionLargerThanTheMachineIsErrNoMemory(t *testing.T) {
 	r := newRig(t)
 	var machine syscall.Sysinfo_t
-	must(t, syscall.Sysinfo(&machine))
+	testenv.Must(t, syscall.Sysinfo(&machine))
 	path := r.plugin("a")
 	size := int(machine.Totalram+machine.Totalswap)*int(machine.Unit) + 64*mib
-	wantError(t, allocError(r.open(plugin.Options{Path: path}), size), mpool.ErrNoMemory, path)
+	testenv.WantError(t, allocError(r.open(plugin.Options{Path: path}), size), mpool.ErrNoMemory, path)
 }
 
 func TestRegionsOfOneSparseMemfdCannotTogetherExceedTheMachine(t *testing.T) {
 	r := newRig(t)
 	var machine syscall.Sysinfo_t
-	must(t, syscall.Sysinfo(&machine))
+	testenv.Must(t, syscall.Sysinfo(&machine))
 	path := r.plugin("a")
 	p := r.open(plugin.Options{Path: path, Pool: base.Options{Allocator: base.Direct}})
 	painted(t, p, 8*mib, 1)
 	r.inject(path, "same-memfd")
 	size := int(machine.Totalram+machine.Totalswap)*int(machine.Unit) - 4*mib
-	wantError(t, allocError(p, size), mpool.ErrNoMemory, path, "holds 8 MiB", "RAM and swap")
+	testenv.WantError(t, allocError(p, size), mpool.ErrNoMemory, path, "holds 8 MiB", "RAM and swap")
 }
 
 func TestParamsAreCheckedAndReachThePlugin(t *testing.T) {
 	r := newRig(t)
 	path := r.plugin("a")
 	_, err := plugin.Open(plugin.Options{Path: path, Params: map[string]string{"a.quote": "1"}})
-	wantError(t, err, mpool.ErrInvalid, path, "did you mean a.quota?")
+	testenv.WantError(t, err, mpool.ErrInvalid, path, "did you mean a.quota?")
 	_, err = plugin.Open(plugin.Options{Path: path, Params: map[string]string{"a.quota": "lots"}})
-	wantError(t, err, mpool.ErrInvalid, path, `"lots"`)
+	testenv.WantError(t, err, mpool.ErrInvalid, path, `"lots"`)
 
 	p := r.open(plugin.Options{Path: path, Params: map[string]string{"a.quota": "256k"}})
 	painted(t, p, 100, 1) // the pool asks for less until it fits
-	wantError(t, allocError(p, mib), mpool.ErrNoMemory, path, "over the quota")
+	testenv.WantError(t, allocError(p, mib), mpool.ErrNoMemory, path, "over the quota")
 }
 
 func TestATemporaryDirectoryTooLongForASocketIsAvoided(t *testing.T) {
 	r := newRig(t)
 	long := filepath.Join(r.dir, strings.Repeat("x", 120))
-	must(t, os.Mkdir(long, 0o700))
+	testenv.Must(t, os.Mkdir(long, 0o700))
 	t.Setenv("TMPDIR", long)
 	painted(t, r.open(plugin.Options{Path: r.plugin("a")}), 100, 1)
 }
 
 func TestServeSaysHowAPluginIsRun(t *testing.T) {
 	err := plugin.Serve(plugin.Plugin{Name: "a", Open: func(config.Values) (plugin.Provider, error) { return &provider{}, nil }})
-	wantError(t, err, mpool.ErrInvalid, "plugin.path", "mpool-plugin-a")
-	wantError(t, plugin.Serve(plugin.Plugin{Name: "a"}), mpool.ErrInvalid, "no Open")
+	testenv.WantError(t, err, mpool.ErrInvalid, "plugin.path", "mpool-plugin-a")
+	testenv.WantError(t, plugin.Serve(plugin.Plugin{Name: "a"}), mpool.ErrInvalid, "no Open")
 }

@@ -25,14 +25,14 @@ var pinning = map[string]string{"a.pin": "on"}
 func descriptors(t *testing.T) int {
 	t.Helper()
 	entries, err := os.ReadDir("/proc/self/fd")
-	must(t, err)
+	testenv.Must(t, err)
 	return len(entries)
 }
 
 func mappedRegions(t *testing.T) int {
 	t.Helper()
 	maps, err := os.ReadFile("/proc/self/maps")
-	must(t, err)
+	testenv.Must(t, err)
 	return strings.Count(string(maps), "memfd:under-test")
 }
 
@@ -56,15 +56,15 @@ func TestTwoHundredKillsUnderLoadLoseNothingAndLeaveNothing(t *testing.T) {
 		// Growth is what starts the plugin again, and the key tells which process served it.
 		var pid int
 		eventually(t, "a region of a live plugin", func() bool {
-			must(t, mpool.Trim(p))
+			testenv.Must(t, mpool.Trim(p))
 			b, err := p.Alloc(2*mib, 0)
 			if err != nil {
-				wantError(t, err, mpool.ErrUnavailable, path)
+				testenv.WantError(t, err, mpool.ErrUnavailable, path)
 				return false
 			}
 			reg, _ := b.Registration()
 			pid = int(reg.RKey())
-			must(t, p.Free(b))
+			testenv.Must(t, p.Free(b))
 			return pid == latest(path) && alive(pid)
 		})
 		time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
@@ -74,7 +74,7 @@ func TestTwoHundredKillsUnderLoadLoseNothingAndLeaveNothing(t *testing.T) {
 	if !intact(first, 0xa5) {
 		t.Error("the first plugin's buffer changed")
 	}
-	must(t, errors.Join(p.Free(first), p.Finalize()))
+	testenv.Must(t, errors.Join(p.Free(first), p.Finalize()))
 	if n := r.logged("plugin died"); n != kills {
 		t.Errorf("%d deaths were logged, want %d", n, kills)
 	}
@@ -114,7 +114,7 @@ func churn(t *testing.T, p mpool.Mpool, worker int, stop *atomic.Bool) {
 func pinnedBytes(t *testing.T, p mpool.Mpool) int64 {
 	t.Helper()
 	stats, err := mpool.StatsOf(p)
-	must(t, err)
+	testenv.Must(t, err)
 	return stats.PinnedBytes
 }
 
@@ -138,11 +138,11 @@ func TestPinsDieWithTheirPluginAndNeverReachItsSuccessor(t *testing.T) {
 			if _, ok := old.Registration(); ok || !intact(old, 1) {
 				t.Fatal("the old buffer has keys again, or has changed")
 			}
-			must(t, errors.Join(p.Free(old), mpool.Trim(p)))
+			testenv.Must(t, errors.Join(p.Free(old), mpool.Trim(p)))
 			if reg, ok := young.Registration(); !ok || int(reg.RKey()) != latest(path) || pinnedBytes(t, p) != 3*mib {
 				t.Fatalf("Registration = %v, %v with %d bytes pinned, want the successor's key", reg.RKey(), ok, pinnedBytes(t, p))
 			}
-			must(t, errors.Join(p.Free(young), p.Finalize()))
+			testenv.Must(t, errors.Join(p.Free(young), p.Finalize()))
 			if n := r.logged("msg=unpinned"); n != 1 {
 				t.Errorf("the successor unpinned %d regions, want its own alone", n)
 			}
@@ -154,7 +154,7 @@ func TestBlocksThatLostTheirPinsSaySoUntilTheyAreTrimmed(t *testing.T) {
 	r := newRig(t)
 	path := r.plugin("a")
 	p := r.open(plugin.Options{Path: path, Params: pinning})
-	must(t, p.Free(painted(t, p, 100, 1)))
+	testenv.Must(t, p.Free(painted(t, p, 100, 1)))
 	kill(t, latest(path))
 	eventually(t, "the report", func() bool { return r.logged("Alloc returns unpinned blocks") == 1 })
 	for _, want := range []bool{false, true} {
@@ -162,7 +162,7 @@ func TestBlocksThatLostTheirPinsSaySoUntilTheyAreTrimmed(t *testing.T) {
 		if _, ok := b.Registration(); ok != want {
 			t.Errorf("Registration reports %v, want %v", ok, want)
 		}
-		must(t, errors.Join(p.Free(b), mpool.Trim(p)))
+		testenv.Must(t, errors.Join(p.Free(b), mpool.Trim(p)))
 	}
 }
 
@@ -173,21 +173,21 @@ func TestRegisterHasThePluginsKeysOnlyForItsRegionsWhileItLives(t *testing.T) {
 	b := painted(t, p, 100, 1)
 	key := func(mem []byte) int {
 		reg, err := p.Register(mem, mpool.LocalWrite)
-		must(t, err)
-		must(t, p.Deregister(reg))
+		testenv.Must(t, err)
+		testenv.Must(t, p.Deregister(reg))
 		return int(reg.RKey())
 	}
 	if own, other := key(b.Bytes()), key(make([]byte, 100)); own != latest(path) || other != 0 {
 		t.Fatalf("the keys are %d and %d, want the plugin's and mlock's", own, other)
 	}
 	outliving, err := p.Register(b.Bytes(), mpool.LocalWrite)
-	must(t, err)
+	testenv.Must(t, err)
 	kill(t, latest(path))
 	eventually(t, "the report", func() bool { return r.logged("pins died") == 1 })
 	if got := key(b.Bytes()); got != 0 {
 		t.Errorf("Register returned the dead key %d", got)
 	}
-	must(t, errors.Join(p.Deregister(outliving), p.Free(b), p.Finalize()))
+	testenv.Must(t, errors.Join(p.Deregister(outliving), p.Free(b), p.Finalize()))
 }
 
 func TestAHungPluginDelaysOnlyGrowth(t *testing.T) {
@@ -199,11 +199,11 @@ func TestAHungPluginDelaysOnlyGrowth(t *testing.T) {
 	growth := make(chan error, 1)
 	go func() { growth <- allocError(p, 2*mib) }()
 	eventually(t, "the call", func() bool { return r.logged("waiting for the device") == 1 })
-	must(t, p.Free(painted(t, p, 5000, 2)))
+	testenv.Must(t, p.Free(painted(t, p, 5000, 2)))
 	if len(growth) > 0 {
 		t.Error("Alloc and Free waited for the call")
 	}
-	wantError(t, <-growth, mpool.ErrUnavailable, path, "did not answer Map within 2s", "waiting for the device")
+	testenv.WantError(t, <-growth, mpool.ErrUnavailable, path, "did not answer Map within 2s", "waiting for the device")
 	r.inject(path, "")
 	painted(t, p, 2*mib, 3)
 	if !intact(held, 1) {
@@ -216,8 +216,8 @@ func TestFinalizeEndsAStoppedPluginAndKeepsALeakWritable(t *testing.T) {
 	path := r.plugin("a")
 	p := r.open(plugin.Options{Path: path, Params: pinning, Timeout: 2 * time.Second})
 	leak := painted(t, p, 100, 1)
-	must(t, syscall.Kill(latest(path), syscall.SIGSTOP))
-	wantError(t, p.Finalize(), mpool.ErrLeak)
+	testenv.Must(t, syscall.Kill(latest(path), syscall.SIGSTOP))
+	testenv.WantError(t, p.Finalize(), mpool.ErrLeak)
 	if leak.Bytes()[0] = 1; !intact(leak, 1) {
 		t.Error("the leaked buffer changed")
 	}
@@ -227,15 +227,15 @@ func TestStartsThatFailAreSpacedOutAndQuoteThePlugin(t *testing.T) {
 	r := newRig(t)
 	path := r.plugin("a")
 	p := r.open(plugin.Options{Path: path})
-	must(t, p.Free(painted(t, p, 100, 1)))
+	testenv.Must(t, p.Free(painted(t, p, 100, 1)))
 	held := painted(t, p, 100, 1)
 	r.inject(path, "panic")
-	wantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, "exit status 2", "panic: the device is on fire")
+	testenv.WantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, "exit status 2", "panic: the device is on fire")
 	r.inject(path, "exit")
 	eventually(t, "another start", func() bool { return strings.Contains(allocError(p, 2*mib).Error(), "licence has expired") })
 	for range 100 {
-		wantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, "licence has expired")
-		must(t, p.Free(painted(t, p, 100, 2)))
+		testenv.WantError(t, allocError(p, 2*mib), mpool.ErrUnavailable, path, "licence has expired")
+		testenv.Must(t, p.Free(painted(t, p, 100, 2)))
 	}
 	if n := len(starts(path)); n > 10 {
 		t.Errorf("the plugin was started %d times", n)
@@ -254,11 +254,11 @@ func TestAPluginEndsAndCleansUpWhenItsHostIsKilled(t *testing.T) {
 		r.inject(path, fault)
 		host := testenv.Child(t, "host", path)
 		out, err := host.StdoutPipe()
-		must(t, err)
-		must(t, host.Start())
+		testenv.Must(t, err)
+		testenv.Must(t, host.Start())
 		if fault == "" {
 			_, err = bufio.NewReader(out).ReadString('\n')
-			must(t, err)
+			testenv.Must(t, err)
 		}
 		var sockets []string
 		eventually(t, "the socket", func() bool {
@@ -268,7 +268,7 @@ func TestAPluginEndsAndCleansUpWhenItsHostIsKilled(t *testing.T) {
 		if dir, err := os.Stat(filepath.Dir(sockets[0])); err != nil || dir.Mode().Perm() != 0o700 {
 			t.Errorf("the socket's directory is %v, %v, want a private one", dir, err)
 		}
-		must(t, host.Process.Kill())
+		testenv.Must(t, host.Process.Kill())
 		_ = host.Wait()
 		eventually(t, "the end of the plugin", func() bool { return !alive(latest(path)) })
 	}
@@ -285,9 +285,9 @@ func TestAPluginOutlivesTheThreadThatOpenedIt(t *testing.T) {
 		p, err = plugin.Open(plugin.Options{Path: path})
 	})
 	opening.Wait()
-	must(t, err)
+	testenv.Must(t, err)
 	time.Sleep(50 * time.Millisecond)
-	must(t, errors.Join(p.Free(painted(t, p, 100, 1)), p.Finalize()))
+	testenv.Must(t, errors.Join(p.Free(painted(t, p, 100, 1)), p.Finalize()))
 	if n := len(starts(path)); n != 1 {
 		t.Errorf("the plugin was started %d times", n)
 	}

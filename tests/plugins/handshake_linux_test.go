@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
@@ -19,10 +20,10 @@ func TestACertificateInTheHandshakeDoesNotCrashTheHost(t *testing.T) {
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
 	certificate, err := x509.CreateCertificate(nil, template, template, key.Public(), key)
-	must(t, err)
+	testenv.Must(t, err)
 	path := newRig(t).script("tls", announce+base64.RawStdEncoding.EncodeToString(certificate)+`"; exec sleep 60`)
 	_, err = plugin.Open(plugin.Options{Path: path, Timeout: patience})
-	wantError(t, err, mpool.ErrUnavailable, path)
+	testenv.WantError(t, err, mpool.ErrUnavailable, path)
 }
 
 func TestAPluginThatEndsAfterTheHandshakeLeavesNoConnection(t *testing.T) {
@@ -30,11 +31,11 @@ func TestAPluginThatEndsAfterTheHandshakeLeavesNoConnection(t *testing.T) {
 	path := newRig(t).script("brief", `setsid sh -c 'sleep 0.1; `+announce+`"' & sleep 0.05`)
 	for range 5 {
 		_, err := plugin.Open(plugin.Options{Path: path, Timeout: patience})
-		wantError(t, err, mpool.ErrUnavailable, path)
+		testenv.WantError(t, err, mpool.ErrUnavailable, path)
 	}
 	eventually(t, "the end of gRPC's goroutines", func() bool {
 		var stacks strings.Builder
-		must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+		testenv.Must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
 		return !strings.Contains(stacks.String(), "google.golang.org/grpc")
 	})
 }

@@ -2,7 +2,6 @@ package plugins
 
 import (
 	"bytes"
-	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
@@ -36,13 +36,13 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	t.Helper()
 	r := &rig{t: t, dir: t.TempDir()}
-	must(t, os.Chmod(r.dir, 0o700))
+	testenv.Must(t, os.Chmod(r.dir, 0o700))
 	var err error
 	r.sockets, err = os.MkdirTemp("/tmp", "sockets") // short enough for the host to use
-	must(t, err)
+	testenv.Must(t, err)
 	t.Setenv("TMPDIR", r.sockets)
 	t.Cleanup(func() {
-		must(t, os.Remove(r.sockets))
+		testenv.Must(t, os.Remove(r.sockets))
 		files, _ := filepath.Glob(filepath.Join(r.dir, "*"+startsSuffix))
 		for _, file := range files {
 			for _, pid := range starts(strings.TrimSuffix(file, startsSuffix)) {
@@ -60,15 +60,15 @@ func (r *rig) path(name string) string { return filepath.Join(r.dir, "mpool-plug
 // plugin installs the test binary as a plugin.
 func (r *rig) plugin(name string) string {
 	self, err := os.Executable()
-	must(r.t, err)
-	must(r.t, os.Chmod(self, 0o755)) // whatever the umask
-	must(r.t, os.Symlink(self, r.path(name)))
+	testenv.Must(r.t, err)
+	testenv.Must(r.t, os.Chmod(self, 0o755)) // whatever the umask
+	testenv.Must(r.t, os.Symlink(self, r.path(name)))
 	return r.path(name)
 }
 
 func (r *rig) file(name, text string, mode os.FileMode) string {
-	must(r.t, os.WriteFile(r.path(name), []byte(text), 0o600))
-	must(r.t, os.Chmod(r.path(name), mode))
+	testenv.Must(r.t, os.WriteFile(r.path(name), []byte(text), 0o600))
+	testenv.Must(r.t, os.Chmod(r.path(name), mode))
 	return r.path(name)
 }
 
@@ -77,7 +77,7 @@ func (r *rig) script(name, body string) string {
 }
 
 func (r *rig) inject(path, fault string) {
-	must(r.t, os.WriteFile(path+faultSuffix, []byte(fault), 0o600))
+	testenv.Must(r.t, os.WriteFile(path+faultSuffix, []byte(fault), 0o600))
 }
 
 func (r *rig) Write(p []byte) (int, error) {
@@ -100,7 +100,7 @@ func (r *rig) open(options plugin.Options) mpool.Mpool {
 		options.Timeout = patience
 	}
 	p, err := plugin.Open(options)
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	r.t.Cleanup(func() { _ = p.Finalize() })
 	return p
 }
@@ -132,7 +132,7 @@ func alive(pid int) bool {
 
 func kill(t *testing.T, pid int) {
 	t.Helper()
-	must(t, syscall.Kill(pid, syscall.SIGKILL))
+	testenv.Must(t, syscall.Kill(pid, syscall.SIGKILL))
 	eventually(t, "the end of the plugin", func() bool { return !alive(pid) })
 }
 
@@ -145,29 +145,10 @@ func eventually(t *testing.T, what string, happened func() bool) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err, kind error, parts ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v, want %v", err, kind)
-	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Errorf("the error lacks %q: %v", part, err)
-		}
-	}
-}
-
 func painted(t *testing.T, p mpool.Mpool, size int, colour byte) mpool.Buffer {
 	t.Helper()
 	b, err := p.Alloc(size, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	copy(b.Bytes(), bytes.Repeat([]byte{colour}, size))
 	return b
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	_ "github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/registry"
@@ -19,7 +20,7 @@ func (r *rig) configure(pairs string) *config.Config {
 		sources = append(sources, config.Set("mpool_"+key, value))
 	}
 	cfg, err := config.Load(sources...)
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	return cfg
 }
 
@@ -27,8 +28,8 @@ func (r *rig) selected(pairs, pool string) (name string, err error) {
 	p, err := registry.Open(r.configure(pairs), pool, registry.WithLogger(r.logger()),
 		registry.WithTrace(func(component string, _ error) { name = component }))
 	if err == nil {
-		must(r.t, p.Free(painted(r.t, p, 100, 1)))
-		must(r.t, p.Finalize())
+		testenv.Must(r.t, p.Free(painted(r.t, p, 100, 1)))
+		testenv.Must(r.t, p.Finalize())
 	}
 	return name, err
 }
@@ -50,7 +51,7 @@ func TestOpenStartsOnlyThePluginsThatItHasAReasonTo(t *testing.T) {
 			r := newRig(t)
 			a, bb, broken := r.plugin("a"), r.plugin("bb"), r.script("broken", "exit 1")
 			name, err := r.selected(pairs, "")
-			must(t, err)
+			testenv.Must(t, err)
 			if got := fmt.Sprint(name, ", after starts ", len(starts(a)), len(starts(bb)), len(starts(broken))); got != want {
 				t.Errorf("got %s, want %s", got, want)
 			}
@@ -76,21 +77,21 @@ func TestAPluginsKeysAreCheckedLikeBuiltInOnes(t *testing.T) {
 	} {
 		pairs = "components=vendor,anon " + pairs
 		_, err := r.selected(pairs, "")
-		wantError(t, err, mpool.ErrInvalid, want)
+		testenv.WantError(t, err, mpool.ErrInvalid, want)
 		_, err = registry.Describe(r.configure(pairs), "")
-		wantError(t, err, mpool.ErrInvalid, want)
+		testenv.WantError(t, err, mpool.ErrInvalid, want)
 	}
 	_, err := r.selected("components=vendor plugin_sha256=vendor:"+strings.Repeat("0", 64), "")
-	wantError(t, err, mpool.ErrUnavailable, sum)
+	testenv.WantError(t, err, mpool.ErrUnavailable, sum)
 	_, err = r.selected("pools_frames_components=vendor plugin_sha256=vendor:"+sum, "frames")
-	must(t, err)
+	testenv.Must(t, err)
 	if r.logged(`opened \\x1b[2J pool frames`) != 1 {
 		t.Errorf("the plugin's line is not in the log, escaped: %s", &r.log)
 	}
 
 	// Another plugin path knows nothing of vendor, so its keys are some other program's.
 	_, err = newRig(t).selected("vendor_quote=1m", "")
-	must(t, err)
+	testenv.Must(t, err)
 }
 
 func TestPluginsAreNotSoughtInTheWorkingDirectoryOrPATH(t *testing.T) {
@@ -99,11 +100,11 @@ func TestPluginsAreNotSoughtInTheWorkingDirectoryOrPATH(t *testing.T) {
 	t.Chdir(r.dir)
 	t.Setenv("PATH", r.dir)
 	cfg, err := config.Load(config.Set("mpool", "a"))
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = registry.Open(cfg, "")
-	wantError(t, err, mpool.ErrInvalid, "set plugin.path")
+	testenv.WantError(t, err, mpool.ErrInvalid, "set plugin.path")
 	_, err = r.selected("components=a plugin_path=.", "")
-	wantError(t, err, mpool.ErrInvalid, `"." (not searched: use an absolute path)`)
+	testenv.WantError(t, err, mpool.ErrInvalid, `"." (not searched: use an absolute path)`)
 }
 
 func TestDescribeListsEveryPluginWhateverTheOthersDo(t *testing.T) {
@@ -119,7 +120,7 @@ func TestDescribeListsEveryPluginWhateverTheOthersDo(t *testing.T) {
 	r.script("left", "until [ -e '"+r.path("right")+startsSuffix+"' ]; do sleep 0.01; done")
 	r.script("right", "until [ -e '"+r.path("left")+startsSuffix+"' ]; do sleep 0.01; done")
 	d, err := registry.Describe(r.configure("components=text,good good.quota=1m text.any=1"), "")
-	must(t, err)
+	testenv.Must(t, err)
 	want := map[string]string{
 		"good": "<nil> 204 [good.priority=204 good.pin= good.quota=1m]", "anon": "<nil> 100", "absent": "no such device",
 		"renamed": `calls itself "other"`, "text": "exec format error", "left": "exit status 0", "right": "exit status 0",

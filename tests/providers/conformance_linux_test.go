@@ -3,6 +3,7 @@ package providers
 import (
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/mpooltest"
 	"github.com/mcapool/mcapool/mpool/plugin"
@@ -20,7 +21,7 @@ func TestConformance(t *testing.T) {
 				o := o
 				o.Size = size
 				pool, err := plugin.Open(o)
-				must(t, err)
+				testenv.Must(t, err)
 				return pool
 			}})
 		})

@@ -16,11 +16,11 @@ import (
 
 func TestFileRegionsAreBackedInTheChosenDirectory(t *testing.T) {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	must(t, err)
+	testenv.Must(t, err)
 	hold(t, open(t, options("file", params{"file.dir": dir})), 1<<20)
 	for _, path := range regionFiles(t, dir+"/") {
 		var info unix.Stat_t
-		must(t, unix.Stat(path, &info))
+		testenv.Must(t, unix.Stat(path, &info))
 		if info.Blocks*512 < info.Size || info.Nlink != 0 || info.Mode&0o077 != 0 {
 			t.Errorf("a file of %d bytes has %d blocks, %d names and mode %#o", info.Size, info.Blocks, info.Nlink, info.Mode)
 		}
@@ -34,8 +34,8 @@ func TestFileLeavesNothingWhenKilled(t *testing.T) {
 	b := hold(t, pool, len(want))
 	copy(b.Bytes(), want)
 	pid, err := strconv.Atoi(filepath.Base(process(t)))
-	must(t, err)
-	must(t, unix.Kill(pid, unix.SIGKILL))
+	testenv.Must(t, err)
+	testenv.Must(t, unix.Kill(pid, unix.SIGKILL))
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v (error: %v)", left, err)
 	}
@@ -56,7 +56,7 @@ func TestFileNamesWhatIsWrongWithItsDirectory(t *testing.T) {
 		{options("file", nil).Path, mpool.ErrUnavailable, "not a directory"},
 	} {
 		_, err := plugin.Open(options("file", params{"file.dir": c.dir}))
-		wantError(t, err, c.kind, c.text)
+		testenv.WantError(t, err, c.kind, c.text)
 	}
 }
 
@@ -64,17 +64,17 @@ func TestFileOnAFullFileSystemIsErrNoMemoryAndGivesTheRoomBack(t *testing.T) {
 	testenv.WithPrivateMounts(t, func() {
 		const room = 8 << 20
 		dir := t.TempDir()
-		must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+strconv.Itoa(room)))
-		t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+		testenv.Must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size="+strconv.Itoa(room)))
+		t.Cleanup(func() { testenv.Must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 		pool := open(t, options("file", params{"file.dir": dir}))
 		total, err := fill(t, pool, 1<<20, room)
-		wantError(t, err, mpool.ErrNoMemory, dir)
+		testenv.WantError(t, err, mpool.ErrNoMemory, dir)
 		if total != room {
 			t.Errorf("it gave %d bytes of %d", total, room)
 		}
-		must(t, pool.Finalize())
+		testenv.Must(t, pool.Finalize())
 		var fs unix.Statfs_t
-		if must(t, unix.Statfs(dir, &fs)); fs.Bfree != fs.Blocks {
+		if testenv.Must(t, unix.Statfs(dir, &fs)); fs.Bfree != fs.Blocks {
 			t.Errorf("%d blocks of %d are free after Finalize", fs.Bfree, fs.Blocks)
 		}
 	})

@@ -9,13 +9,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/mcapool/mcapool/internal/testenv"
 )
 
 // guideBlock returns the one code block of docs/plugins.md that contains text.
 func guideBlock(t *testing.T, text string) string {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/plugins.md")
-	must(t, err)
+	testenv.Must(t, err)
 	blocks := regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(string(page), -1)
 	blocks = slices.DeleteFunc(blocks, func(b []string) bool { return !strings.Contains(b[1], text) })
 	if len(blocks) != 1 {
@@ -47,10 +49,10 @@ func wantLines(t *testing.T, out string, patterns ...string) {
 
 func TestTheGuideWorksAsWritten(t *testing.T) {
 	root, err := filepath.Abs("../..")
-	must(t, err)
+	testenv.Must(t, err)
 	write := func(t *testing.T, dir, name, text string) {
 		t.Helper()
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	mpoolctl := filepath.Join(t.TempDir(), "mpoolctl")
 	run(t, root, "go", "build", "-buildvcs=false", "-o", mpoolctl, "./cmd/mpoolctl")

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
@@ -19,7 +20,7 @@ func TestMemfdHandsOutItsQuotaAndNoMore(t *testing.T) {
 	// The last size fits only if the earlier regions were credited.
 	for _, size := range []int{64 << 10, 1 << 20, quota} {
 		total, err := fill(t, pool, size, quota)
-		wantError(t, err, mpool.ErrNoMemory, "memfd.quota")
+		testenv.WantError(t, err, mpool.ErrNoMemory, "memfd.quota")
 		if total != quota {
 			t.Errorf("buffers of %d bytes came to %d, want %d", size, total, quota)
 		}
@@ -41,7 +42,7 @@ func TestMemfdsQuotaIsThePoolsCapacity(t *testing.T) {
 		o.Size = c.size
 		pool := open(t, o)
 		_, err := pool.Alloc(c.want+1, 0)
-		wantError(t, err, mpool.ErrTooLarge, c.parameter)
+		testenv.WantError(t, err, mpool.ErrTooLarge, c.parameter)
 		hold(t, pool, c.want)
 	}
 }
@@ -50,10 +51,10 @@ func TestMemfdsQuotaOutlastsItsProcess(t *testing.T) {
 	pool := open(t, options("memfd", params{"memfd.quota": "4MiB"}))
 	hold(t, pool, 2<<20)
 	pid, err := strconv.Atoi(filepath.Base(process(t)))
-	must(t, err)
-	must(t, unix.Kill(pid, unix.SIGKILL))
+	testenv.Must(t, err)
+	testenv.Must(t, unix.Kill(pid, unix.SIGKILL))
 	total, err := fill(t, pool, 2<<20, 4<<20)
-	wantError(t, err, mpool.ErrNoMemory, "memfd.quota")
+	testenv.WantError(t, err, mpool.ErrNoMemory, "memfd.quota")
 	if total != 2<<20 {
 		t.Errorf("the successor added %d bytes, want the 2 MiB that were left", total)
 	}
@@ -62,7 +63,7 @@ func TestMemfdsQuotaOutlastsItsProcess(t *testing.T) {
 func TestMemfdRefusesAQuotaThatHoldsNothing(t *testing.T) {
 	for _, quota := range []string{"4096", "lots"} {
 		_, err := plugin.Open(options("memfd", params{"memfd.quota": quota}))
-		wantError(t, err, mpool.ErrInvalid, "quota")
+		testenv.WantError(t, err, mpool.ErrInvalid, "quota")
 	}
 }
 
@@ -70,19 +71,19 @@ func TestMemfdRegionsAreSealed(t *testing.T) {
 	hold(t, open(t, options("memfd", nil)), 1<<20)
 	for _, path := range regionFiles(t, "/memfd:mpool-plugin-memfd") {
 		file, err := os.Open(path)
-		must(t, err)
+		testenv.Must(t, err)
 		const want = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
 		if seals, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0); err != nil || seals&want != want {
 			t.Errorf("the seals are %#x (error: %v), want %#x", seals, err, want)
 		}
-		must(t, file.Close())
+		testenv.Must(t, file.Close())
 	}
 }
 
 func TestMemfdLocksRegionsInItsOwnProcessOnlyIfAsked(t *testing.T) {
 	locks := func(t *testing.T, process string) bool {
 		status, err := os.ReadFile(process + "/status")
-		must(t, err)
+		testenv.Must(t, err)
 		return regexp.MustCompile(`VmLck:\s*[1-9]`).Match(status)
 	}
 	for value, want := range map[string]bool{"on": true, "off": false} {

@@ -48,8 +48,8 @@ func options(name string, p params) plugin.Options {
 func open(t *testing.T, o plugin.Options) mpool.Mpool {
 	t.Helper()
 	pool, err := plugin.Open(o)
-	must(t, err)
-	t.Cleanup(func() { must(t, pool.Finalize()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Finalize()) })
 	return pool
 }
 
@@ -57,8 +57,8 @@ func open(t *testing.T, o plugin.Options) mpool.Mpool {
 func hold(t *testing.T, pool mpool.Mpool, size int) mpool.Buffer {
 	t.Helper()
 	b, err := pool.Alloc(size, 0)
-	must(t, err)
-	t.Cleanup(func() { must(t, pool.Free(b)) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Free(b)) })
 	return b
 }
 
@@ -71,30 +71,16 @@ func fill(t *testing.T, pool mpool.Mpool, size, limit int) (total int, refusal e
 			return total, err
 		}
 		clear(b.Bytes())
-		defer func() { must(t, pool.Free(b)) }()
+		defer func() { testenv.Must(t, pool.Free(b)) }()
 	}
 	return total, nil
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err, kind error, text string) {
-	t.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v, want %q that mentions %q", err, kind, text)
-	}
 }
 
 // process returns the /proc directory of the one plugin that is running.
 func process(t *testing.T) string {
 	t.Helper()
 	lists, err := filepath.Glob("/proc/self/task/*/children")
-	must(t, err)
+	testenv.Must(t, err)
 	for _, list := range lists {
 		text, _ := os.ReadFile(list) // a thread may have ended
 		for pid := range strings.FieldsSeq(string(text)) {
@@ -111,7 +97,7 @@ func process(t *testing.T) string {
 func regionFiles(t *testing.T, prefix string) []string {
 	t.Helper()
 	paths, err := filepath.Glob(process(t) + "/fd/*")
-	must(t, err)
+	testenv.Must(t, err)
 	paths = slices.DeleteFunc(paths, func(path string) bool {
 		name, _ := os.Readlink(path)
 		return !strings.HasPrefix(name, prefix)

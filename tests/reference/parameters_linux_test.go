@@ -27,18 +27,18 @@ const (
 func TestTheReferenceMatchesTheDeclarations(t *testing.T) {
 	dir := t.TempDir()
 	programs, err := filepath.Glob("../../cmd/mpool-plugin-*")
-	must(t, err)
+	testenv.Must(t, err)
 	var plugins []string
 	for _, program := range programs {
 		name := strings.TrimPrefix(filepath.Base(program), "mpool-plugin-")
 		_, err := testenv.BuildPlugin(dir, name)
-		must(t, err)
+		testenv.Must(t, err)
 		plugins = append(plugins, name)
 	}
 	cfg, err := config.Load(config.Set("mpool.plugin.path", dir))
-	must(t, err)
+	testenv.Must(t, err)
 	d, err := registry.Describe(cfg, "")
-	must(t, err)
+	testenv.Must(t, err)
 
 	want := heading + "\n## Any component\n" + table(d.Settings)
 	for _, c := range d.Components {
@@ -49,10 +49,10 @@ func TestTheReferenceMatchesTheDeclarations(t *testing.T) {
 		want += fmt.Sprintf("\n## %s\n\n%s: %s.\n%s", c.Name, kind, c.Help, table(c.Settings))
 	}
 	if *update {
-		must(t, os.WriteFile(page, []byte(want), 0o600))
+		testenv.Must(t, os.WriteFile(page, []byte(want), 0o600))
 	}
 	got, err := os.ReadFile(page)
-	must(t, err)
+	testenv.Must(t, err)
 	if strings.ReplaceAll(string(got), "\r\n", "\n") != want {
 		t.Error("docs/parameters.md is stale: run make parameters")
 	}
@@ -76,11 +76,4 @@ func table(settings []config.Setting) string {
 		rows = append(rows, fmt.Sprintf("| `%s` | %v | %s | %s |", s.Name, s.Type, value, meaning))
 	}
 	return strings.Join(rows, "\n") + "\n"
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -36,14 +36,14 @@ func TestADeadPeersMemoryReturnsBeforeARefusal(t *testing.T) {
 		wantRoom(t, pool, 0)
 		victim.kill()
 		_, err := pool.Alloc(size, 0)
-		must(t, err)
+		testenv.Must(t, err)
 	}
 }
 
 func TestAllocContextSleepsUntilAnotherProcessMakesRoom(t *testing.T) {
 	for name, makeRoom := range map[string]func(*peer){
 		"by freeing": func(p *peer) { p.do(request{Op: opFree}) },
-		"by leaving": func(p *peer) { wantError(p.t, p.try(request{Op: opFinalize}), mpool.ErrLeak) },
+		"by leaving": func(p *peer) { testenv.WantError(p.t, p.try(request{Op: opFinalize}), mpool.ErrLeak) },
 		"by dying":   (*peer).kill,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,7 +90,7 @@ func TestAStoppedPeerKeepsItsMemoryAndBlocksNobody(t *testing.T) {
 	sleeper.stop()
 	join(t, o)
 	wantRoom(t, pool, 3*mib)
-	must(t, sleeper.cmd.Process.Signal(syscall.SIGCONT))
+	testenv.Must(t, sleeper.cmd.Process.Signal(syscall.SIGCONT))
 	sleeper.do(request{Op: opVerify, Fill: 7})
 	sleeper.do(request{Op: opFree})
 	wantRoom(t, pool, o.Size)
@@ -137,7 +137,7 @@ func TestTransitTTLReclaimsWhatNobodyImported(t *testing.T) {
 			if waited := time.Since(sent); waited < ttl {
 				t.Errorf("the transfer was reclaimed after %v, want %v", waited, ttl)
 			}
-			wantError(t, creator.try(request{Op: opImport, Handle: h}), mpool.ErrStale, "expired")
+			testenv.WantError(t, creator.try(request{Op: opImport, Handle: h}), mpool.ErrStale, "expired")
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/sm"
@@ -13,16 +14,16 @@ import (
 
 func exporting(t *testing.T, pool mpool.Mpool) func(*exec.Cmd) {
 	t.Helper()
-	return func(cmd *exec.Cmd) { must(t, sm.Export(pool, cmd)) }
+	return func(cmd *exec.Cmd) { testenv.Must(t, sm.Export(pool, cmd)) }
 }
 
 func transfer(t *testing.T, pool mpool.Mpool, with byte) mpool.Handle {
 	t.Helper()
 	b, err := pool.Alloc(mib, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	fill(b, with)
 	h, err := mpool.Transfer(pool, b)
-	must(t, err)
+	testenv.Must(t, err)
 	return h
 }
 
@@ -51,10 +52,10 @@ func TestAChildIsAPeerOfItsOwn(t *testing.T) {
 		child.consume(transfer(t, pool, 1), 1)
 		child.do(request{Op: opAlloc, Size: mib})
 		wantRoom(t, pool, 3*mib)
-		wantError(t, child.try(request{Op: opInherit}), mpool.ErrUnavailable, "only once")
+		testenv.WantError(t, child.try(request{Op: opInherit}), mpool.ErrUnavailable, "only once")
 		child.kill()
 		wantRoom(t, pool, o.Size)
-		must(t, pool.Finalize())
+		testenv.Must(t, pool.Finalize())
 	})
 }
 
@@ -67,7 +68,7 @@ func TestChildrenKeepThePoolWhenTheParentLeavesFirst(t *testing.T) {
 				children := []*peer{start(t, exporting(t, pool)), start(t, exporting(t, pool))}
 				h := transfer(t, pool, 2)
 				atOnce(children[:joinedBefore], request{Op: opInherit})
-				must(t, pool.Finalize())
+				testenv.Must(t, pool.Finalize())
 				atOnce(children[joinedBefore:], request{Op: opInherit})
 				children[1].consume(h, 2)
 				wantMeeting(t, children[0], children[1], true)
@@ -83,7 +84,7 @@ func TestALateChildLeavesANewSegmentOfTheSameNameAlone(t *testing.T) {
 	o := fresh(t)
 	pool := open(t, o)
 	child := start(t, exporting(t, pool))
-	must(t, pool.Finalize())
+	testenv.Must(t, pool.Finalize())
 	successor := join(t, o)
 	child.do(request{Op: opInherit})
 	child.do(request{Op: opFinalize})
@@ -92,23 +93,23 @@ func TestALateChildLeavesANewSegmentOfTheSameNameAlone(t *testing.T) {
 
 func TestInheritSaysWhatIsMissing(t *testing.T) {
 	pool, inherit := open(t, fresh(t)), request{Op: opInherit}
-	wantError(t, start(t).try(inherit), mpool.ErrUnavailable, "sm.Export")
-	wantError(t, start(t, withEnv("MCAPOOL_SM_INHERIT=3,4")).try(inherit), mpool.ErrInvalid, `"3,4"`)
+	testenv.WantError(t, start(t).try(inherit), mpool.ErrUnavailable, "sm.Export")
+	testenv.WantError(t, start(t, withEnv("MCAPOOL_SM_INHERIT=3,4")).try(inherit), mpool.ErrInvalid, `"3,4"`)
 	closing := func(cmd *exec.Cmd) { cmd.ExtraFiles = nil }
-	wantError(t, start(t, exporting(t, pool), closing).try(inherit), mpool.ErrInvalid, "descriptor 3", "closed")
+	testenv.WantError(t, start(t, exporting(t, pool), closing).try(inherit), mpool.ErrInvalid, "descriptor 3", "closed")
 }
 
 func TestExportRefusesWhatCannotBeInherited(t *testing.T) {
 	pool, cmd := open(t, fresh(t)), exec.Command("true")
 	private, err := anon.Open(anon.Options{})
-	must(t, err)
-	wantError(t, sm.Export(private, cmd), errors.ErrUnsupported)
-	must(t, private.Finalize())
-	wantError(t, sm.Export(nil, cmd), mpool.ErrInvalid)
-	wantError(t, sm.Export(pool, nil), mpool.ErrInvalid)
-	wantError(t, sm.Export(pool, start(t).cmd), mpool.ErrInvalid, "before Start")
-	must(t, sm.Export(pool, cmd))
-	wantError(t, sm.Export(pool, cmd), mpool.ErrInvalid, "only one")
-	must(t, pool.Finalize())
-	wantError(t, sm.Export(pool, exec.Command("true")), mpool.ErrClosed)
+	testenv.Must(t, err)
+	testenv.WantError(t, sm.Export(private, cmd), errors.ErrUnsupported)
+	testenv.Must(t, private.Finalize())
+	testenv.WantError(t, sm.Export(nil, cmd), mpool.ErrInvalid)
+	testenv.WantError(t, sm.Export(pool, nil), mpool.ErrInvalid)
+	testenv.WantError(t, sm.Export(pool, start(t).cmd), mpool.ErrInvalid, "before Start")
+	testenv.Must(t, sm.Export(pool, cmd))
+	testenv.WantError(t, sm.Export(pool, cmd), mpool.ErrInvalid, "only one")
+	testenv.Must(t, pool.Finalize())
+	testenv.WantError(t, sm.Export(pool, exec.Command("true")), mpool.ErrClosed)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -37,14 +38,14 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 		{sm.Options{Backing: sm.Memfd, AttachOnly: true}, "sm.create"},
 	} {
 		c.options.Dir = dir
-		wantError(t, refusal(c.options), mpool.ErrInvalid, c.word)
+		testenv.WantError(t, refusal(c.options), mpool.ErrInvalid, c.word)
 	}
-	wantError(t, refusal(sm.Options{Dir: filepath.Join(dir, "missing")}), mpool.ErrInvalid, "sm.dir", "missing")
+	testenv.WantError(t, refusal(sm.Options{Dir: filepath.Join(dir, "missing")}), mpool.ErrInvalid, "sm.dir", "missing")
 	wantEmpty(t, dir)
 
 	file := filepath.Join(dir, "file")
-	must(t, os.WriteFile(file, nil, 0o600))
-	wantError(t, refusal(sm.Options{Dir: file}), mpool.ErrInvalid, "sm.dir", file)
+	testenv.Must(t, os.WriteFile(file, nil, 0o600))
+	testenv.WantError(t, refusal(sm.Options{Dir: file}), mpool.ErrInvalid, "sm.dir", file)
 }
 
 // abandoned returns a segment whose only peer was killed.
@@ -59,15 +60,15 @@ func abandoned(t *testing.T, persist bool) sm.Options {
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Must(t, err)
 	return content
 }
 
 // wantUntouched checks that Open refuses a metadata file and leaves it as it is.
 func wantUntouched(t *testing.T, o sm.Options, meta []byte, words ...string) {
 	t.Helper()
-	must(t, os.WriteFile(metaPath(o), meta, 0o600))
-	wantError(t, refusal(o), mpool.ErrCorrupt, append(words, metaPath(o))...)
+	testenv.Must(t, os.WriteFile(metaPath(o), meta, 0o600))
+	testenv.WantError(t, refusal(o), mpool.ErrCorrupt, append(words, metaPath(o))...)
 	if _, err := os.Stat(dataPath(o)); err != nil || !bytes.Equal(read(t, metaPath(o)), meta) {
 		t.Fatalf("the refused segment was changed (error: %v)", err)
 	}
@@ -96,10 +97,10 @@ func TestBadMetadataIsRefusedAndNeverOverwritten(t *testing.T) {
 
 func TestAShortOrMissingDataFileIsRefused(t *testing.T) {
 	o := abandoned(t, true)
-	must(t, os.Truncate(dataPath(o), mib/2))
-	wantError(t, refusal(o), mpool.ErrCorrupt, dataPath(o), "512 KiB", "1 MiB")
-	must(t, os.Remove(dataPath(o)))
-	wantError(t, refusal(o), mpool.ErrCorrupt, dataPath(o), "missing")
+	testenv.Must(t, os.Truncate(dataPath(o), mib/2))
+	testenv.WantError(t, refusal(o), mpool.ErrCorrupt, dataPath(o), "512 KiB", "1 MiB")
+	testenv.Must(t, os.Remove(dataPath(o)))
+	testenv.WantError(t, refusal(o), mpool.ErrCorrupt, dataPath(o), "missing")
 }
 
 func TestWhateverElseIsInASegmentsPlaceIsRefusedAndKept(t *testing.T) {
@@ -114,10 +115,10 @@ func TestWhateverElseIsInASegmentsPlaceIsRefusedAndKept(t *testing.T) {
 			for _, place := range []func(sm.Options) string{metaPath, dataPath} {
 				for _, o := range []sm.Options{fresh(t), abandoned(t, true)} {
 					path := place(o)
-					must(t, errors.Join(os.RemoveAll(path), plant(path, place(elsewhere))))
-					wantError(t, refusal(o), mpool.ErrInvalid, path)
+					testenv.Must(t, errors.Join(os.RemoveAll(path), plant(path, place(elsewhere))))
+					testenv.WantError(t, refusal(o), mpool.ErrInvalid, path)
 					_, err := os.Lstat(path)
-					must(t, err)
+					testenv.Must(t, err)
 				}
 			}
 		})

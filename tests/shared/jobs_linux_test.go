@@ -47,7 +47,7 @@ func TestTheDefaultNameJoinsOneJobAndPartsTwo(t *testing.T) {
 func TestTwoMpirunsAtOnceDoNotMeet(t *testing.T) {
 	mpirun := testenv.Program(t, "mpirun", "openmpi-bin")
 	self, err := os.Executable()
-	must(t, err)
+	testenv.Must(t, err)
 	launch := func(cmd *exec.Cmd) {
 		cmd.Path, cmd.Args = mpirun, []string{mpirun, "--allow-run-as-root", "-np", "1", self}
 		cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir())
@@ -57,8 +57,8 @@ func TestTwoMpirunsAtOnceDoNotMeet(t *testing.T) {
 	wantMeeting(t, a, b, false)
 	for _, p := range []*peer{a, b} {
 		p.do(request{Op: opFinalize})
-		must(t, p.in.Close())
-		must(t, p.cmd.Wait())
+		testenv.Must(t, p.in.Close())
+		testenv.Must(t, p.cmd.Wait())
 	}
 	wantEmpty(t, o.Dir)
 }

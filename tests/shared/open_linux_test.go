@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/registry"
 )
@@ -72,13 +73,13 @@ func TestOpenGivesUpOnAProcessThatKeepsTheSegmentToItself(t *testing.T) {
 	t.Parallel()
 	o := abandoned(t, true)
 	meta, err := os.OpenFile(metaPath(o), os.O_RDWR, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	const presenceByte = 0 // what a creator that is stopped has locked
 	_, err = sys.SetLock(meta, presenceByte, sys.Exclusive)
-	must(t, err)
+	testenv.Must(t, err)
 	comer := start(t)
-	wantError(t, comer.try(request{Op: opOpen, Options: o}), mpool.ErrUnavailable, metaPath(o), "stopped")
-	must(t, meta.Close())
+	testenv.WantError(t, comer.try(request{Op: opOpen, Options: o}), mpool.ErrUnavailable, metaPath(o), "stopped")
+	testenv.Must(t, meta.Close())
 	comer.do(request{Op: opOpen, Options: o})
 }
 
@@ -87,7 +88,7 @@ func TestPeer513IsRefusedUntilAnotherDies(t *testing.T) {
 	for range 512 / len(peers) {
 		atOnce(peers, request{Op: opOpen, Options: o})
 	}
-	wantError(t, refusal(o), mpool.ErrUnavailable, "512", "finalize")
+	testenv.WantError(t, refusal(o), mpool.ErrUnavailable, "512", "finalize")
 	wantMeeting(t, peers[0], peers[31], true)
 	peers[0].kill()
 	if s := stats(t, open(t, o)); s.Peers != 512-16+1 {
@@ -99,7 +100,7 @@ func TestAttachingTakesTheSegmentsSizeAndRefusesAnother(t *testing.T) {
 	o := fresh(t)
 	creator := join(t, o)
 	o.Size = 8 * mib
-	wantError(t, refusal(o), mpool.ErrInvalid, "sm.size", "8 MiB", "4 MiB")
+	testenv.WantError(t, refusal(o), mpool.ErrInvalid, "sm.size", "8 MiB", "4 MiB")
 	o.Size = 0
 	wantRoom(t, open(t, o), 4*mib)
 	wantMeeting(t, creator, join(t, o), true)
@@ -109,7 +110,7 @@ func TestAttachOnlyNeverCreates(t *testing.T) {
 	o := fresh(t)
 	attach := o
 	attach.AttachOnly = true
-	wantError(t, refusal(attach), mpool.ErrUnavailable, o.Dir, `"pool"`, "sm.create")
+	testenv.WantError(t, refusal(attach), mpool.ErrUnavailable, o.Dir, `"pool"`, "sm.create")
 	wantEmpty(t, o.Dir)
 	wantMeeting(t, join(t, o), join(t, attach), true)
 }
@@ -122,7 +123,7 @@ func TestASegmentWhosePeersAllDiedIsReplaced(t *testing.T) {
 	o.Size = 8 * mib
 	pool := open(t, o)
 	_, err := mpool.Import(pool, h)
-	wantError(t, err, mpool.ErrStale)
+	testenv.WantError(t, err, mpool.ErrStale)
 	wantRoom(t, pool, o.Size)
 }
 
@@ -145,7 +146,7 @@ func TestPersistCannotBeAddedByALaterPeer(t *testing.T) {
 	o := fresh(t)
 	join(t, o)
 	o.Persist = true
-	wantError(t, refusal(o), mpool.ErrInvalid, "sm.persist")
+	testenv.WantError(t, refusal(o), mpool.ErrInvalid, "sm.persist")
 }
 
 func TestConfiguredParametersReachTheSegment(t *testing.T) {
@@ -153,15 +154,15 @@ func TestConfiguredParametersReachTheSegment(t *testing.T) {
 	cfg, err := config.Load(config.Set("mpool", "sm"), config.Set("mpool_sm_dir", o.Dir), config.Set("mpool_sm_name", o.Name),
 		config.Set("mpool_sm_size", "4M"), config.Set("mpool_sm_mode", "0666"), config.Set("mpool_sm_persist", "true"),
 		config.Set("mpool_sm_on_demand", "true"))
-	must(t, err)
+	testenv.Must(t, err)
 	pool, err := registry.Open(cfg, "")
-	must(t, err)
+	testenv.Must(t, err)
 	if s := stats(t, pool); s.CapacityBytes != 4*mib || s.CommittedBytes != 0 {
 		t.Errorf("%+v, want 4 MiB of which nothing is committed", s)
 	}
-	must(t, pool.Finalize())
+	testenv.Must(t, pool.Finalize())
 	info, err := os.Stat(dataPath(o))
-	must(t, err)
+	testenv.Must(t, err)
 	if info.Mode() != fs.FileMode(0o666) {
 		t.Errorf("the mode is %v, want 0666 whatever the umask", info.Mode())
 	}

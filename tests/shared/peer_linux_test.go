@@ -34,18 +34,18 @@ func start(t *testing.T, prepare ...func(*exec.Cmd)) *peer {
 	t.Helper()
 	p := &peer{t: t, cmd: testenv.Child(t, "peer")}
 	out, theirs, err := os.Pipe()
-	must(t, err)
+	testenv.Must(t, err)
 	p.in, err = p.cmd.StdinPipe()
-	must(t, err)
+	testenv.Must(t, err)
 	p.out, p.replies = out, json.NewDecoder(out)
 	p.cmd.Stdout, p.cmd.Stderr = theirs, os.Stderr
 	for _, f := range prepare {
 		f(p.cmd)
 	}
-	must(t, errors.Join(p.cmd.Start(), theirs.Close()))
+	testenv.Must(t, errors.Join(p.cmd.Start(), theirs.Close()))
 	t.Cleanup(func() {
 		_ = p.cmd.Wait() // the end of the test has killed it
-		must(t, out.Close())
+		testenv.Must(t, out.Close())
 	})
 	return p
 }
@@ -60,13 +60,13 @@ func join(t *testing.T, options sm.Options, prepare ...func(*exec.Cmd)) *peer {
 
 func (p *peer) send(q request) {
 	p.t.Helper()
-	must(p.t, json.NewEncoder(p.in).Encode(q))
+	testenv.Must(p.t, json.NewEncoder(p.in).Encode(q))
 }
 
 func (p *peer) receive() (reply, error) {
 	p.t.Helper()
 	var r reply
-	must(p.t, p.out.SetReadDeadline(time.Now().Add(hang)))
+	testenv.Must(p.t, p.out.SetReadDeadline(time.Now().Add(hang)))
 	if err := p.replies.Decode(&r); err != nil {
 		p.t.Fatalf("the peer died or hangs: %v", err)
 	}
@@ -84,7 +84,7 @@ func (p *peer) receive() (reply, error) {
 func (p *peer) await() reply {
 	p.t.Helper()
 	r, err := p.receive()
-	must(p.t, err)
+	testenv.Must(p.t, err)
 	return r
 }
 
@@ -118,17 +118,17 @@ func (p *peer) consume(h mpool.Handle, want byte) {
 
 func (p *peer) kill() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Kill())
+	testenv.Must(p.t, p.cmd.Process.Kill())
 	_ = p.cmd.Wait() // it reports the signal
 }
 
 func (p *peer) stop() {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	testenv.Must(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))
 	for {
 		var info unix.Siginfo
 		if err := unix.Waitid(unix.P_PID, p.cmd.Process.Pid, &info, unix.WSTOPPED, nil); !errors.Is(err, unix.EINTR) {
-			must(p.t, err)
+			testenv.Must(p.t, err)
 			return
 		}
 	}
@@ -148,6 +148,6 @@ func wantMeeting(t *testing.T, a, b *peer, want bool) {
 	if h := a.produce(opTransfer, 100, 'm'); want {
 		b.consume(h, 'm')
 	} else {
-		wantError(t, b.try(request{Op: opImport, Handle: h}), mpool.ErrStale, "another segment")
+		testenv.WantError(t, b.try(request{Op: opImport, Handle: h}), mpool.ErrStale, "another segment")
 	}
 }

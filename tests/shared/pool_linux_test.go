@@ -4,41 +4,22 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
 const mib = 1 << 20
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v, want %v", err, kind)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("the error does not say %q: %v", word, err)
-		}
-	}
-}
-
 // fresh returns the options of a 4 MiB segment in a directory like /dev/shm.
 func fresh(t *testing.T) sm.Options {
 	t.Helper()
 	dir, err := os.MkdirTemp("/dev/shm", "mcapool-test-")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	must(t, os.Chmod(dir, 0o777|os.ModeSticky))
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
+	testenv.Must(t, os.Chmod(dir, 0o777|os.ModeSticky))
 	return sm.Options{Name: "pool", Dir: dir, Size: 4 * mib}
 }
 
@@ -49,7 +30,7 @@ func dataPath(o sm.Options) string { return filepath.Join(o.Dir, "mcapool."+o.Na
 func open(t *testing.T, options sm.Options) mpool.Mpool {
 	t.Helper()
 	pool, err := sm.Open(options)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() {
 		if err := pool.Finalize(); err != nil && !errors.Is(err, mpool.ErrLeak) {
 			t.Error(err)
@@ -70,7 +51,7 @@ func refusal(options sm.Options) error {
 func stats(t *testing.T, pool mpool.Mpool) mpool.Stats {
 	t.Helper()
 	s, err := mpool.StatsOf(pool)
-	must(t, err)
+	testenv.Must(t, err)
 	return s
 }
 
@@ -80,7 +61,7 @@ func exhaust(t *testing.T, pool mpool.Mpool, size int) (held []mpool.Buffer, ref
 	for {
 		b, err := pool.Alloc(size, 0)
 		if err != nil {
-			wantError(t, err, mpool.ErrNoMemory)
+			testenv.WantError(t, err, mpool.ErrNoMemory)
 			return held, err
 		}
 		fill(b, 0xee)
@@ -94,7 +75,7 @@ func wantRoom(t *testing.T, pool mpool.Mpool, want int) {
 	const size = 64 << 10
 	held, _ := exhaust(t, pool, size)
 	for _, b := range held {
-		must(t, pool.Free(b))
+		testenv.Must(t, pool.Free(b))
 	}
 	if got := len(held) * size; got != want {
 		t.Fatalf("the pool has room for %d bytes, want %d", got, want)

@@ -15,7 +15,7 @@ import (
 func inDocker(t *testing.T, body func()) {
 	t.Helper()
 	testenv.WithPrivateMounts(t, func() {
-		must(t, syscall.Mount("shm", "/dev/shm", "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, "size=65536k"))
+		testenv.Must(t, syscall.Mount("shm", "/dev/shm", "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, "size=65536k"))
 		body()
 	})
 }
@@ -24,10 +24,10 @@ func inDocker(t *testing.T, body func()) {
 func fillDevShm(t *testing.T, room int) string {
 	t.Helper()
 	path := filepath.Join("/dev/shm", "ballast")
-	wantError(t, os.WriteFile(path, make([]byte, 65*mib), 0o600), syscall.ENOSPC)
+	testenv.WantError(t, os.WriteFile(path, make([]byte, 65*mib), 0o600), syscall.ENOSPC)
 	info, err := os.Stat(path)
-	must(t, err)
-	must(t, os.Truncate(path, info.Size()-int64(room)))
+	testenv.Must(t, err)
+	testenv.Must(t, os.Truncate(path, info.Size()-int64(room)))
 	return path
 }
 
@@ -35,15 +35,15 @@ func TestTheDefaultPoolFitsDocker(t *testing.T) {
 	inDocker(t, func() {
 		pool := open(t, sm.Options{})
 		wantRoom(t, pool, 32*mib)
-		must(t, pool.Finalize())
+		testenv.Must(t, pool.Finalize())
 		wantEmpty(t, "/dev/shm")
 	})
 }
 
 func TestAPoolTooLargeForDockerIsRefusedAtOpen(t *testing.T) {
 	inDocker(t, func() {
-		wantError(t, refusal(sm.Options{Size: 1 << 30}), mpool.ErrNoMemory, "/dev/shm", "sm.size is 1 GiB", "64.0 MiB) left", "--shm-size")
-		wantError(t, refusal(sm.Options{Size: 64 * mib}), mpool.ErrNoMemory, "/dev/shm", "sm.size is 64 MiB", "left")
+		testenv.WantError(t, refusal(sm.Options{Size: 1 << 30}), mpool.ErrNoMemory, "/dev/shm", "sm.size is 1 GiB", "64.0 MiB) left", "--shm-size")
+		testenv.WantError(t, refusal(sm.Options{Size: 64 * mib}), mpool.ErrNoMemory, "/dev/shm", "sm.size is 64 MiB", "left")
 		wantEmpty(t, "/dev/shm")
 	})
 }
@@ -52,12 +52,12 @@ func TestAPoolTooLargeForDockerIsRefusedAtAllocOnDemand(t *testing.T) {
 	inDocker(t, func() {
 		pool := open(t, sm.Options{Size: 1 << 30, OnDemand: true})
 		_, err := pool.Alloc(100*mib, 0)
-		wantError(t, err, mpool.ErrNoMemory, "/dev/shm", "100 MiB", "left")
+		testenv.WantError(t, err, mpool.ErrNoMemory, "/dev/shm", "100 MiB", "left")
 		if info := new(syscall.Statfs_t); syscall.Statfs("/dev/shm", info) != nil || info.Bavail < info.Blocks/2 {
 			t.Errorf("the refused request left %d of %d pages free", info.Bavail, info.Blocks)
 		}
 		held, err := exhaust(t, pool, mib)
-		wantError(t, err, mpool.ErrNoMemory, "/dev/shm", "sm.size is 1 GiB", "left")
+		testenv.WantError(t, err, mpool.ErrNoMemory, "/dev/shm", "sm.size is 1 GiB", "left")
 		if len(held) < 55 {
 			t.Errorf("only %d MiB of 64 were granted", len(held))
 		}
@@ -69,9 +69,9 @@ func TestOpenOnANearlyFullFileSystemLeavesNothing(t *testing.T) {
 		for _, room := range []int{0, os.Getpagesize(), 2 * os.Getpagesize()} {
 			ballast := fillDevShm(t, room)
 			for _, onDemand := range []bool{false, true} {
-				wantError(t, refusal(sm.Options{OnDemand: onDemand}), mpool.ErrNoMemory, "/dev/shm", "32 MiB", "left")
+				testenv.WantError(t, refusal(sm.Options{OnDemand: onDemand}), mpool.ErrNoMemory, "/dev/shm", "32 MiB", "left")
 			}
-			must(t, os.Remove(ballast))
+			testenv.Must(t, os.Remove(ballast))
 			wantEmpty(t, "/dev/shm")
 		}
 	})
@@ -95,12 +95,12 @@ func TestAFileSystemFilledAfterOpenRaisesNoSIGBUS(t *testing.T) {
 				if !onDemand {
 					wantRoom(t, pool, o.Size)
 				}
-				must(t, mpool.Trim(pool))
-				must(t, os.Remove(ballast))
+				testenv.Must(t, mpool.Trim(pool))
+				testenv.Must(t, os.Remove(ballast))
 				ballast = fillDevShm(t, 0)
 				useEveryBlock(t, pool, 4096)
 
-				must(t, os.Remove(ballast))
+				testenv.Must(t, os.Remove(ballast))
 				wantRoom(t, pool, o.Size)
 			})
 		})
@@ -113,7 +113,7 @@ func useEveryBlock(t *testing.T, pool mpool.Mpool, size int) {
 	held, _ := exhaust(t, pool, size)
 	for _, b := range held {
 		if _, err := mpool.Share(pool, b); err != nil {
-			wantError(t, err, mpool.ErrNoMemory)
+			testenv.WantError(t, err, mpool.ErrNoMemory)
 			break
 		}
 	}
@@ -121,6 +121,6 @@ func useEveryBlock(t *testing.T, pool mpool.Mpool, size int) {
 		t.Errorf("%d live buffers, want %d", s.LiveBuffers, len(held))
 	}
 	for _, b := range held {
-		must(t, pool.Free(b))
+		testenv.Must(t, pool.Free(b))
 	}
 }

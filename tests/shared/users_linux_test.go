@@ -28,7 +28,7 @@ func wantAccess(t *testing.T, o sm.Options, mode fs.FileMode, gid uint32) {
 	t.Helper()
 	for _, path := range []string{metaPath(o), dataPath(o)} {
 		var info syscall.Stat_t
-		must(t, syscall.Stat(path, &info))
+		testenv.Must(t, syscall.Stat(path, &info))
 		if got := fs.FileMode(info.Mode).Perm(); got != mode || info.Gid != gid {
 			t.Errorf("%s has mode %v and group %d, want %v and %d", path, got, info.Gid, mode, gid)
 		}
@@ -40,8 +40,8 @@ func TestASegmentIsItsUsersAloneByDefault(t *testing.T) {
 	o := fresh(t)
 	creator := join(t, o, asUser(owner))
 	wantAccess(t, o, 0o600, owner)
-	wantError(t, start(t, asUser(guest)).try(request{Op: opOpen, Options: o}), mpool.ErrInvalid, "permission denied", "sm.group")
-	wantError(t, refusal(o), mpool.ErrInvalid, "belongs to user 61001")
+	testenv.WantError(t, start(t, asUser(guest)).try(request{Op: opOpen, Options: o}), mpool.ErrInvalid, "permission denied", "sm.group")
+	testenv.WantError(t, refusal(o), mpool.ErrInvalid, "belongs to user 61001")
 	wantMeeting(t, creator, join(t, o, asUser(owner)), true)
 }
 
@@ -59,7 +59,7 @@ func TestAGroupSharesASegment(t *testing.T) {
 	creator, member := join(t, o, asUser(owner, team)), join(t, o, asUser(guest, team))
 	wantAccess(t, o, 0o660, team)
 	wantMeeting(t, creator, member, true)
-	wantError(t, start(t, asUser(guest)).try(request{Op: opOpen, Options: o}), mpool.ErrInvalid, "permission denied")
+	testenv.WantError(t, start(t, asUser(guest)).try(request{Op: opOpen, Options: o}), mpool.ErrInvalid, "permission denied")
 
 	// The sticky directory keeps the member from removing the files, so they are used again.
 	creator.do(request{Op: opFinalize})
@@ -76,7 +76,7 @@ func TestAGroupThatTheUserIsNotInIsRefused(t *testing.T) {
 	testenv.Root(t)
 	o := fresh(t)
 	o.Group = strconv.Itoa(team)
-	wantError(t, start(t, asUser(owner)).try(request{Op: opOpen, Options: o}), mpool.ErrInvalid, "sm.group 61100")
+	testenv.WantError(t, start(t, asUser(owner)).try(request{Op: opOpen, Options: o}), mpool.ErrInvalid, "sm.group 61100")
 	wantEmpty(t, o.Dir)
 }
 
@@ -89,10 +89,10 @@ func TestAnotherUsersSegmentIsJoinedOnlyByAModeThatLetsThatUserWrite(t *testing.
 			creator, other := join(t, o, asUser(owner, guest)), start(t, asUser(guest))
 			o.Mode, o.Group = mode, ""
 			if err := other.try(request{Op: opOpen, Options: o}); trusted {
-				must(t, err)
+				testenv.Must(t, err)
 				wantMeeting(t, creator, other, true)
 			} else {
-				wantError(t, err, mpool.ErrInvalid, "belongs to user 61001")
+				testenv.WantError(t, err, mpool.ErrInvalid, "belongs to user 61001")
 			}
 		})
 	}
@@ -102,21 +102,21 @@ func TestADataFileOfAnotherUserIsRefused(t *testing.T) {
 	testenv.Root(t)
 	o := fresh(t)
 	join(t, o)
-	must(t, os.Chown(dataPath(o), guest, guest))
-	wantError(t, refusal(o), mpool.ErrInvalid, dataPath(o), "belongs to user 61002")
+	testenv.Must(t, os.Chown(dataPath(o), guest, guest))
+	testenv.WantError(t, refusal(o), mpool.ErrInvalid, dataPath(o), "belongs to user 61002")
 }
 
 func TestADirectoryThatTheUserCannotWriteIsNamed(t *testing.T) {
 	testenv.Root(t)
 	o := fresh(t)
-	must(t, os.Chmod(o.Dir, 0o755))
-	wantError(t, start(t, asUser(owner)).try(request{Op: opOpen, Options: o}), mpool.ErrUnavailable, o.Dir, "sm.dir")
+	testenv.Must(t, os.Chmod(o.Dir, 0o755))
+	testenv.WantError(t, start(t, asUser(owner)).try(request{Op: opOpen, Options: o}), mpool.ErrUnavailable, o.Dir, "sm.dir")
 }
 
 func TestAChildOfAnotherUserInheritsAMemfdButNotPrivateFiles(t *testing.T) {
 	testenv.Root(t)
 	o := fresh(t)
-	wantError(t, start(t, asUser(guest), exporting(t, open(t, o))).try(request{Op: opInherit}), mpool.ErrInvalid, "sm.group", "memfd")
+	testenv.WantError(t, start(t, asUser(guest), exporting(t, open(t, o))).try(request{Op: opInherit}), mpool.ErrInvalid, "sm.group", "memfd")
 	o.Backing = sm.Memfd
 	pool := open(t, o)
 	child := start(t, asUser(guest), exporting(t, pool))

@@ -33,19 +33,19 @@ type director struct {
 func newDirector(t *testing.T, root string) *director {
 	d := &director{owner: t, tmpfs: filepath.Join(root, "tmpfs"), plugins: filepath.Join(root, "plugins")}
 	var memlock unix.Rlimit
-	if must(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &memlock)); memlock.Cur < 8*mib {
+	if testenv.Must(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &memlock)); memlock.Cur < 8*mib {
 		testenv.Missing(t, "a memlock limit of 8 MiB: raise it with ulimit -l")
 	}
-	must(t, errors.Join(os.Mkdir(d.tmpfs, 0o700), os.Mkdir(d.plugins, 0o700)))
-	must(t, unix.Mount("soak", d.tmpfs, "tmpfs", 0, "size=64m,mode=0700"))
+	testenv.Must(t, errors.Join(os.Mkdir(d.tmpfs, 0o700), os.Mkdir(d.plugins, 0o700)))
+	testenv.Must(t, unix.Mount("soak", d.tmpfs, "tmpfs", 0, "size=64m,mode=0700"))
 	// The plugins of a killed host become the director's children.
-	must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	testenv.Must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 	fd, err := unix.MemfdCreate("board", unix.MFD_CLOEXEC)
-	must(t, err)
+	testenv.Must(t, err)
 	d.boardFile = os.NewFile(uintptr(fd), "board")
-	must(t, d.boardFile.Truncate(int64(unsafe.Sizeof(board{}))))
+	testenv.Must(t, d.boardFile.Truncate(int64(unsafe.Sizeof(board{}))))
 	d.board, err = mapBoard(d.boardFile)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() {
 		if d.survivor != nil {
 			d.survivor.kill(t)
@@ -58,7 +58,7 @@ func newDirector(t *testing.T, root string) *director {
 func (d *director) play(t *testing.T, s scenario, rng *rand.Rand, share time.Duration) {
 	if s.plugin() {
 		_, err := testenv.BuildPlugin(d.plugins, s.draw(rng)["components"])
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	*d.board = board{}
 	var strikes [faultKinds]int
@@ -119,12 +119,12 @@ type round struct {
 func (r *round) play(length time.Duration) {
 	defer r.clearUp()
 	for _, dir := range [...]string{survivorDir, victimsDir, segmentsDir} {
-		must(r.t, os.MkdirAll(filepath.Join(r.tmpfs, dir), 0o700))
+		testenv.Must(r.t, os.MkdirAll(filepath.Join(r.tmpfs, dir), 0o700))
 	}
 	if r.orders.Scenario.has("sm.backing=memfd") {
 		var err error
 		r.unnamed, err = sm.Open(sm.Options{Backing: sm.Memfd, Size: 8 * mib, OnDemand: true, TransitTTL: 50 * time.Millisecond})
-		must(r.t, err)
+		testenv.Must(r.t, err)
 	}
 	if r.survivor == nil {
 		r.survivor = r.start(false)
@@ -140,7 +140,7 @@ func (r *round) play(length time.Duration) {
 
 	r.endVictims()
 	if r.unnamed != nil {
-		must(r.t, errors.Join(checkHeap(r.unnamed), eventually(hangLimit, func() error { return takeAll(r.unnamed) })))
+		testenv.Must(r.t, errors.Join(checkHeap(r.unnamed), eventually(hangLimit, func() error { return takeAll(r.unnamed) })))
 	}
 	r.survivor.tell(r.t, orders{Calm: true})
 	r.survivor.await(r.t)
@@ -210,7 +210,7 @@ func (r *round) endVictims() {
 		}
 		return nil
 	})
-	must(r.t, errors.Join(err, os.RemoveAll(filepath.Join(r.tmpfs, victimsDir))))
+	testenv.Must(r.t, errors.Join(err, os.RemoveAll(filepath.Join(r.tmpfs, victimsDir))))
 	for _, s := range systemVSegments() {
 		if r.survivor == nil || s.creator != r.survivor.pid() {
 			_, _ = unix.SysvShmCtl(s.id, unix.IPC_RMID, nil) // most are marked already, and may have gone
@@ -221,7 +221,7 @@ func (r *round) endVictims() {
 // clearUp gives the next scenario a fresh start after a failure.
 func (r *round) clearUp() {
 	if r.unnamed != nil {
-		defer func() { must(r.t, r.unnamed.Finalize()) }()
+		defer func() { testenv.Must(r.t, r.unnamed.Finalize()) }()
 	}
 	if !r.t.Failed() && !r.t.Skipped() {
 		return
@@ -234,5 +234,5 @@ func (r *round) clearUp() {
 		r.survivor = nil
 	}
 	r.endVictims()
-	must(r.t, errors.Join(os.RemoveAll(filepath.Join(r.tmpfs, survivorDir)), os.RemoveAll(filepath.Join(r.tmpfs, segmentsDir))))
+	testenv.Must(r.t, errors.Join(os.RemoveAll(filepath.Join(r.tmpfs, survivorDir)), os.RemoveAll(filepath.Join(r.tmpfs, segmentsDir))))
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/testenv/pages"
 )
 
@@ -64,8 +65,8 @@ func (r *round) failCalls() (lift func()) {
 
 func (r *round) fillTmpfs() (lift func()) {
 	ballast, err := os.Create(filepath.Join(r.tmpfs, "ballast"))
-	must(r.t, err)
-	must(r.t, os.Remove(ballast.Name()))
+	testenv.Must(r.t, err)
+	testenv.Must(r.t, os.Remove(ballast.Name()))
 	var size int64
 	for step := int64(4 * mib); step >= int64(os.Getpagesize()); {
 		switch err := unix.Fallocate(int(ballast.Fd()), 0, size, step); {
@@ -77,8 +78,8 @@ func (r *round) fillTmpfs() (lift func()) {
 			r.t.Fatal(err)
 		}
 	}
-	must(r.t, ballast.Truncate(max(size-pick[int64](r.rng, 0, 0, 8*kib, 200*kib, mib), 0)))
-	return func() { must(r.t, ballast.Close()) }
+	testenv.Must(r.t, ballast.Truncate(max(size-pick[int64](r.rng, 0, 0, 8*kib, 200*kib, mib), 0)))
+	return func() { testenv.Must(r.t, ballast.Close()) }
 }
 
 func (r *round) limitDescriptors() (lift func()) {
@@ -92,11 +93,11 @@ func (r *round) limitMemlock() (lift func()) {
 // limit lowers a soft limit of the workers, which plugins inherit as they start.
 func (r *round) limit(resource int, to uint64) (lift func()) {
 	var usual unix.Rlimit
-	must(r.t, unix.Getrlimit(resource, &usual))
+	testenv.Must(r.t, unix.Getrlimit(resource, &usual))
 	set := func(pids []int, limit unix.Rlimit) {
 		for _, pid := range pids {
 			if err := unix.Prlimit(pid, resource, &limit, nil); !errors.Is(err, unix.ESRCH) {
-				must(r.t, err)
+				testenv.Must(r.t, err)
 			}
 		}
 	}
@@ -116,7 +117,7 @@ func (r *round) takeHugePages() (lift func()) {
 	}
 	return func() {
 		for _, page := range taken {
-			must(r.t, unix.Munmap(page))
+			testenv.Must(r.t, unix.Munmap(page))
 		}
 	}
 }
@@ -149,7 +150,7 @@ func (r *round) stopPeer() (lift func()) {
 	_ = victim.Signal(unix.SIGSTOP) // if it has failed, its end says why
 	enough := r.board.survivorCalls.Load() + 10
 	return func() {
-		must(r.t, eventually(hangLimit, func() error {
+		testenv.Must(r.t, eventually(hangLimit, func() error {
 			if r.survivor.check(r.t); r.board.survivorCalls.Load() < enough {
 				return errors.New("the survivor makes no progress while a peer is stopped")
 			}
@@ -192,6 +193,6 @@ func (r *round) signalPlugin(signal unix.Signal) (resume func()) {
 	}
 	return func() {
 		_ = unix.PidfdSendSignal(fd, unix.SIGCONT, nil, 0) // likewise
-		must(r.t, unix.Close(fd))
+		testenv.Must(r.t, unix.Close(fd))
 	}
 }

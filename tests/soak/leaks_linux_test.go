@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/testenv/pages"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
@@ -73,8 +74,8 @@ func wantShown(t *testing.T, leaks map[string]leak) {
 			if err := takeInventory(dir).beyond(start); err == nil || !strings.Contains("\n"+err.Error(), "\n"+name) {
 				t.Errorf("a leak of %s was reported as: %v", name, err)
 			}
-			must(t, undo())
-			must(t, eventually(hangLimit, func() error {
+			testenv.Must(t, undo())
+			testenv.Must(t, eventually(hangLimit, func() error {
 				if takeInventory(dir)["goroutines"] > start["goroutines"] {
 					return errors.New("goroutines are left")
 				}
@@ -125,7 +126,7 @@ func TestTheCalmShowsALostBlockAndDamagedMetadata(t *testing.T) {
 	dir := t.TempDir()
 	pool := got(sm.Open(sm.Options{Dir: dir, Name: "pool", Size: mib}))
 	defer func() { _ = pool.Finalize() }()
-	must(t, errors.Join(takeAll(pool), checkHeap(pool)))
+	testenv.Must(t, errors.Join(takeAll(pool), checkHeap(pool)))
 	got(mpool.Transfer(pool, got(pool.Alloc(1, 0))))
 	if err := takeAll(pool); !errors.Is(err, mpool.ErrNoMemory) {
 		t.Errorf("with a block lost: %v", err)
@@ -133,7 +134,7 @@ func TestTheCalmShowsALostBlockAndDamagedMetadata(t *testing.T) {
 	meta := got(os.OpenFile(filepath.Join(dir, "mcapool.pool.meta"), os.O_WRONLY, 0))
 	const slotsUsedAt = 256
 	got(meta.WriteAt([]byte{0xff, 0xff}, slotsUsedAt))
-	must(t, meta.Close())
+	testenv.Must(t, meta.Close())
 	if err := checkHeap(pool); !errors.Is(err, mpool.ErrCorrupt) {
 		t.Errorf("with a damaged header: %v", err)
 	}

@@ -41,14 +41,14 @@ func (r *round) start(victim bool) *process {
 	p.cmd.ExtraFiles = []*os.File{r.boardFile}
 	p.cmd.Stderr = &p.stderr
 	if victim && r.unnamed != nil {
-		must(r.t, sm.Export(r.unnamed, p.cmd))
+		testenv.Must(r.t, sm.Export(r.unnamed, p.cmd))
 	}
 	var err error
 	p.orders, err = p.cmd.StdinPipe()
-	must(r.t, err)
+	testenv.Must(r.t, err)
 	stdout, err := p.cmd.StdoutPipe()
-	must(r.t, err)
-	must(r.t, p.cmd.Start())
+	testenv.Must(r.t, err)
+	testenv.Must(r.t, p.cmd.Start())
 	go func() {
 		defer close(p.ended)
 		for answers := json.NewDecoder(stdout); ; {

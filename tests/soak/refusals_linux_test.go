@@ -48,11 +48,11 @@ func TestARefusedMunmapCostsNeitherCapacityNorAMapping(t *testing.T) {
 		pool := got(anon.Open(anon.Options{Size: 64 * mib, Pool: base.Options{Allocator: allocator}}))
 		b := got(pool.Alloc(64*mib, 2*mib))
 		b.Bytes()[0] = 1
-		must(t, refusing(t, "munmap", func() error { return errors.Join(pool.Free(b), mpool.Trim(pool)) }))
+		testenv.Must(t, refusing(t, "munmap", func() error { return errors.Join(pool.Free(b), mpool.Trim(pool)) }))
 		if b.Bytes()[0] != 0 {
 			t.Errorf("%s: the pages were not given back", allocator)
 		}
-		must(t, errors.Join(pool.Free(got(pool.Alloc(64*mib, 0))), pool.Finalize()))
+		testenv.Must(t, errors.Join(pool.Free(got(pool.Alloc(64*mib, 0))), pool.Finalize()))
 		if unix.Madvise(b.Bytes(), unix.MADV_NORMAL) == nil {
 			t.Errorf("%s: the buffer is still mapped", allocator)
 		}
@@ -71,7 +71,7 @@ func TestAFailingCallIsNotBlamedOnTheUser(t *testing.T) {
 			t.Errorf("Open without %s: %v", name, err)
 		}
 	}
-	must(t, creator.Finalize())
+	testenv.Must(t, creator.Finalize())
 }
 
 func TestADataFileThatCannotBeRemovedDoesNotBlockItsName(t *testing.T) {
@@ -79,14 +79,14 @@ func TestADataFileThatCannotBeRemovedDoesNotBlockItsName(t *testing.T) {
 		o := sm.Options{Dir: t.TempDir(), Name: "pool", Size: mib}
 		pool := got(sm.Open(o))
 		data := filepath.Join(o.Dir, "mcapool.pool.data")
-		must(t, unix.Mount(data, data, "", unix.MS_BIND, ""))
+		testenv.Must(t, unix.Mount(data, data, "", unix.MS_BIND, ""))
 		if err := pool.Finalize(); !errors.Is(err, unix.EBUSY) {
 			t.Errorf("Finalize: %v", err)
 		}
-		must(t, unix.Unmount(data, 0))
+		testenv.Must(t, unix.Unmount(data, 0))
 		pool, err := sm.Open(o)
-		must(t, err)
-		must(t, errors.Join(pool.Finalize(), os.Remove(o.Dir)))
+		testenv.Must(t, err)
+		testenv.Must(t, errors.Join(pool.Finalize(), os.Remove(o.Dir)))
 	})
 }
 
@@ -102,7 +102,7 @@ func TestLeakedBuffersThatCannotBeMadePrivateGoToNoOtherPeer(t *testing.T) {
 	if _, err := peer.Alloc(o.Size, 0); !errors.Is(err, mpool.ErrNoMemory) {
 		t.Fatalf("a block that the leaked buffer still reaches: %v", err)
 	}
-	must(t, peer.Finalize())
+	testenv.Must(t, peer.Finalize())
 }
 
 func TestADeadPluginLeavesNoDirectory(t *testing.T) {
@@ -110,7 +110,7 @@ func TestADeadPluginLeavesNoDirectory(t *testing.T) {
 		plugins := t.TempDir()
 		got(testenv.BuildPlugin(plugins, "memfd"))
 		sockets := got(os.MkdirTemp("/tmp", "sockets")) // short enough for the host to use
-		defer func() { must(t, os.RemoveAll(sockets)) }()
+		defer func() { testenv.Must(t, os.RemoveAll(sockets)) }()
 		t.Setenv("TMPDIR", sockets)
 		open := func() mpool.Mpool {
 			return got(registry.Open(got(config.Load(config.Set("mpool", "memfd"), config.Set("mpool.plugin.path", plugins))), ""))
@@ -124,15 +124,15 @@ func TestADeadPluginLeavesNoDirectory(t *testing.T) {
 		pool := open()
 		plugin := childrenOf(os.Getpid())[0]
 		var usual unix.Rlimit
-		must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
-		must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}))
-		must(t, errors.Join(unix.Kill(plugin, unix.SIGKILL), pool.Finalize(), unix.Setrlimit(unix.RLIMIT_NOFILE, &usual)))
+		testenv.Must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
+		testenv.Must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}))
+		testenv.Must(t, errors.Join(unix.Kill(plugin, unix.SIGKILL), pool.Finalize(), unix.Setrlimit(unix.RLIMIT_NOFILE, &usual)))
 		wantEmpty("a death with no descriptor to spare")
 
 		pool = open()
 		dir := got(filepath.Glob(sockets + "/*"))[0]
-		must(t, errors.Join(unix.Mount(dir, dir, "", unix.MS_BIND, ""), pool.Finalize(), unix.Unmount(dir, 0)))
-		must(t, open().Finalize())
+		testenv.Must(t, errors.Join(unix.Mount(dir, dir, "", unix.MS_BIND, ""), pool.Finalize(), unix.Unmount(dir, 0)))
+		testenv.Must(t, open().Finalize())
 		wantEmpty("a removal that failed, and another pool's end")
 	})
 }
@@ -141,9 +141,9 @@ func TestAPinThatHasEndedCostsNoBlockIfAFileLockStays(t *testing.T) {
 	pool := got(sm.Open(sm.Options{Dir: t.TempDir(), Size: mib}))
 	b := got(pool.Alloc(1, 0))
 	r := got(pool.Register(b.Bytes(), 0))
-	must(t, refusing(t, "fcntl", func() error { return pool.Deregister(r) }))
+	testenv.Must(t, refusing(t, "fcntl", func() error { return pool.Deregister(r) }))
 	if pinned := got(mpool.StatsOf(pool)).PinnedBytes; pinned != 0 {
 		t.Errorf("%d bytes count as pinned", pinned)
 	}
-	must(t, errors.Join(pool.Free(b), takeAll(pool), pool.Finalize()))
+	testenv.Must(t, errors.Join(pool.Free(b), takeAll(pool), pool.Finalize()))
 }

@@ -101,8 +101,8 @@ func isolated(t *testing.T, body func(root string)) {
 	testenv.Namespaces(t)
 	// The path of t.TempDir is too long for a plugin's socket.
 	root, err := os.MkdirTemp("", "soak")
-	must(t, err)
-	defer func() { must(t, os.RemoveAll(root)) }()
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, os.RemoveAll(root)) }()
 	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	cmd := testenv.Child(t, directorRole, "-test.run=^"+t.Name()+"$/"+subtests, fmt.Sprint("-test.v=", testing.Verbose()),
 		fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-soak=", *total), fmt.Sprint("-seed=", *seed))
@@ -113,15 +113,8 @@ func isolated(t *testing.T, body func(root string)) {
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	// The bounding set is a thread's, so this one must end with the test.
 	runtime.LockOSThread()
-	must(t, unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK, 0, 0, 0))
-	must(t, cmd.Run())
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK, 0, 0, 0))
+	testenv.Must(t, cmd.Run())
 }
 
 // eventually returns nil once try does, or its last error after limit.

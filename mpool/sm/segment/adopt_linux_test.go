@@ -7,14 +7,15 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 func privatePages(t *testing.T, n int) []byte {
 	t.Helper()
 	mem, err := sys.MapPrivate(n*sys.PageSize, sys.PageSize)
-	check(t, err)
-	t.Cleanup(func() { check(t, sys.Unmap(mem)) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, sys.Unmap(mem)) })
 	return mem
 }
 
@@ -38,12 +39,12 @@ func TestAdoptedMemoryIsSharedInPlaceUntilClose(t *testing.T) {
 		copy(want[sys.PageSize:], "shared")
 		local := kept(t)(Attach(s.Descriptor()))
 
-		check(t, s.Close())
+		testenv.Must(t, s.Close())
 		p.expect("", "write", "theirs")
 		if !bytes.Equal(all, want) || string(local.Data()[:6]) != "theirs" {
 			t.Fatalf("after Close the memory has %q and the segment %q", mem[:6], local.Data()[:6])
 		}
-		check(t, local.Close())
+		testenv.Must(t, local.Close())
 		p.kill()
 		if exists(t, s.Descriptor()) {
 			t.Fatal("the segment was left behind")
@@ -56,7 +57,7 @@ func TestMemoryThatCannotBeAdoptedIsRefusedWithTheReason(t *testing.T) {
 	page, dir := sys.PageSize, t.TempDir()
 	mem, partlyShared, readOnly := privatePages(t, 2), privatePages(t, 2), privatePages(t, 1)
 	kept(t)(Adopt(partlyShared[page:], Options{Backing: SystemV}))
-	check(t, syscall.Mprotect(readOnly, syscall.PROT_READ))
+	testenv.Must(t, syscall.Mprotect(readOnly, syscall.PROT_READ))
 	for _, c := range []struct {
 		mem   []byte
 		o     Options
@@ -73,7 +74,7 @@ func TestMemoryThatCannotBeAdoptedIsRefusedWithTheReason(t *testing.T) {
 	} {
 		c.o.Dir = dir
 		_, err := Adopt(c.mem, c.o)
-		wantError(t, err, mpool.ErrInvalid, c.words)
+		testenv.WantError(t, err, mpool.ErrInvalid, c.words)
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) != 0 {
 		t.Errorf("left behind: %v", entries)
@@ -83,9 +84,9 @@ func TestMemoryThatCannotBeAdoptedIsRefusedWithTheReason(t *testing.T) {
 func TestCloseSparesWhatTookTheAdoptedMemorysPlace(t *testing.T) {
 	mem := privatePages(t, 1)
 	s := kept(t)(Adopt(mem, Options{Dir: t.TempDir()}))
-	check(t, sys.Blank(mem))
+	testenv.Must(t, sys.Blank(mem))
 	mem[0] = 7
-	wantError(t, s.Close(), mpool.ErrInvalid, "unmapped before Close")
+	testenv.WantError(t, s.Close(), mpool.ErrInvalid, "unmapped before Close")
 	if mem[0] != 7 || exists(t, s.Descriptor()) {
 		t.Error("Close overwrote the new mapping or left the file")
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -20,24 +21,10 @@ var fixtures = map[string]Descriptor{
 	"testdata/v1-sysv.descriptor": {id: fixtureID, backing: SystemV, owner: 1000, size: 448, shmID: 32769},
 }
 
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
-func wantError(tb testing.TB, err, kind error, words string) {
-	tb.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
-		tb.Fatalf("got %v, want %q with %q", err, kind, words)
-	}
-}
-
 func read(tb testing.TB, path string) []byte {
 	tb.Helper()
 	b, err := os.ReadFile(path)
-	check(tb, err)
+	testenv.Must(tb, err)
 	return b
 }
 
@@ -64,9 +51,9 @@ func TestADescriptorSurvivesJSONAndBytes(t *testing.T) {
 	for _, want := range []Descriptor{{}, fixtures["testdata/v1-sysv.descriptor"], {size: 200, path: "/" + strings.Repeat("\xff", maxPath-1)}} {
 		var fromJSON, fromBytes Descriptor
 		text, err := json.Marshal(want)
-		check(t, err)
+		testenv.Must(t, err)
 		b, err := want.MarshalBinary()
-		check(t, errors.Join(err, json.Unmarshal(text, &fromJSON), fromBytes.UnmarshalBinary(b)))
+		testenv.Must(t, errors.Join(err, json.Unmarshal(text, &fromJSON), fromBytes.UnmarshalBinary(b)))
 		if fromJSON != want || fromBytes != want {
 			t.Errorf("%#v came back as %#v and %#v", want, fromJSON, fromBytes)
 		}
@@ -79,14 +66,14 @@ func TestADamagedDescriptorIsRefused(t *testing.T) {
 	for i := range good {
 		flipped := bytes.Clone(good)
 		flipped[i] ^= 0x10
-		wantError(t, got.UnmarshalBinary(flipped), mpool.ErrInvalid, "descriptor")
-		wantError(t, got.UnmarshalBinary(good[:max(i, 1)]), mpool.ErrInvalid, "descriptor")
+		testenv.WantError(t, got.UnmarshalBinary(flipped), mpool.ErrInvalid, "descriptor")
+		testenv.WantError(t, got.UnmarshalBinary(good[:max(i, 1)]), mpool.ErrInvalid, "descriptor")
 	}
 	if got != want {
 		t.Error("a failure changed the descriptor")
 	}
 	good[descriptorVersionAt]++
-	wantError(t, got.UnmarshalBinary(good), errors.ErrUnsupported, "version 2")
+	testenv.WantError(t, got.UnmarshalBinary(good), errors.ErrUnsupported, "version 2")
 	for _, text := range []string{
 		"", "raw:", "raw:!", "frames", strings.Repeat("x", 1<<20),
 		Descriptor{size: 200, path: "relative"}.String(),
@@ -94,7 +81,7 @@ func TestADamagedDescriptorIsRefused(t *testing.T) {
 		Descriptor{size: 200, path: "/a", backing: 2}.String(),
 	} {
 		_, err := ParseDescriptor(text)
-		wantError(t, err, mpool.ErrInvalid, "descriptor")
+		testenv.WantError(t, err, mpool.ErrInvalid, "descriptor")
 	}
 }
 
@@ -106,7 +93,7 @@ func FuzzHeader(f *testing.F) {
 		}
 		h, err := parseHeader(b)
 		if err != nil {
-			wantError(t, err, mpool.ErrCorrupt, "")
+			testenv.WantError(t, err, mpool.ErrCorrupt, "")
 		} else if h.control < 0 || h.data < 0 || h.dataOffset() < headerSize+h.control || h.dataOffset()%h.align != 0 || h.size() < h.dataOffset() {
 			t.Fatalf("accepted %+v", h)
 		}
@@ -121,12 +108,12 @@ func FuzzDescriptor(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if _, err := ParseDescriptor(string(b)); err != nil {
-			wantError(t, err, mpool.ErrInvalid, "")
+			testenv.WantError(t, err, mpool.ErrInvalid, "")
 		}
 		sealed := binary.LittleEndian.AppendUint32(bytes.Clone(b), crc32.ChecksumIEEE(b))
 		d, err := decodeDescriptor(sealed)
 		if err != nil {
-			wantError(t, err, mpool.ErrInvalid, "")
+			testenv.WantError(t, err, mpool.ErrInvalid, "")
 		} else if again, err := ParseDescriptor(d.String()); err != nil || again != d || !bytes.Equal(d.encode(), sealed) {
 			t.Fatalf("%#v came back as %#v, %v", d, again, err)
 		}

@@ -5,14 +5,15 @@ package segment
 import (
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 func TestSegmentsAreUnavailableOffLinux(t *testing.T) {
 	_, err := Create(Options{DataSize: 1})
-	wantError(t, err, mpool.ErrUnavailable, "Linux")
+	testenv.WantError(t, err, mpool.ErrUnavailable, "Linux")
 	_, err = Adopt(nil, Options{})
-	wantError(t, err, mpool.ErrUnavailable, "Linux")
+	testenv.WantError(t, err, mpool.ErrUnavailable, "Linux")
 	_, err = Attach(fixtures["testdata/v1-file.descriptor"])
-	wantError(t, err, mpool.ErrUnavailable, "Linux")
+	testenv.WantError(t, err, mpool.ErrUnavailable, "Linux")
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -102,9 +103,9 @@ func tryPeer(t *testing.T, attributes *syscall.SysProcAttr) (*peer, error) {
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Env, cmd.Stderr, cmd.SysProcAttr = append(os.Environ(), peerVariable+"=1"), os.Stderr, attributes
 	in, err := cmd.StdinPipe()
-	check(t, err)
+	testenv.Must(t, err)
 	out, err := cmd.StdoutPipe()
-	check(t, err)
+	testenv.Must(t, err)
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -116,7 +117,7 @@ func tryPeer(t *testing.T, attributes *syscall.SysProcAttr) (*peer, error) {
 func startPeer(t *testing.T) *peer {
 	t.Helper()
 	p, err := tryPeer(t, nil)
-	check(t, err)
+	testenv.Must(t, err)
 	return p
 }
 
@@ -130,7 +131,7 @@ func (p *peer) send(words ...any) { fmt.Fprintln(p.in, words...) }
 func (p *peer) answer() (answer string) {
 	p.t.Helper()
 	_, err := fmt.Fscanf(p.out, "%q\n", &answer)
-	check(p.t, err)
+	testenv.Must(p.t, err)
 	return answer
 }
 
@@ -150,7 +151,7 @@ func (p *peer) expect(want string, words ...any) {
 func (p *peer) create(dir string) Descriptor {
 	p.t.Helper()
 	d, err := ParseDescriptor(p.ask("create", dir))
-	check(p.t, err)
+	testenv.Must(p.t, err)
 	return d
 }
 
@@ -164,8 +165,8 @@ func eachBacking(t *testing.T, test func(*testing.T, Options)) {
 func kept(t *testing.T) func(*Segment, error) *Segment {
 	return func(s *Segment, err error) *Segment {
 		t.Helper()
-		check(t, err)
-		t.Cleanup(func() { check(t, s.Close()) })
+		testenv.Must(t, err)
+		t.Cleanup(func() { testenv.Must(t, s.Close()) })
 		return s
 	}
 }

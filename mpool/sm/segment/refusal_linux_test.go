@@ -21,7 +21,7 @@ func placed(t *testing.T, contents []byte) Descriptor {
 	attached.left = nil // every copy has the same id, and would be taken for a return to it
 	d := fixtures["testdata/v1-file.descriptor"]
 	d.path = filepath.Join(t.TempDir(), "fixture")
-	check(t, os.WriteFile(d.path, contents, 0o600))
+	testenv.Must(t, os.WriteFile(d.path, contents, 0o600))
 	return d
 }
 
@@ -41,7 +41,7 @@ func TestADamagedFileIsRefusedAndLeftAlone(t *testing.T) {
 		t.Helper()
 		d := placed(t, contents)
 		_, err := Attach(d)
-		wantError(t, err, kind, words)
+		testenv.WantError(t, err, kind, words)
 		if !bytes.Equal(read(t, d.path), contents) || strings.Contains(string(read(t, "/proc/self/maps")), d.path) {
 			t.Fatalf("the file was changed or left mapped after %v", err)
 		}
@@ -66,8 +66,8 @@ func TestDamageAfterAttachingReachesNothingOutside(t *testing.T) {
 	s := kept(t)(Create(Options{Dir: t.TempDir(), DataSize: 100}))
 	copy(s.m.mem, bytes.Repeat([]byte{0xff}, headerSize))
 	_, _, err := s.Alloc(1, 1)
-	wantError(t, err, mpool.ErrCorrupt, "are allocated")
-	check(t, s.Close())
+	testenv.WantError(t, err, mpool.ErrCorrupt, "are allocated")
+	testenv.Must(t, s.Close())
 	if exists(t, s.Descriptor()) {
 		t.Error("the file was left behind")
 	}
@@ -77,28 +77,28 @@ func TestWhatIsNotTheCreatorsFileIsRefused(t *testing.T) {
 	d := placed(t, read(t, "testdata/v1.segment"))
 	link, fifo := d, d
 	link.path, fifo.path = d.path+".link", d.path+".fifo"
-	check(t, errors.Join(os.Symlink(d.path, link.path), syscall.Mkfifo(fifo.path, 0o600)))
+	testenv.Must(t, errors.Join(os.Symlink(d.path, link.path), syscall.Mkfifo(fifo.path, 0o600)))
 	_, err := Attach(link)
-	wantError(t, err, mpool.ErrInvalid, "symbolic link")
+	testenv.WantError(t, err, mpool.ErrInvalid, "symbolic link")
 	_, err = Attach(fifo)
-	wantError(t, err, mpool.ErrInvalid, "not a regular file")
+	testenv.WantError(t, err, mpool.ErrInvalid, "not a regular file")
 
 	if err := os.Chown(d.path, 4242, -1); err != nil {
 		testenv.Missing(t, "root, to give a file away: %v", err)
 	}
 	_, err = Attach(d)
-	wantError(t, err, mpool.ErrInvalid, "user 4242")
-	wantError(t, err, mpool.ErrStale, "")
+	testenv.WantError(t, err, mpool.ErrInvalid, "user 4242")
+	testenv.WantError(t, err, mpool.ErrStale, "")
 	d.owner = 4242
 	kept(t)(Attach(d))
 }
 
 func TestCreateNeverTakesANameThatIsInUse(t *testing.T) {
 	dir := t.TempDir()
-	check(t, errors.Join(os.WriteFile(dir+"/file", []byte("mine"), 0o600), os.Symlink(dir+"/target", dir+"/link")))
+	testenv.Must(t, errors.Join(os.WriteFile(dir+"/file", []byte("mine"), 0o600), os.Symlink(dir+"/target", dir+"/link")))
 	for _, name := range []string{"file", "link"} {
 		_, err := Create(Options{Dir: dir, Name: name, DataSize: 1})
-		wantError(t, err, fs.ErrExist, name)
+		testenv.WantError(t, err, fs.ErrExist, name)
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) != 2 || string(read(t, dir+"/file")) != "mine" {
 		t.Errorf("the directory now has %v", entries)
@@ -112,20 +112,20 @@ func TestAnEarlierSegmentsDescriptorIsStale(t *testing.T) {
 		}
 		earlier := kept(t)(Create(o))
 		d := earlier.Descriptor()
-		check(t, earlier.Close())
+		testenv.Must(t, earlier.Close())
 		_, err := Attach(d)
-		wantError(t, err, mpool.ErrStale, "does not exist")
+		testenv.WantError(t, err, mpool.ErrStale, "does not exist")
 		for _, o.DataSize = range []int{100, 200} {
 			later := kept(t)(Create(o))
 			d.shmID = later.descriptor.shmID // as if the kernel had reused the id
 			_, err = Attach(d)
-			wantError(t, err, mpool.ErrStale, "another segment")
+			testenv.WantError(t, err, mpool.ErrStale, "another segment")
 			if o.Backing == SystemV {
 				clear(later.m.mem) // and for another program
 				_, err = Attach(d)
-				wantError(t, err, mpool.ErrStale, "another segment")
+				testenv.WantError(t, err, mpool.ErrStale, "another segment")
 			}
-			check(t, later.Close())
+			testenv.Must(t, later.Close())
 		}
 	})
 }
@@ -133,9 +133,9 @@ func TestAnEarlierSegmentsDescriptorIsStale(t *testing.T) {
 func TestClosingLeavesALaterSegmentOfTheSameName(t *testing.T) {
 	o := Options{Dir: t.TempDir(), Name: "same", DataSize: 1, Mode: 0o666}
 	earlier := kept(t)(Create(o))
-	check(t, earlier.Unlink())
+	testenv.Must(t, earlier.Unlink())
 	later := kept(t)(Create(o))
-	check(t, earlier.Close())
+	testenv.Must(t, earlier.Close())
 	if info, err := os.Stat(later.descriptor.path); err != nil || info.Mode() != o.Mode {
 		t.Fatalf("the later file: %v, %v", info, err)
 	}
@@ -156,12 +156,12 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 	} {
 		o.Dir = dir
 		_, err := Create(o)
-		wantError(t, err, mpool.ErrInvalid, words)
+		testenv.WantError(t, err, mpool.ErrInvalid, words)
 	}
 	_, err := Create(Options{Dir: dir, DataSize: math.MaxInt, ControlSize: math.MaxInt})
-	wantError(t, err, mpool.ErrTooLarge, "limit")
+	testenv.WantError(t, err, mpool.ErrTooLarge, "limit")
 	_, err = Create(Options{Dir: dir + "/missing", DataSize: 1})
-	wantError(t, err, mpool.ErrUnavailable, "missing")
+	testenv.WantError(t, err, mpool.ErrUnavailable, "missing")
 	_, err = Attach(Descriptor{})
-	wantError(t, err, mpool.ErrInvalid, "zero Descriptor")
+	testenv.WantError(t, err, mpool.ErrInvalid, "zero Descriptor")
 }

@@ -33,7 +33,7 @@ func TestAPeerSeesBothAreasAtTheAlignment(t *testing.T) {
 			if string(s.Data()[:4]) != "data" {
 				t.Fatal("the peer's write is not visible")
 			}
-			check(t, s.Close())
+			testenv.Must(t, s.Close())
 			p.expect("data", "read", 4)
 			p.expect("", "close")
 			if exists(t, s.Descriptor()) {
@@ -93,7 +93,7 @@ func TestACrashAfterTheWaitLeavesNothing(t *testing.T) {
 			t.Fatal(answer)
 		}
 		_, err := Attach(d)
-		wantError(t, err, mpool.ErrStale, "unlinked")
+		testenv.WantError(t, err, mpool.ErrStale, "unlinked")
 		creator.expect("", "write", "kept")
 		creator.kill()
 		second.expect("kept", "read", 4)
@@ -115,16 +115,16 @@ func TestAProcessCountsOnceAndTheWaitSleeps(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), wait)
 	defer cancel()
 	var before, after syscall.Rusage
-	check(t, syscall.Getrusage(syscall.RUSAGE_SELF, &before))
-	wantError(t, s.UnlinkAfter(ctx, 3), context.DeadlineExceeded, "2 of 3")
-	check(t, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
+	testenv.Must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &before))
+	testenv.WantError(t, s.UnlinkAfter(ctx, 3), context.DeadlineExceeded, "2 of 3")
+	testenv.Must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
 	if busy := time.Duration(after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()); busy > wait/2 {
 		t.Errorf("waiting took %v of processor time", busy)
 	}
 	if !exists(t, s.Descriptor()) {
 		t.Error("a wait that failed unlinked the segment")
 	}
-	wantError(t, s.UnlinkAfter(ctx, 0), mpool.ErrInvalid, "creator counts")
+	testenv.WantError(t, s.UnlinkAfter(ctx, 0), mpool.ErrInvalid, "creator counts")
 }
 
 func TestCloseAndUnlinkEndAWait(t *testing.T) {
@@ -132,8 +132,8 @@ func TestCloseAndUnlinkEndAWait(t *testing.T) {
 		s, result := kept(t)(Create(Options{Dir: t.TempDir(), DataSize: 1})), make(chan error)
 		go func() { result <- s.UnlinkAfter(t.Context(), 2) }()
 		time.Sleep(10 * time.Millisecond)
-		check(t, end(s))
-		wantError(t, <-result, want, "")
+		testenv.Must(t, end(s))
+		testenv.WantError(t, <-result, want, "")
 	}
 }
 
@@ -148,9 +148,9 @@ func TestAllocRacingCloseIsRefused(t *testing.T) {
 		})
 	}
 	time.Sleep(time.Millisecond)
-	check(t, s.Close())
+	testenv.Must(t, s.Close())
 	group.Wait()
-	wantError(t, s.Unlink(), mpool.ErrClosed, "closed")
+	testenv.WantError(t, s.Unlink(), mpool.ErrClosed, "closed")
 	if s.Data() != nil || s.Control() != nil {
 		t.Error("a closed segment still has areas")
 	}
@@ -168,7 +168,7 @@ func TestManyAttachmentsShareOneMapping(t *testing.T) {
 			t.Fatalf("%d mappings", n)
 		}
 		s.Data()[0]++
-		check(t, errors.Join(s.Close(), s.Close()))
+		testenv.Must(t, errors.Join(s.Close(), s.Close()))
 	}
 	if mappings() != 0 || !exists(t, d) {
 		t.Fatal("the last reference must unmap the segment and leave its file")
