@@ -80,7 +80,11 @@ func takeBequest() (b bequest, err error) {
 		return b, fmt.Errorf("%w: %s is %.200q: leave it as sm.Export set it: %w", mpool.ErrInvalid, inheritVariable, text, err)
 	}
 	for _, want := range [...]descriptor{b.Meta, b.Data} {
-		if got, err := describe(want.FD); err != nil || got != want || b.Meta.FD == b.Data.FD {
+		got, err := describe(want.FD)
+		if err != nil && !errors.Is(err, syscall.EBADF) {
+			return b, sys.Failed(err, "examining descriptor %d of an inherited pool", want.FD)
+		}
+		if err != nil || got != want || b.Meta.FD == b.Data.FD {
 			return b, fmt.Errorf("%w: descriptor %d is not the pool that %s describes: a wrapper such as sudo or ssh may have closed it",
 				mpool.ErrInvalid, want.FD, inheritVariable)
 		}

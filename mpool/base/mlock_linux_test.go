@@ -90,7 +90,10 @@ func exhaustMappings(t *testing.T) (undo func()) {
 	}
 	page := os.Getpagesize()
 	area := must(unix.Mmap(-1, 0, (limit+2)*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE))
-	for i := 0; unix.Mprotect(area[i*page:][:page], unix.PROT_READ) == nil; i += 2 {
+	for pair := range slices.Chunk(area, 2*page) {
+		if unix.Mprotect(pair[:page], unix.PROT_READ) != nil {
+			break
+		}
 	}
 	return func() { want(t, unix.Munmap(area), nil) }
 }

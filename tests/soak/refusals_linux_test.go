@@ -2,10 +2,14 @@ package soak
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,6 +76,36 @@ func TestAFailingCallIsNotBlamedOnTheUser(t *testing.T) {
 		}
 	}
 	testenv.Must(t, creator.Finalize())
+}
+
+func TestAFailingCallIsNotBlamedOnTheParent(t *testing.T) {
+	parent := got(sm.Open(sm.Options{Backing: sm.Memfd, Size: mib}))
+	for _, name := range []string{"fstat", "statfs", "openat", "pread", "mmap", "fcntl"} {
+		// This process is its own heir, with copies of the descriptors.
+		heir := exec.Command("true")
+		testenv.Must(t, sm.Export(parent, heir))
+		variable, text, _ := strings.Cut(heir.Env[len(heir.Env)-1], "=")
+		var copies []int
+		text = regexp.MustCompile(`"fd":\d+`).ReplaceAllStringFunc(text, func(string) string {
+			copies = append(copies, got(unix.FcntlInt(heir.ExtraFiles[len(copies)].Fd(), unix.F_DUPFD_CLOEXEC, 0)))
+			return fmt.Sprint(`"fd":`, copies[len(copies)-1])
+		})
+		t.Setenv(variable, text)
+		err := refusing(t, name, func() error {
+			pool, err := sm.Inherit()
+			if err == nil {
+				err = pool.Finalize()
+			}
+			return err
+		})
+		if err != nil && !errors.Is(err, mpool.ErrUnavailable) && !errors.Is(err, mpool.ErrNoMemory) {
+			t.Errorf("Inherit without %s: %v", name, err)
+		}
+		if os.Getenv(variable) != "" { // Inherit has not taken them
+			testenv.Must(t, errors.Join(unix.Close(copies[0]), unix.Close(copies[1])))
+		}
+	}
+	testenv.Must(t, parent.Finalize())
 }
 
 func TestADataFileThatCannotBeRemovedDoesNotBlockItsName(t *testing.T) {
