@@ -133,7 +133,11 @@ func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 		p.excuse(err)
 		padded = size + guardSize // a block may yet grow where it is
 	}
-	resized, err := p.obtain(size, padded, at, func(n int) (mpool.Buffer, error) { return p.inner.Realloc(b, n) })
+	resized, err := p.obtain(size, padded, at, func(n int) (mpool.Buffer, error) {
+		resized, err := p.inner.Realloc(b, n)
+		p.forget(resized.Addr()) // if it moved to a shelved block, what lies there is not poison to mend
+		return resized, err
+	})
 	if err == nil {
 		delete(p.live, b)
 	}

@@ -143,3 +143,22 @@ func TestARefusalCanBeReadWhileFinalizeCallsTheRegistrar(t *testing.T) {
 		t.Errorf("the registrar read %q", text)
 	}
 }
+
+func TestDebugModeKeepsWhatReallocMovesIntoAQuarantinedBlock(t *testing.T) {
+	p := must(sm.Open(sm.Options{Dir: t.TempDir(), Size: 64 << 10, Pool: base.Options{Debug: true}}))
+	var all []mpool.Buffer
+	for b, err := p.Alloc(1000, 0); err == nil; b, err = p.Alloc(1000, 0) {
+		all = append(all, b)
+	}
+	strand(t, all[0]) // so that it must move, and only the next freed block is left
+	copy(all[0].Bytes(), "kept")
+	want(t, p.Free(all[1]), nil)
+	all[1] = must(p.Realloc(all[0], 1001))
+	if got := string(all[1].Bytes()[:4]); got != "kept" {
+		t.Errorf("the buffer begins with %q", got)
+	}
+	for _, b := range all[1:] {
+		want(t, p.Free(b), nil)
+	}
+	want(t, p.Finalize(), nil)
+}
