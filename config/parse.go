@@ -145,9 +145,13 @@ func modeReadings(digits string, n int) string {
 	return fmt.Sprintf(`"0%d" if you mean chmod %d, or %s`, n, n, decimal)
 }
 
+func bracketed(text string) bool { return strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") }
+
+// parseList takes only lists that read the same once their items are joined by
+// commas, which is how they are shown and sent to plugins.
 func (p Param) parseList(text string) ([]string, error) {
 	text = strings.TrimSpace(text)
-	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+	if bracketed(text) {
 		text = text[1 : len(text)-1]
 	}
 	var items []string
@@ -155,11 +159,17 @@ func (p Param) parseList(text string) ([]string, error) {
 		if item = syntax.Unquote(item); item == "" {
 			continue
 		}
+		if item != syntax.Unquote(item) {
+			return nil, fmt.Errorf("the item %.80q has spaces or more quotes around it; remove them", item)
+		}
 		choice, err := p.choose(item)
 		if err != nil {
 			return nil, err
 		}
 		items = append(items, choice)
+	}
+	if bracketed(strings.Join(items, ",")) {
+		return nil, errors.New("a list cannot hold lists; remove the inner brackets")
 	}
 	return items, nil
 }

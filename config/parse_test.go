@@ -53,3 +53,11 @@ func FuzzValueReadsBackTheSame(f *testing.F) {
 		}
 	})
 }
+
+func TestAListThatWouldReadDifferentlyOnceJoinedIsRefused(t *testing.T) {
+	for _, text := range []string{`" "`, `a, " b"`, `"'a'"`, `[[a], [b]]`} {
+		if items, err := (Param{Type: List}).parse(text); err == nil {
+			t.Errorf("%s reads as %q", text, items)
+		}
+	}
+}
