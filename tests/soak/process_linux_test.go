@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -124,9 +125,12 @@ func (p *process) end() {
 	<-p.ended
 }
 
+// verbsWarning is what libibverbs itself prints when a failing call keeps it from reading sysfs.
+var verbsWarning = regexp.MustCompile(`(?m)^libibverbs: Warning: .*\n`)
+
 // kill is end for a worker that should have been alive and content.
 func (p *process) kill(t *testing.T) {
-	if p.end(); p.cmd.ProcessState.String() != "signal: killed" || p.stderr.Len() > 0 {
+	if p.end(); p.cmd.ProcessState.String() != "signal: killed" || len(verbsWarning.ReplaceAll(p.stderr.Bytes(), nil)) > 0 {
 		t.Errorf("a worker failed (%v):\n%.20000s", p.cmd.ProcessState, &p.stderr)
 	}
 }
