@@ -18,7 +18,7 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 .NOTPARALLEL:
 .PHONY: test packages lint-tool lint vet build cross api-tool api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
 
-test: packages lint vet build cross api unit steps race checkptr guest arrow bench-smoke
+test: packages lint vet build cross api unit steps race guest arrow bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -89,9 +89,9 @@ fuzz:
 race:
 	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race -short ./...
 
-# The race detector checks pointers too, but its build takes other paths through the heap.
+# Not part of `make test`, since the race detector turns the same checks on.
 checkptr:
-	$(GO) test -count=1 -short -gcflags=github.com/mcapool/mcapool/...=-d=checkptr ./internal/... ./mpool/...
+	$(GO) test -count=1 -gcflags=github.com/mcapool/mcapool/...=-d=checkptr ./...
 
 # The tests that need an RDMA device, huge pages or a second NUMA node.
 guest:

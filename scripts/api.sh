@@ -15,8 +15,7 @@ esac
 mode=$1 apidiff=$2
 go=${GO:-go}
 cd "$(dirname "$0")/.."
-# The baseline is that of Linux, and holds no path of the machine that wrote it.
-export GOOS=linux CGO_ENABLED=0 GOFLAGS="${GOFLAGS:-} -trimpath"
+export GOOS=linux
 
 module=$("$go" list -m)
 packages=$("$go" list ./... | grep -Ev "^$module/(cmd|docs|tests)/|/internal(/|\$)")
@@ -46,7 +45,8 @@ if [ -n "$broken" ]; then
 	echo "That breaks programs written for a release. Keep what was there, and add beside it." >&2
 	exit 1
 elif [ "$mode" = record ]; then
-	for package in $added; do "$apidiff" -w "$(baseline "$package")" "$package"; done
+	# A baseline holds no path of the machine that wrote it.
+	for package in $added; do GOFLAGS="${GOFLAGS:-} -trimpath" "$apidiff" -w "$(baseline "$package")" "$package"; done
 elif [ -n "$added" ]; then
 	echo "What is exported is kept for good. If that is meant, run make api-baseline." >&2
 	exit 1
