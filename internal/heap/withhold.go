@@ -25,7 +25,7 @@ func (h *Heap) noteStuck(mem []byte) {
 	h.cacheMu.Lock()
 	defer h.cacheMu.Unlock()
 	for _, r := range h.allRegions() {
-		if !overlaps(mem, raw.Addr(r.Data), len(r.Data)) {
+		if !raw.Overlaps(mem, raw.Addr(r.Data), len(r.Data)) {
 			continue
 		}
 		r.stuck = append(r.stuck, mem)
@@ -34,10 +34,6 @@ func (h *Heap) noteStuck(mem []byte) {
 			h.near[p].Store(nil)
 		}
 	}
-}
-
-func overlaps(mem []byte, addr uintptr, size int) bool {
-	return raw.Addr(mem) < addr+uintptr(size) && addr < raw.Addr(mem)+uintptr(len(mem))
 }
 
 // stuck reports whether b's block must be withheld. The goroutine is not pinned.
@@ -50,7 +46,7 @@ func (h *Heap) findStuck(b raw.Buffer) bool {
 	h.cacheMu.Lock()
 	defer h.cacheMu.Unlock()
 	size := max(b.Size, blockWord(b.Word).class().size())
-	return slices.ContainsFunc(regionOf(b).stuck, func(mem []byte) bool { return overlaps(mem, uintptr(b.Data), size) })
+	return slices.ContainsFunc(regionOf(b).stuck, func(mem []byte) bool { return raw.Overlaps(mem, uintptr(b.Data), size) })
 }
 
 // withhold is Free for a block that is stuck.

@@ -18,9 +18,7 @@ import (
 // of a configured one.
 func (s *Set) Check(declared []string, pool string, absent ...string) error {
 	v, folded := newVocabulary(declared), spelling.Fold(pool)
-	configured := s.pools(v)
-	mentioned := pool == "" || configured[folded] != ""
-	pools := s.pools(v, folded)
+	pools, mentioned := s.pools(v, folded), pool == ""
 	var found Mistakes
 	for _, e := range s.all() {
 		name, applies := e.nameIn(folded, pools)
@@ -38,7 +36,8 @@ func (s *Set) Check(declared []string, pool string, absent ...string) error {
 		}
 	}
 	if !mentioned && CheckPoolName(pool) == nil {
-		if near := spelling.Nearest(pool, slices.Sorted(maps.Values(configured))); near != "" && spelling.NearMiss(pool, near) {
+		configured := s.pools(v)
+		if near := spelling.Nearest(pool, slices.Sorted(maps.Values(configured))); configured[folded] == "" && near != "" && spelling.NearMiss(pool, near) {
 			found = append(found, fmt.Errorf("pool %q is not configured; did you mean %q? If not, add it under pools", pool, near))
 		}
 	}

@@ -59,9 +59,9 @@ func (s *Set) pools(v vocabulary, given ...string) map[string]string {
 	}
 	slices.SortStableFunc(sizes, func(a, b Entry) int { return len(v.poolOf(a)) - len(v.poolOf(b)) })
 	for _, e := range sizes {
-		taken := false
+		taken, makesPool := false, v.poolOf(e)+"_"+Size == e.name
 		for pool, name := range cuts(e.name) {
-			taken = taken || pools[pool] != "" && (name == Size || v.poolOf(e)+"_"+Size == e.name)
+			taken = taken || pools[pool] != "" && (name == Size || makesPool)
 		}
 		if !taken {
 			add(e)

@@ -85,3 +85,8 @@ func OpenHandle(h mpool.Handle) Handle { return *(*Handle)(unsafe.Pointer(&h)) }
 
 // Addr returns the address at which mem starts.
 func Addr(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }
+
+// Overlaps reports whether mem reaches into the size bytes at addr.
+func Overlaps(mem []byte, addr uintptr, size int) bool {
+	return Addr(mem) < addr+uintptr(size) && addr < Addr(mem)+uintptr(len(mem))
+}

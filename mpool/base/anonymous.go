@@ -25,7 +25,7 @@ func (anonymous) Commit(Region, int, int) error { return nil }
 
 func (anonymous) Release(r Region, offset, size int) error {
 	err := sys.Discard(r.Bytes[offset:][:size])
-	if errors.Is(err, syscall.EINVAL) { // locked, before Linux 5.18
+	if errors.Is(err, syscall.EINVAL) { // locked or huge, before Linux 5.18
 		return heap.ErrPagesKept
 	}
 	return err

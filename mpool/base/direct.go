@@ -24,7 +24,12 @@ type directPool struct {
 	refusals int64
 	waits    int64
 
-	stuck sync.Map // its keys are the start and end of each range that could not be unpinned
+	stuck sync.Map // its keys are each stuckRange that could not be unpinned
+}
+
+type stuckRange struct {
+	addr uintptr
+	size int
 }
 
 type directBlock struct {
@@ -36,7 +41,7 @@ type directBlock struct {
 
 func newDirectPool(c *core) *directPool {
 	p := &directPool{core: c, blocks: map[uintptr]*directBlock{}}
-	c.pins.OnStuck(func(mem []byte) { p.stuck.Store([2]uintptr{raw.Addr(mem), raw.Addr(mem) + uintptr(len(mem))}, nil) })
+	c.pins.OnStuck(func(mem []byte) { p.stuck.Store(stuckRange{raw.Addr(mem), len(mem)}, nil) })
 	return p
 }
 
@@ -161,7 +166,7 @@ func (p *directPool) discard(block *directBlock) error {
 
 func (p *directPool) isStuck(mem []byte) bool {
 	for key := range p.stuck.Range {
-		if stuck := key.([2]uintptr); stuck[0] < raw.Addr(mem)+uintptr(len(mem)) && raw.Addr(mem) < stuck[1] {
+		if stuck := key.(stuckRange); raw.Overlaps(mem, stuck.addr, stuck.size) {
 			return true
 		}
 	}

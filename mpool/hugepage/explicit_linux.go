@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/internal/topology"
@@ -92,11 +91,7 @@ func (s explicit) shortage(size int) error {
 }
 
 func (explicit) Release(r base.Region, offset, size int) error {
-	err := sys.Discard(r.Bytes[offset:][:size])
-	if errors.Is(err, unix.EINVAL) { // before Linux 5.18
-		return heap.ErrPagesKept
-	}
-	return err
+	return base.Anonymous().Release(r, offset, size)
 }
 
 func mapAdvised(size, align, flags, advice int) (base.Region, error) {
