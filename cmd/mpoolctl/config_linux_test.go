@@ -145,3 +145,8 @@ func TestOpenMPIsPlacesAreReadOnlyOnRequest(t *testing.T) {
 	mpoolctl(t, "info").exits(0).says(`^  sm\.size +size +0 +default`)
 	mpoolctl(t, "info", "--open-mpi").exits(0).says(`^  sm\.size +size +64m +environment OMPI_MCA_mpool_sm_min_size`)
 }
+
+func TestInfoCountsAPoolAsConfiguredOnlyByASizeOfItsOwn(t *testing.T) {
+	mpoolctl(t, "info", "--pool", "tx_dma", "--mca", "mpool_size", "4M").exits(0).says(`^pool +tx_dma \(not configured`)
+	mpoolctl(t, "info", "--pool", "tx_dma", "--mca", "mpool_pools_tx_dma_size", "4M").exits(0).says(`^pool +tx_dma$`)
+}

@@ -42,7 +42,12 @@ It opens no pool. Without --pool it also checks every named pool.`,
 				if err != nil {
 					return err
 				}
-				return write(cmd.OutOrStdout(), d, namedPools(cfg), machine.Examine(values))
+				pools := namedPools(cfg)
+				// A pool whose only key is a flat size may be missing from the list.
+				if _, sized := (*keys.Set)(cfg).Lookup(d.Pool, keys.Size, true); sized && d.Pool != "" && !isListed(d.Pool, pools) {
+					pools = append(pools, d.Pool)
+				}
+				return write(cmd.OutOrStdout(), d, pools, machine.Examine(values))
 			})
 		},
 	}
@@ -88,6 +93,10 @@ func statusOf(c registry.Candidate) (first, rest string) {
 	return first, rest
 }
 
+func isListed(pool string, pools []string) bool {
+	return slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(pool) })
+}
+
 func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Report) error {
 	var out strings.Builder
 	t := newTable(&out)
@@ -100,10 +109,7 @@ func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Re
 	}
 
 	name := cmp.Or(d.Pool, "(default)")
-	listed := slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(d.Pool) })
-	// A pool whose only key is a flat size may be missing from the list.
-	sized := slices.ContainsFunc(d.Settings, func(s config.Setting) bool { return s.Name == keys.Size && s.Origin != config.Origin{} })
-	if d.Pool != "" && !listed && !sized {
+	if d.Pool != "" && !isListed(d.Pool, pools) {
 		name += " (not configured, so it takes everything from mpool)"
 	}
 	t.row("pool", name)
