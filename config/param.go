@@ -2,7 +2,9 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"regexp"
+	"time"
 )
 
 // A Type says how a parameter's text is read.
@@ -14,10 +16,13 @@ const (
 	Bool                 // true, yes, on, 1 and their opposites
 	Int                  // decimal, or hexadecimal after 0x
 	Size                 // bytes: 4096, 0x1000, 64m, 1.5 GiB; every unit is a power of 1024
-	Duration             // 250ms, 1m30s or 0
+	Duration             // 250ms, 1m30s, 0 or never
 	List                 // a,b or an array
 	FileMode             // octal permissions: 0600, 600 or 0o600
 )
+
+// Never is the value of a [Duration] that is spelt "never": the longest there is.
+const Never time.Duration = math.MaxInt64
 
 // String returns the type's name as the manual gives it.
 func (t Type) String() string {

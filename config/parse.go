@@ -110,11 +110,14 @@ func parseSize(s string) (int, error) {
 }
 
 func parseDuration(s string) (time.Duration, error) {
+	if s == "never" {
+		return Never, nil
+	}
 	// Only a space beside a unit is layout: "1 5s" is not 15 seconds.
 	d, err := time.ParseDuration(spaceAtUnit.ReplaceAllString(s, "$1"))
 	switch {
 	case err != nil:
-		return 0, errors.New("write a duration with its unit, such as 250ms, 30s or 1h30m")
+		return 0, errors.New("write a duration with its unit, such as 250ms, 30s or 1h30m, or never")
 	case d < 0:
 		return 0, errNegative
 	}

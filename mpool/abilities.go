@@ -78,8 +78,8 @@ type AllocContextPool interface {
 //   - [ErrClosed] if p is finalized, before or during the wait.
 //   - Alloc's other errors, such as [ErrTooLarge] and [ErrInvalid], without a wait.
 //
-// A pool that is full of transfers whose handles were lost never has room again,
-// unless they expire: see [Transfer].
+// A pool that is full of transfers whose handles were lost has room again only
+// once they expire: see [Transfer].
 func AllocContext(ctx context.Context, p Mpool, size, align int) (Buffer, error) {
 	q, err := ability[AllocContextPool](p, "cannot wait for room")
 	if err != nil {
@@ -155,9 +155,10 @@ func Share(p Mpool, b Buffer) (Handle, error) {
 //
 // Until then the block is in transit and belongs to no peer. It outlasts the death
 // or Finalize of sender and receiver, as long as the segment does: while it has a
-// peer, or with sm.persist. If the handle is lost with one of them, the block stays
-// taken, unless the sender's sm.transit_ttl (TransitTTL in sm.Options) is set and
-// passes. [Stats] counts the blocks in transit.
+// peer, or with sm.persist. It expires when the sender's sm.transit_ttl (TransitTTL
+// in sm.Options) passes. With neither that nor sm.persist, an allocation that would
+// be refused takes it back if the sender was killed, and it and the pool's last import
+// are five minutes old. [Stats] counts the blocks in transit, and those that expired.
 //
 // After an error nothing is in transit, and a hold that the caller had is still
 // its to free. The errors are:
@@ -211,7 +212,8 @@ type LocatePool interface {
 }
 
 // Locate tells a program in any language where to map b. That program has no
-// hold, so keep b until it has finished. A pool whose memory is in no file answers
+// hold, so keep b until it has finished. If the file has no name, or has lost it, the
+// path is under /proc and lasts until Finalize. A pool whose memory is in no file answers
 // [errors.ErrUnsupported].
 func Locate(p Mpool, b Buffer) (Location, error) {
 	q, err := ability[LocatePool](p, "keeps its memory in no file: use the sm component")

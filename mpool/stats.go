@@ -16,6 +16,14 @@ type Stats struct {
 	Waits      int64 // calls of AllocContext on this peer that had to wait, however they ended
 	Recoveries int64 // dead peers whose memory has been taken back
 
+	// TransitExpiries counts the transfers that were freed without being imported: by
+	// sm.transit_ttl, by a full pool as its last resort, or by mpoolctl drop.
+	TransitExpiries int64
+
+	// Unlinked says that somebody has removed or replaced a shared pool's files. Its
+	// peers work on, but an Open of its name no longer meets them.
+	Unlinked bool
+
 	CacheHits      int64 // calls of Register in this process that needed no new pin
 	CacheMisses    int64 // those that made one
 	CacheEvictions int64 // idle pins that were ended to make room

@@ -13,27 +13,29 @@ import (
 
 // segmentJSON is one row of ls. Scripts read it, so fields are only ever added.
 type segmentJSON struct {
-	Name           string `json:"name"`
-	State          string `json:"state"`
-	Error          string `json:"error,omitempty"`
-	Path           string `json:"path"`
-	UID            int    `json:"uid"`
-	Persist        bool   `json:"persist"`
-	Peers          int    `json:"peers"`
-	DeadPeers      int    `json:"dead_peers"`
-	CapacityBytes  int64  `json:"capacity_bytes"`
-	CommittedBytes int64  `json:"committed_bytes"`
-	LiveBuffers    int64  `json:"live_buffers"`
-	LiveBytes      int64  `json:"live_bytes"`
-	TransitBuffers int64  `json:"transit_buffers"`
-	TransitBytes   int64  `json:"transit_bytes"`
-	Recoveries     int64  `json:"recoveries"`
+	Name            string `json:"name"`
+	State           string `json:"state"`
+	Error           string `json:"error,omitempty"`
+	Path            string `json:"path"`
+	UID             int    `json:"uid"`
+	Persist         bool   `json:"persist"`
+	Peers           int    `json:"peers"`
+	DeadPeers       int    `json:"dead_peers"`
+	CapacityBytes   int64  `json:"capacity_bytes"`
+	CommittedBytes  int64  `json:"committed_bytes"`
+	LiveBuffers     int64  `json:"live_buffers"`
+	LiveBytes       int64  `json:"live_bytes"`
+	TransitBuffers  int64  `json:"transit_buffers"`
+	TransitBytes    int64  `json:"transit_bytes"`
+	Recoveries      int64  `json:"recoveries"`
+	TransitExpiries int64  `json:"transit_expiries"`
+	Format          int    `json:"format"`
 }
 
 func describeSegment(name string, r shmfile.Report) segmentJSON {
 	s := segmentJSON{
 		Name: name, Path: r.DataPath, UID: int(r.Info.Sys().(*syscall.Stat_t).Uid), Persist: r.Persist,
-		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, Recoveries: r.Recoveries,
+		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, Recoveries: r.Recoveries, TransitExpiries: r.Expiries, Format: r.Version,
 		LiveBuffers: r.Live.Buffers, LiveBytes: r.Live.Bytes, TransitBuffers: r.Transit.Buffers, TransitBytes: r.Transit.Bytes,
 	}
 	for _, peer := range r.Peers {
@@ -46,6 +48,8 @@ func describeSegment(name string, r shmfile.Report) segmentJSON {
 	switch {
 	case r.InUse && r.Ready:
 		s.State = "live"
+	case r.InUse && r.Version == 0:
+		s.State = "unlinked"
 	case r.InUse:
 		s.State = "changing"
 	case r.Ready && r.Persist:

@@ -27,6 +27,10 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	if dir := os.Getenv(asSender); dir != "" {
+		sendAndExit(dir)
+		return
+	}
 	if os.Getenv(asProgram) != "" {
 		main()
 		return

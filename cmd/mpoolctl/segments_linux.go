@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +13,7 @@ import (
 
 // segmentCommands look after shared pools from outside, without joining them.
 func segmentCommands() []*cobra.Command {
-	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), checkCommand(), gcCommand(), rmCommand()}
+	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), transfersCommand(), dropCommand(), checkCommand(), gcCommand(), rmCommand()}
 }
 
 // segmentFlags say where the segments are and how to print them.
@@ -36,7 +37,7 @@ func (f *segmentFlags) command(cmd *cobra.Command, run func(w io.Writer, dir str
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		var names []string
-		if dir, err := f.directory(); err == nil && cmd.Args(cmd, append(args, "")) == nil {
+		if dir, err := f.directory(); err == nil && len(args) == 0 && strings.HasSuffix(cmd.Use, " NAME") {
 			names, _ = shmfile.List(dir) // a shell has nowhere to show an error
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp

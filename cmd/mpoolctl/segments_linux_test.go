@@ -114,8 +114,8 @@ func TestCheckClaimsOnlyWhatItVerified(t *testing.T) {
 	in(t, dir, "check", "dead").exits(1).says("not checked.*mpoolctl gc")
 	overwrite(t, dir, "live", phaseAt, "creating")
 	in(t, dir, "check", "live").exits(1).says("not checked.*try again")
-	overwrite(t, dir, "kept", versionAt, "\x02")
-	in(t, dir, "check", "kept").exits(1).says("format version 2", `"kept" cannot be read`)
+	overwrite(t, dir, "kept", versionAt, "\x03")
+	in(t, dir, "check", "kept").exits(1).says("format version 3", `"kept" cannot be read`)
 }
 
 func TestGcRemovesOnlyWhatIsAbandonedAndRmWhatIsIdle(t *testing.T) {

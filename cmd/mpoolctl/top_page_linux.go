@@ -47,7 +47,7 @@ func (p page) lines(name string, r shmfile.Report) []string {
 	}
 	lines = append(lines,
 		fmt.Sprintf("peers  %d alive, %d dead, %d recovered", s.Peers, s.DeadPeers, s.Recoveries),
-		fmt.Sprintf("live   %s, buffers: %d", roughly(s.LiveBytes), s.LiveBuffers),
+		fmt.Sprintf("live   %s, buffers: %d, in transit: %d, expired: %d", roughly(s.LiveBytes), s.LiveBuffers, s.TransitBuffers, s.TransitExpiries),
 		fmt.Sprintf("free   %s, largest run %s", roughly(r.Space.FreeBytes), roughly(r.Space.LargestFreeRun)),
 		"")
 	lines = slices.Concat(lines, p.drawMap(r.Space.Map), []string{""})

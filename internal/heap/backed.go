@@ -5,22 +5,24 @@ import (
 	"unsafe"
 )
 
-// BackedMeta yields the offset and size of what peers touch in the metadata,
-// beyond its fixed part, without committing it first.
-func (v View) BackedMeta() iter.Seq2[int, int] {
-	return func(yield func(int, int) bool) {
-		if !yield(v.r.layout.recordTable, len(v.r.records())*int(unsafe.Sizeof(record{}))) {
-			return
+// CommitMeta calls commit for what peers touch in the metadata, beyond its fixed
+// part, without committing it first.
+func (v View) CommitMeta(commit func(offset, size int) error) error {
+	if err := commit(v.r.layout.recordTable, len(v.r.records())*int(unsafe.Sizeof(record{}))); err != nil {
+		return err
+	}
+	for s := range v.r.spans() {
+		if !s.cut() {
+			continue
 		}
-		for s := range v.r.spans() {
-			if s.cut() && classes[s.class()].table != largeTable && !yield(s.entryBytes(s.class())) {
-				return
-			}
+		if err := s.commitTables(s.class(), commit); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-// BackedData is the same for the data.
+// BackedData yields the offset and size of each run of data that counts as backed.
 func (v View) BackedData() iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		backed, end := v.r.backed, len(v.r.units)

@@ -55,11 +55,13 @@ func (e *entry) load() blockWord            { return blockWord(e.word.load()) }
 func (e *entry) swap(old, w blockWord) bool { return e.word.swap(uint64(old), uint64(w)) }
 func (e *entry) loadNote() uint64           { return atomic.LoadUint64(&e.note) }
 
-// prepare writes the word of a closed block, which only its span's owner
-// touches. Publishing the span orders the write, so it needs no bus lock.
-func (e *entry) prepare(w blockWord) {
+// prepare writes a cell that nobody else reads until a later write publishes it,
+// such as the word of a closed block. It therefore needs no bus lock.
+//
+//go:norace
+func (c *cell) prepare(v uint64) {
 	step.Point()
-	*(*blockWord)(unsafe.Pointer(&e.word)) = w
+	*(*uint64)(unsafe.Pointer(c)) = v
 }
 
 func (r *record) load() recordWord            { return recordWord(r.control.load()) }

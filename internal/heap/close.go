@@ -79,6 +79,6 @@ func (h *Heap) closeRegion(r *region, leaked [][]byte) (err error) {
 	var self peerSet
 	self.add(h.peer)
 	h.beginWork()
-	h.reclaim(&self)
+	h.reclaim(&self, senderLeft)
 	return errors.Join(err, h.vacate(h.peer))
 }

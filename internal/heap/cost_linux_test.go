@@ -28,7 +28,7 @@ func TestARefusalReadsNoBlockOfAFullPool(t *testing.T) {
 
 	// A scan would now fault.
 	r := h.shared()
-	entries := r.meta[r.layout.tables[smallTable]:r.layout.size]
+	entries := r.meta[r.layout.tables[smallTable]:r.layout.private]
 	ok(t, unix.Mprotect(entries, unix.PROT_NONE))
 	for _, size := range []int{64, 4096, UnitSize, 16 * UnitSize} {
 		refuse(size)

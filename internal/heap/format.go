@@ -1,9 +1,12 @@
 package heap
 
-// This file is the stored format, version 1, as docs/format.md describes it.
+// This file is the stored format, version 2, as docs/format.md describes it.
 // Segments outlive releases: any change here needs a new version.
 
-import "unsafe"
+import (
+	"time"
+	"unsafe"
+)
 
 const (
 	unitShift = 16
@@ -36,7 +39,9 @@ type header struct {
 	recordsUsed cell // records below this are backed
 	earliest    cell // no transfer expires before this tick; 0 if none expires
 	recoveries  cell
-	_           [4]cell
+	expiries    cell // transfers that were freed without being imported
+	lastImport  cell // Unix time in seconds
+	_           [2]cell
 
 	offers [256]cell // by class; advances after a bit is set in its room bitmap
 	_      [216]cell
@@ -79,7 +84,7 @@ const (
 )
 
 // blockWord continues with 4 bits of alignment, 8 of class and 40 of generation.
-// The peer is set only while held, and the alignment only while live.
+// The peer is the holder, or in transit the sender. The alignment is set only while live.
 type blockWord uint64
 
 const (
@@ -162,6 +167,32 @@ func (w recordWord) then(state recordWord, peer int) recordWord {
 	return (w>>recordVersionShift+1)<<recordVersionShift | recordWord(peer)<<peerShift | state
 }
 
+// senderWord says who transferred a block, and when: 2 bits of state, 1 that is
+// set if the transfer must never be taken back, 22 of PID and 39 of Unix time in
+// milliseconds. It means something only while its block is in transit.
+type senderWord uint64
+
+const (
+	senderAttached senderWord = iota // it still has the slot that the block's word names
+	senderLeft
+	senderKilled
+
+	senderStateMask = 3
+	senderKeeps     = 4
+	senderPIDShift  = 3
+	sentShift       = 25
+)
+
+func (w senderWord) state() senderWord { return w & senderStateMask }
+func (w senderWord) pid() int          { return int(w & (1<<sentShift - 1) >> senderPIDShift) }
+
+func sentAt(t time.Time) senderWord { return senderWord(t.UnixMilli()) << sentShift }
+
+// age is 0 if the clock has been set back since.
+func (w senderWord) age(now time.Time) time.Duration {
+	return time.Duration(max(int64(sentAt(now)-w&^(1<<sentShift-1))>>sentShift, 0)) * time.Millisecond
+}
+
 // There are three tables of entries, so that large blocks do not pay for the
 // many entries that small ones need. tableShift gives log2 of the entries per unit.
 const (
@@ -182,10 +213,11 @@ type layout struct {
 	units, bitmapCells, records int // counts
 
 	unitWords, used, backed, dirty, room, recordTable int
-	tables                                            [len(tableShift)]int
+	tables, senders                                   [len(tableShift)]int
 
-	fixed int // what lies before this is backed from the start, and the rest on demand
-	size  int
+	fixed   int // what lies before this is backed from the start, and the rest on demand
+	private int // a private heap needs nothing past this
+	size    int
 }
 
 func layoutOf(dataSize int) layout {
@@ -201,6 +233,7 @@ func layoutOf(dataSize int) layout {
 	table := func(t, align int) {
 		l.tables[t] = section(align, l.units<<tableShift[t]*int(unsafe.Sizeof(entry{})))
 	}
+	senders := func(t, align int) { l.senders[t] = section(align, l.units<<tableShift[t]*8) }
 	section(64, int(unsafe.Sizeof(header{})))
 	l.unitWords = section(64, 8*l.units)
 	l.used = section(64, 8*l.bitmapCells)
@@ -208,10 +241,14 @@ func layoutOf(dataSize int) layout {
 	l.dirty = section(64, 8*l.bitmapCells)
 	l.room = section(64, 8*l.bitmapCells*numClasses)
 	table(largeTable, 4096)
+	senders(largeTable, 64)
 	l.recordTable = section(4096, l.records*int(unsafe.Sizeof(record{})))
 	l.fixed = l.recordTable + minRecords*int(unsafe.Sizeof(record{}))
 	table(mediumTable, UnitSize)
 	table(smallTable, UnitSize)
+	l.private = section(UnitSize, 0)
+	senders(mediumTable, UnitSize)
+	senders(smallTable, UnitSize)
 	section(UnitSize, 0)
 	return l
 }

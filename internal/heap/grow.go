@@ -69,8 +69,7 @@ func (h *Heap) mapRegion(size, need int) error {
 	if err != nil {
 		return err
 	}
-	metaSize, _ := MetadataSize(size)
-	meta, err := sys.MapSparse(metaSize)
+	meta, err := sys.MapSparse(layoutOf(size).private)
 	if err != nil {
 		return errors.Join(err, m.Backing.Unmap())
 	}

@@ -21,6 +21,7 @@ type Heap struct {
 
 	caches   atomic.Pointer[[]*cache] // by P; replaced under cacheMu
 	peer     int
+	sender   senderWord // of this peer's transfers, without the time
 	limits   Limits
 	supply   Supply   // nil if shared
 	segment  *Segment // nil if private
@@ -45,6 +46,7 @@ type Heap struct {
 	allowance   int // what may be committed before the next sweep
 	decay       decay
 	census      census
+	orphans     orphanSearch
 	workDepth   int
 	locksTested time.Time      // when reap last ignored the vigils
 	stalled     map[int]uint64 // by peer: the work and pulse that were waited for in vain
@@ -82,8 +84,11 @@ type Segment struct {
 	Identity   Identity
 	Meta       []byte // as long as MetadataSize says, with the fixed part backed
 	Locks      SlotLocks
-	TransitTTL time.Duration // for this peer's transfers; 0 is never
+	TransitTTL time.Duration // for this peer's transfers; 0 is none, and see Never
+	Name       string        // for messages; empty if it has none
 
+	// Unlinked reports whether the segment's name has ceased to lead to it.
+	Unlinked func() bool
 	// CommitMeta backs part of Meta.
 	CommitMeta func(offset, size int) error
 	// CheckRoom returns why that much more data certainly cannot be committed.

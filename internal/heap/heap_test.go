@@ -27,6 +27,7 @@ type backing []byte
 
 func (backing) Commit(int, int) error  { return nil }
 func (backing) Registered() bool       { return false }
+func (backing) Path() (string, error)  { return "", ErrNoFile }
 func (b backing) Unmap() error         { return sys.Unmap(b) }
 func (backing) Abandon([][]byte) error { return nil }
 

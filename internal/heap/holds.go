@@ -119,7 +119,7 @@ func (h *Heap) share(b raw.Buffer) (mpool.Handle, error) {
 	if err != nil {
 		return mpool.Handle{}, err
 	}
-	rec, shared := &r.record[index], key.word.as(blockShared)
+	rec, shared := &r.record[index], h.handleWord(key.word, blockShared)
 	rec.offset.store(uint64(key.offset))
 	rec.size.store(uint64(b.Size))
 	rec.word.store(uint64(shared))
@@ -156,6 +156,7 @@ func (h *Heap) addHold(offset, index int, w blockWord) (raw.Buffer, error) {
 		}
 		block = sharedBlock{record: index, size: int(size), word: w}
 	}
+	r.noteImport()
 	h.holds.imports++
 	key := holdKey{offset, blockWord(h.holds.imports)<<generationShift | w.as(blockImport)&(1<<generationShift-1)}
 	h.holds.add(key, block)

@@ -64,12 +64,16 @@ func (h *Heap) takeSlot() error {
 func (h *Heap) settleIn(i int) error {
 	header := h.shared().header
 	h.peer, h.held = i, heldBy(i)
+	h.sender = senderWord(os.Getpid()) << senderPIDShift
+	if h.segment.TransitTTL != 0 || h.segment.Identity.Persist {
+		h.sender |= senderKeeps
+	}
 	h.holds.nextRecord = i * 61 // peers probe apart from each other
 	header.slotsUsed.raise(uint64(i + 1))
 	if header.slots[i].occupied() {
 		var dead peerSet
 		dead.add(i)
-		h.reclaim(&dead)
+		h.reclaim(&dead, senderKilled)
 		header.recoveries.advance()
 	}
 	header.slots[i].rest()

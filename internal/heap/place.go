@@ -96,8 +96,8 @@ func (h *Heap) placeIn(form shape, want request, on terms) (raw.Buffer, error) {
 // openSpan cuts a claimed span into blocks and takes the first.
 func (h *Heap) openSpan(s span, c class, want request) (raw.Buffer, error) {
 	err := h.commit(s.r, s.head, s.head+s.units())
-	if err == nil && h.segment != nil && classes[c].table != largeTable {
-		err = h.segment.CommitMeta(s.entryBytes(c))
+	if err == nil && h.segment != nil {
+		err = s.commitTables(c, h.segment.CommitMeta)
 	}
 	if err != nil {
 		s.release()

@@ -27,6 +27,8 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 	if h.segment != nil {
 		r := h.shared()
 		stats.Recoveries = int64(r.header.recoveries.load())
+		stats.TransitExpiries = int64(r.header.expiries.load())
+		stats.Unlinked = h.segment.Unlinked()
 		for i := range r.slots() {
 			if i != h.peer && r.header.slots[i].occupied() {
 				stats.Peers++
@@ -41,25 +43,29 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 // tally counts the live blocks, and those of them that are in transit.
 func (r *region) tally() (live, transit Tally) {
 	r.liveBlocks(func(w blockWord, size int) {
-		live.add(size)
+		live.Add(size)
 		if w.state() == blockTransit {
-			transit.add(size)
+			transit.Add(size)
 		}
 	})
 	return live, transit
 }
 
-func (r *region) liveBlocks(visit func(w blockWord, size int)) {
+// liveBlocks visits them, and only counts the transfers that have expired.
+func (r *region) liveBlocks(visit func(w blockWord, size int)) (expired int64) {
 	for s := range r.spans() {
 		if !s.cut() {
 			continue
 		}
 		for _, e := range s.blocks() {
-			if w := e.load(); w.live() {
+			if w := e.load(); e.expired(w) {
+				expired++
+			} else if w.live() {
 				visit(w, s.sizeOf(e.loadNote()))
 			}
 		}
 	}
+	return expired
 }
 
 // Lookup implements mpool.LookupPool.
@@ -115,8 +121,9 @@ func (h *Heap) Locate(buffer mpool.Buffer) (mpool.Location, error) {
 		return mpool.Location{}, err
 	}
 	r := regionOf(b)
-	if r.Path == "" {
-		return mpool.Location{}, ErrNoFile
+	path, err := r.Backing.Path()
+	if err != nil {
+		return mpool.Location{}, err
 	}
-	return mpool.Location{Path: r.Path, Offset: r.Offset + int64(r.offset(b.Data)), Size: b.Size}, nil
+	return mpool.Location{Path: path, Offset: r.Offset + int64(r.offset(b.Data)), Size: b.Size}, nil
 }

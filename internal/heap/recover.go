@@ -53,7 +53,7 @@ func (h *Heap) reap() (bool, error) {
 		}
 		return !ok
 	})
-	reaped := h.reclaim(&dead)
+	reaped := h.reclaim(&dead, senderKilled)
 	for _, i := range locked {
 		if slots[i].occupied() { // or else it left in good order, just before the lock was tried
 			r.header.recoveries.advance()
@@ -76,8 +76,8 @@ func (h *Heap) reapNow() bool {
 
 // reclaim removes every trace of the given peers, whose slots' locks the caller
 // holds, and frees the transfers that have expired. It reports whether there
-// were any of either.
-func (h *Heap) reclaim(gone *peerSet) bool {
+// were any of either. The peers' own transfers stay, marked with how they went.
+func (h *Heap) reclaim(gone *peerSet, how senderWord) bool {
 	r := h.shared()
 	anyGone := *gone != peerSet{}
 	changed := anyGone
@@ -97,7 +97,7 @@ func (h *Heap) reclaim(gone *peerSet) bool {
 	}
 	for s := range r.spans() {
 		h.pulse()
-		if s.cut() && r.reclaimBlocks(s, gone) {
+		if s.cut() && r.reclaimBlocks(s, gone, how) {
 			changed = true
 		}
 		if state := s.word.state(); (state == unitClaimed || state == unitBusy) && gone.has(s.word.peer()) {
@@ -126,19 +126,22 @@ func (h *Heap) reclaimRecord(rec *record, gone *peerSet) {
 	}
 }
 
-func (r *region) reclaimBlocks(s span, gone *peerSet) (freed bool) {
+func (r *region) reclaimBlocks(s span, gone *peerSet, how senderWord) (freed bool) {
 	for offset, e := range s.blocks() {
-		w := e.load()
-		lost := w.state() == blockHeld && gone.has(w.peer())
-		if w.state() == blockTransit {
-			deadline := deadlineOf(e.loadNote())
-			if lost = deadline.passed(); !lost && deadline != 0 {
-				r.expectExpiry(deadline)
-			}
-		}
-		if lost && e.swap(w, w.freed()) {
+		switch w := e.load(); {
+		case w.state() == blockHeld && gone.has(w.peer()) && e.swap(w, w.freed()):
 			r.dirty.add(offset >> unitShift)
 			freed = true
+		case w.state() != blockTransit:
+		case deadlineOf(e.loadNote()).passed():
+			freed = r.expire(offset, w) || freed
+		default:
+			if deadline := deadlineOf(e.loadNote()); deadline != 0 {
+				r.expectExpiry(deadline)
+			}
+			if gone.has(w.peer()) {
+				r.markSender(s.class(), offset, w, how)
+			}
 		}
 	}
 	return freed

@@ -43,7 +43,7 @@ func (e *sharedRefusal) Error() string {
 	if e.text.Load() == nil {
 		text := cmp.Or(e.cause, e.h.limits.Full(e.size)).Error()
 		if transit := e.h.inTransit(); transit.Buffers > 0 {
-			text += fmt.Sprintf("; in transit: %s of %s in all, kept until imported or until the sender's sm.transit_ttl, if set, has passed",
+			text += fmt.Sprintf("; in transit: %s of %s in all, which wait to be imported: see mpoolctl transfers and sm.transit_ttl",
 				countBuffers(int(transit.Buffers)), quantity.Bytes(int(transit.Bytes)))
 		}
 		e.text.CompareAndSwap(nil, &text)

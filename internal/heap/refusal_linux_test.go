@@ -27,6 +27,7 @@ func onlyPeer(t *testing.T, size int) *Heap {
 	h := must(Join(&Segment{
 		Memory: must(pages{true}.Map(size)), Identity: Identity{ID: 1, Size: size}, Meta: meta, Locks: alone{},
 		CommitMeta: func(int, int) error { return nil },
+		Unlinked:   func() bool { return false },
 		Vigil:      func(*uint32) func() { return func() {} },
 	}, "sm.size", pins.NewTable(nil, pins.Limits{})))
 	t.Cleanup(func() { ok(t, errors.Join(h.pins.Close(ErrClosed), Close(h), sys.Unmap(meta))) })

@@ -13,8 +13,7 @@ type Memory struct {
 	Data     []byte // starts at a multiple of MaxAlign
 	PageSize int
 	Keys     *raw.Keys // nil unless pinned
-	Path     string    // the file that holds Data, if any
-	Offset   int64
+	Offset   int64     // in the file that holds Data, if any
 
 	// Paged says that pages can be committed and released in part. Otherwise all
 	// are backed until the region is unmapped.
@@ -31,6 +30,8 @@ type Backing interface {
 	Release(offset, size int) (bool, error)
 	// Registered reports whether a caller's registration reaches into the region.
 	Registered() bool
+	// Path returns the file that holds the region, or ErrNoFile.
+	Path() (string, error)
 	Unmap() error
 	// Abandon ends the pool's use of a region that must stay writable. The
 	// slices are the leaked buffers.

@@ -167,10 +167,19 @@ func (s span) release() {
 	s.r.header.releases.advance()
 }
 
-// entryBytes returns where in the metadata a one-unit span of class c has its entries.
-func (s span) entryBytes(c class) (offset, size int) {
-	first := unsafe.Pointer(s.r.entry(c, s.start()))
-	return int(uintptr(first) - uintptr(unsafe.Pointer(s.r.header))), UnitSize / c.size() * int(unsafe.Sizeof(entry{}))
+// commitTables calls commit for the parts of a segment's metadata that s needs as a
+// span of class c, and that are not backed from the start. Such a span is one unit.
+func (s span) commitTables(c class, commit func(offset, size int) error) error {
+	t := classes[c].table
+	if t == largeTable {
+		return nil
+	}
+	const entrySize = int(unsafe.Sizeof(entry{}))
+	first, blocks := s.head<<tableShift[t], UnitSize/c.size()
+	if err := commit(s.r.layout.tables[t]+first*entrySize, blocks*entrySize); err != nil {
+		return err
+	}
+	return commit(s.r.layout.senders[t]+first*8, blocks*8)
 }
 
 // openBlocks frees the closed blocks of a busy span.
@@ -178,7 +187,7 @@ func (s span) openBlocks() {
 	for _, e := range s.blocks() {
 		if w := e.load(); w.state() == blockClosed {
 			w = cmp.Or(w, s.r.newest) // an entry that was released has forgotten its generation
-			e.prepare(w.inClass(s.class()).as(blockFree))
+			e.word.prepare(uint64(w.inClass(s.class()).as(blockFree)))
 		}
 	}
 }

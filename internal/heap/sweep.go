@@ -97,6 +97,11 @@ func (h *Heap) squeeze(want request, cause error) (raw.Buffer, error) {
 			}
 		}
 	}
+	if lacksRoom(cause) && h.expireOrphans(want, cause) {
+		if b, err = h.scavenge(want); !lacksRoom(err) {
+			return b, err
+		}
+	}
 	return b, h.refuse(want.size, cause)
 }
 

@@ -4,43 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
+	"math/rand/v2"
 
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
-
-// MaxTransitTTL keeps deadlines well within the range in which ticks compare.
-const MaxTransitTTL = 90 * 24 * time.Hour
-
-// tick is Unix time in hundredths of a second, modulo 2^32; 0 means never. It is
-// the wall clock because monotonic clocks differ between time namespaces and boots.
-type tick uint32
-
-const tickLength = 10 * time.Millisecond
-
-func tickAt(t time.Time) tick { return max(tick(t.UnixNano()/int64(tickLength)), 1) }
-
-func (t tick) before(u tick) bool { return int32(t-u) < 0 }
-
-// passed counts a deadline too far ahead as one that has wrapped round, as it
-// does in a persistent segment that lies idle for most of a year.
-func (t tick) passed() bool {
-	return t != 0 && t-tickAt(time.Now()) > tick((MaxTransitTTL+24*time.Hour)/tickLength)
-}
-
-func deadlineOf(note uint64) tick { return tick(note >> 32) }
-
-// expectExpiry makes sure that the heap is searched once deadline has passed.
-func (r *region) expectExpiry(deadline tick) {
-	for {
-		old := r.header.earliest.load()
-		if old != 0 && !deadline.before(tick(old)) || r.header.earliest.swap(old, uint64(deadline)) {
-			return
-		}
-	}
-}
 
 var errPrivate = fmt.Errorf("mpool: %w: this pool is not shared with other processes: use the sm component", errors.ErrUnsupported)
 
@@ -60,23 +29,37 @@ func (h *Heap) Transfer(buffer mpool.Buffer) (mpool.Handle, error) {
 		return mpool.Handle{}, err
 	}
 	var deadline tick
-	if ttl := h.segment.TransitTTL; ttl > 0 {
-		deadline = tickAt(time.Now().Add(ttl))
+	sent := now()
+	if ttl := h.segment.TransitTTL; ttl > 0 && ttl != Never {
+		deadline = tickAt(sent.Add(ttl))
 	}
+	w := h.handleWord(blockWord(b.Word), blockTransit|blockWord(h.peer)<<peerShift)
 	proc.Releasing(b.Data)
 	if h.pin() == nil {
 		return mpool.Handle{}, ErrClosed
 	}
 	defer proc.Unpin()
-	r, w := regionOf(b), blockWord(b.Word).as(blockTransit)
+	r := regionOf(b)
 	offset := r.offset(b.Data)
 	e := r.entry(w.class(), offset)
 	e.note = uint64(deadline)<<32 | uint64(uint32(b.Size))
+	r.sender(w.class(), offset).prepare(uint64(h.sender | sentAt(sent)))
 	e.word.store(uint64(w))
 	if deadline != 0 {
 		r.expectExpiry(deadline)
 	}
 	return h.handle(offset, 0, w), nil
+}
+
+// handleWord returns the word that a held block takes as it gets a handle. A
+// persistent segment may be put back to a backup, and would then count through the
+// same generations again. So there the generation is drawn at random, and a handle
+// from the history that was undone matches only by a chance of one in 2^40.
+func (h *Heap) handleWord(held, state blockWord) blockWord {
+	if h.segment.Identity.Persist {
+		held += blockWord(rand.Uint64()) << generationShift
+	}
+	return held.as(state)
 }
 
 func (h *Heap) handle(offset, record int, w blockWord) mpool.Handle {
@@ -96,8 +79,7 @@ func (h *Heap) Import(handle mpool.Handle) (mpool.Buffer, error) {
 	case h.closed.Load():
 		err = ErrClosed
 	case name.Segment != h.segment.Identity.ID && name.Segment != 0:
-		err = fmt.Errorf("%w: handle %v is from another segment, or an earlier one of this name: both sides must have the same pool open",
-			mpool.ErrStale, handle)
+		err = h.segment.foreign(handle)
 	case name.Segment == 0 || offset >= h.limits.Capacity || !w.class().valid():
 		err = notAHandle(handle)
 	case w.state() == blockTransit && record == 0:
@@ -118,14 +100,24 @@ func (h *Heap) Import(handle mpool.Handle) (mpool.Buffer, error) {
 
 var errGone = errors.New("the block is gone")
 
+// foreign returns the error for another segment's handle.
+func (s *Segment) foreign(handle mpool.Handle) error {
+	remedy := fmt.Sprintf("this pool's sm.name is %q: give the sender the same one, and keep a peer attached in between", s.Name)
+	if s.Name == "" {
+		remedy = "this pool is a memfd, which no sm.name leads to: pass it to the sender with sm.Export"
+	} else if s.Unlinked() {
+		remedy = fmt.Sprintf("the files of this pool's sm.name %q were removed while it was open: finalize it and open it again", s.Name)
+	}
+	return fmt.Errorf("%w: handle %v is from another segment, or an earlier one of this name; %s", mpool.ErrStale, handle, remedy)
+}
+
 func notAHandle(handle mpool.Handle) error {
 	return fmt.Errorf("%w: handle %v names no block of this pool: import what Share or Transfer returned", mpool.ErrInvalid, handle)
 }
 
 // receive takes the hold that travels with a block in transit.
 func (h *Heap) receive(offset int, w blockWord) (raw.Buffer, error) {
-	c := h.pin()
-	if c == nil {
+	if h.pin() == nil {
 		return raw.Buffer{}, ErrClosed
 	}
 	r := h.shared()
@@ -137,11 +129,14 @@ func (h *Heap) receive(offset int, w blockWord) (raw.Buffer, error) {
 	}
 	note := e.loadNote()
 	if deadlineOf(note).passed() {
-		h.freeBlock(c, r, offset, w)
+		h.unpin(r.expire(offset, w) && h.ring())
 		return raw.Buffer{}, errGone
 	}
 	size, held := s.sizeOf(note), w.as(h.held)
 	ok := size > 0 && e.swap(w, held)
+	if ok {
+		r.noteImport()
+	}
 	proc.Unpin()
 	if !ok {
 		return raw.Buffer{}, errGone

@@ -1,10 +1,13 @@
 package heap
 
-// View looks at a segment's metadata without joining it, and writes nothing.
-type View struct{ r *region }
+// View looks at a segment's metadata without joining it. Only Drop writes.
+type View struct {
+	r  *region
+	id uint64
+}
 
 // NewView returns a view of meta, which is as long as MetadataSize says.
-func NewView(meta []byte, id Identity) View { return View{newRegion(meta, id.Size)} }
+func NewView(meta []byte, id Identity) View { return View{newRegion(meta, id.Size), id.ID} }
 
 // Problems returns the invariants that do not hold, at most 100. A peer that is
 // at work, stopped, or dead and not yet recovered causes none.
@@ -32,7 +35,8 @@ func (v View) activity() (work uint64, empty bool) {
 // Tally counts blocks, and the bytes that were asked for in them.
 type Tally struct{ Buffers, Bytes int64 }
 
-func (t *Tally) add(size int) {
+// Add counts one block.
+func (t *Tally) Add(size int) {
 	t.Buffers++
 	t.Bytes += int64(size)
 }
@@ -47,9 +51,10 @@ type Peer struct {
 
 // Usage is what a segment holds.
 type Usage struct {
-	Live, Transit  Tally // Live includes Transit
+	Live, Transit  Tally // Live includes Transit, and neither has the transfers that have expired
 	CommittedBytes int64
 	Recoveries     int64
+	Expiries       int64 // also of transfers that no peer has freed yet
 	Peers          []Peer
 }
 
@@ -60,14 +65,15 @@ func (v View) Usage() Usage {
 		CommittedBytes: int64(r.backed.count(0, len(r.units))) << unitShift,
 		Recoveries:     int64(r.header.recoveries.load()),
 	}
+	usage.Expiries = int64(r.header.expiries.load())
 	peers := make([]Peer, MaxPeers)
-	r.liveBlocks(func(w blockWord, size int) {
-		usage.Live.add(size)
+	usage.Expiries += r.liveBlocks(func(w blockWord, size int) {
+		usage.Live.Add(size)
 		switch w.state() {
 		case blockHeld:
-			peers[w.peer()].Held.add(size)
+			peers[w.peer()].Held.Add(size)
 		case blockTransit:
-			usage.Transit.add(size)
+			usage.Transit.Add(size)
 		}
 	})
 	records := r.records()
@@ -75,7 +81,7 @@ func (v View) Usage() Usage {
 		if rec := &records[i]; rec.load().state() == recordOpen {
 			holders := rec.holderSet()
 			for peer := holders.nextSet(0, MaxPeers); peer < MaxPeers; peer = holders.nextSet(peer+1, MaxPeers) {
-				peers[peer].Shared.add(int(min(rec.size.load(), uint64(r.size()))))
+				peers[peer].Shared.Add(int(min(rec.size.load(), uint64(r.size()))))
 			}
 		}
 	}
@@ -121,7 +127,7 @@ func (v View) Space(stretches int) Space {
 			continue
 		}
 		for offset, e := range s.blocks() {
-			if !e.load().live() {
+			if w := e.load(); !w.live() || e.expired(w) {
 				continue
 			}
 			if taken <= s.start() {

@@ -17,27 +17,34 @@ import (
 )
 
 // create makes the named files, or returns errAgain if another process did first.
-func (f *Files) create(o Options) (err error) {
+func (f *Files) create(o Options) error {
+	if o.MadeUpName && !o.Persist {
+		_ = f.removeLoneData(false) // if it stays, createData says what to do
+	}
 	if err := f.createMeta(o); err != nil {
 		return err
 	}
-	step.Point()
-	f.data, err = os.OpenFile(f.dataPath(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	step.Point()
-	if errors.Is(err, fs.ErrExist) {
+	if err := f.createData(o); errors.Is(err, fs.ErrExist) {
 		// That file is not ours for Close to remove.
 		heap.SetPhase(f.mapped, heap.Removed)
 		return errors.Join(
-			fmt.Errorf("%w: %s is in the way, without the metadata that belongs to it: remove it, or choose another sm.name", mpool.ErrInvalid, f.dataPath()),
+			fmt.Errorf("%w: %s is in the way, without the metadata that belongs to it: remove it with mpoolctl gc once no process uses it, or choose another sm.name",
+				mpool.ErrInvalid, f.dataPath()),
 			unlink(f.metaPath()))
-	}
-	if err != nil {
-		return cannotCreate(err)
-	}
-	if err := setAccess(f.data, o); err != nil {
+	} else if err != nil {
 		return err
 	}
 	return f.furnish(o)
+}
+
+func (f *Files) createData(o Options) (err error) {
+	step.Point()
+	f.data, err = os.OpenFile(f.dataPath(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	step.Point()
+	if err != nil {
+		return cannotCreate(err)
+	}
+	return setAccess(f.data, o)
 }
 
 func cannotCreate(err error) error {
@@ -49,10 +56,10 @@ func cannotCreate(err error) error {
 
 // createMeta prepares the metadata file out of sight, then gives it its name.
 func (f *Files) createMeta(o Options) error {
-	fd, err := openNew(o.Dir, unix.O_TMPFILE)
+	fd, err := openFD(o.Dir, unix.O_TMPFILE)
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EISDIR) {
 		draft := fmt.Sprintf("%s.%016x.new", f.stem, rand.Uint64())
-		if fd, err = openNew(draft, unix.O_CREAT|unix.O_EXCL); err == nil {
+		if fd, err = openFD(draft, unix.O_CREAT|unix.O_EXCL); err == nil {
 			defer func() { _ = unlink(draft) }() // at worst one page is left behind
 		}
 	}
@@ -63,7 +70,7 @@ func (f *Files) createMeta(o Options) error {
 	if err := setAccess(f.meta, o); err != nil {
 		return err
 	}
-	if err := f.writeHeader(o); err != nil {
+	if err := f.startMeta(o); err != nil {
 		// The room may have gone to a rival that is creating this very segment.
 		if _, absent := os.Lstat(f.metaPath()); absent == nil && errors.Is(err, mpool.ErrNoMemory) {
 			return errAgain
@@ -82,7 +89,7 @@ func (f *Files) createMeta(o Options) error {
 	return nil
 }
 
-func openNew(path string, flags int) (fd int, err error) {
+func openFD(path string, flags int) (fd int, err error) {
 	err = sys.Uninterrupted(func() error {
 		fd, err = unix.Open(path, flags|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
 		return err
@@ -90,24 +97,21 @@ func openNew(path string, flags int) (fd int, err error) {
 	return fd, err
 }
 
-// setAccess does not leave the mode to the umask.
-func setAccess(file *os.File, o Options) error {
-	if o.GID >= 0 {
-		if err := file.Chown(-1, o.GID); sys.Passing(err) {
-			return sys.Failed(err, "setting sm.group")
-		} else if err != nil {
-			return fmt.Errorf("%w: sm.group %d: %w: choose a group that this user is in", mpool.ErrInvalid, o.GID, err)
-		}
+// startMeta gives a new f.meta its header, and takes the presence byte.
+func (f *Files) startMeta(o Options) (err error) {
+	if err := f.writeHeader(o); err != nil {
+		return err
 	}
-	if err := file.Chmod(o.Mode); err != nil {
-		return sys.Failed(err, "setting sm.mode")
+	if f.locks, err = reopen(f.meta); err != nil {
+		return err
 	}
-	return nil
+	f.present, err = sys.SetLock(f.locks, presenceByte, sys.Exclusive)
+	return err
 }
 
-// writeHeader starts an empty f.meta, and takes the presence byte.
+// writeHeader sizes and maps an empty f.meta, and makes it a new segment's.
 func (f *Files) writeHeader(o Options) error {
-	f.Identity = heap.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, TransitTTL: o.TransitTTL}
+	f.Identity = heap.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, MadeUpName: o.MadeUpName, TransitTTL: o.TransitTTL}
 	if o.Size == 0 {
 		f.Identity.Size = sys.RoundUp(DefaultSize, f.Volume.PageSize)
 	}
@@ -125,8 +129,7 @@ func (f *Files) writeHeader(o Options) error {
 	}
 	f.Identity.Write(f.mapped)
 	heap.SetPhase(f.mapped, heap.Creating)
-	_, err := f.lockPresence(sys.Exclusive)
-	return err
+	return nil
 }
 
 // checkHugePages counts before the header takes a page, so that a refusal gives
@@ -135,10 +138,7 @@ func (f *Files) checkHugePages(o Options) error {
 	if !f.Volume.Huge {
 		return nil
 	}
-	if room, known := f.Volume.Room(f.meta); known && room < f.needed(o) {
-		return f.explainShortage(o, mpool.ErrNoMemory)
-	}
-	if room, known := f.dataVolume().Room(f.meta); known && !o.OnDemand && room < f.Identity.Size {
+	if f.lacks(f.Volume, f.needed(o)) || !o.OnDemand && f.lacks(f.dataVolume(), f.Identity.Size) {
 		return f.explainShortage(o, mpool.ErrNoMemory)
 	}
 	return nil
@@ -149,7 +149,7 @@ func (f *Files) furnish(o Options) error {
 	if err := f.data.Truncate(int64(f.Identity.Size)); err != nil {
 		return sys.Failed(err, "sizing a segment of %s", quantity.Bytes(f.Identity.Size))
 	}
-	if room, known := f.Volume.Room(f.data); known && room+f.Volume.PageSize < f.needed(o) {
+	if f.lacks(f.Volume, f.needed(o)-f.Volume.PageSize) {
 		return f.explainShortage(o, mpool.ErrNoMemory)
 	}
 	_, fixed := heap.MetadataSize(f.Identity.Size)
@@ -162,8 +162,7 @@ func (f *Files) furnish(o Options) error {
 		return f.explainShortage(o, err)
 	}
 	heap.SetPhase(f.mapped, heap.Ready)
-	_, err = f.lockPresence(sys.Shared)
-	return err
+	return f.admitOthers()
 }
 
 // prepareData places and backs the data before any other peer can ask for a page.
@@ -175,7 +174,7 @@ func (f *Files) prepareData(o Options) error {
 	if o.OnDemand {
 		return sys.Unmap(mem)
 	}
-	if err = f.dataVolume().Back(f.data, 0, mem); err == nil {
+	if err = f.back(f.dataVolume(), f.data, 0, mem); err == nil {
 		heap.MarkCommitted(f.mapped, f.Identity.Size)
 	}
 	return errors.Join(err, sys.Unmap(mem))
@@ -203,6 +202,9 @@ func (f *Files) explainShortage(o Options, err error) error {
 
 // CreateUnnamed makes a segment of two memfds.
 func CreateUnnamed(o Options) (_ *Files, err error) {
+	if err := sys.ReserveStdio(); err != nil {
+		return nil, err
+	}
 	f := &Files{ttl: o.TransitTTL, placement: o.Placement}
 	defer func() {
 		if err != nil {
@@ -219,7 +221,7 @@ func CreateUnnamed(o Options) (_ *Files, err error) {
 		return nil, sys.Failed(err, "examining a memfd, which needs /proc")
 	}
 	o.Size = sys.RoundUp(o.Size, max(f.Volume.PageSize, heap.UnitSize))
-	if err := f.writeHeader(o); err != nil {
+	if err := f.startMeta(o); err != nil {
 		return nil, err
 	}
 	if err := f.furnish(o); err != nil {

@@ -7,13 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
-	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -23,17 +23,22 @@ type Files struct {
 	Identity heap.Identity
 	Volume   sys.Volume
 
+	name       string // for messages
 	stem       string // empty if the files have no names
 	meta, data *os.File
 	locks      *os.File // a description of meta that is neither mapped nor passed on
-	mapped     []byte   // all of meta
-	present    bool     // locks has the presence byte
+	exported   *os.File // the description of meta that children inherit
+	exports    int
+	mapped     []byte // all of meta
+	present    bool   // locks has the presence byte, and the header is sound
 	ttl        time.Duration
 	placement  numa.Placement
 	joined     bool // another peer created the files
 
 	pagesMu sync.Mutex
 	keepers int
+
+	reclaimed atomic.Int64 // when reclaim last ran, in Unix nanoseconds
 }
 
 func (f *Files) metaPath() string { return f.stem + metaSuffix }
@@ -63,96 +68,99 @@ func checkLength(file *os.File, want int) error {
 	return nil
 }
 
-// readIdentity checks that f.meta is a whole metadata file.
-func (f *Files) readIdentity() error {
-	head := make([]byte, heap.IdentitySize)
-	n, err := f.meta.ReadAt(head, 0)
+// readHead checks that f.meta is a whole metadata file, and sets f.Identity.
+func (f *Files) readHead() (heap.Head, error) {
+	start := make([]byte, heap.HeadSize)
+	n, err := f.meta.ReadAt(start, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return sys.Failed(err, "reading a segment's header")
+		return heap.Head{}, sys.Failed(err, "reading a segment's header")
 	}
-	if f.Identity, err = heap.ReadIdentity(head[:n]); err != nil {
-		return corrupt(f.meta, err)
+	head, err := heap.ReadHead(start[:n])
+	if err != nil {
+		return head, corrupt(f.meta, err)
 	}
-	return checkLength(f.meta, f.metaSize())
+	f.Identity = head.Identity
+	if head.Phase == heap.Ready && head.Version == heap.FormatVersion {
+		err = checkLength(f.meta, f.metaSize())
+	}
+	return head, err
 }
 
-// mapMeta maps f.meta, and opens it again for the locks.
-func (f *Files) mapMeta() (err error) {
-	if f.mapped, err = sys.MapShared(int(f.meta.Fd()), 0, f.metaSize(), f.Volume.PageSize); err != nil {
+// editHead maps the header for edit, since a hugetlbfs has no write call.
+func (f *Files) editHead(edit func(meta []byte)) error {
+	page, err := sys.MapShared(int(f.meta.Fd()), 0, f.Volume.PageSize, f.Volume.PageSize)
+	if err != nil {
 		return err
 	}
-	if f.locks, err = os.OpenFile(sys.ProcPath(f.meta), os.O_RDWR, 0); errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w: user %d may not open %s: create the pool with sm.group, or with sm.backing memfd: %w",
-			mpool.ErrInvalid, os.Geteuid(), f.meta.Name(), fs.ErrPermission)
+	edit(page)
+	return sys.Unmap(page)
+}
+
+func (f *Files) setPhase(phase heap.Phase) error {
+	if f.mapped != nil {
+		heap.SetPhase(f.mapped, phase)
+		return nil
+	}
+	return f.editHead(func(meta []byte) { heap.SetPhase(meta, phase) })
+}
+
+func (f *Files) mapMeta() (err error) {
+	f.mapped, err = sys.MapShared(int(f.meta.Fd()), 0, f.metaSize(), f.Volume.PageSize)
+	return err
+}
+
+// reopen returns another description of a metadata file, which has locks of its own.
+func reopen(meta *os.File) (*os.File, error) {
+	fd, err := openFD(sys.ProcPath(meta), 0)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("%w: user %d may not open %s: create the pool with sm.group, or with sm.backing memfd: %w",
+			mpool.ErrInvalid, os.Geteuid(), meta.Name(), fs.ErrPermission)
 	} else if err != nil {
-		return sys.Failed(err, "opening %s again for its locks, which needs /proc", f.meta.Name())
+		return nil, sys.Failed(err, "opening %s again for its locks, which needs /proc", meta.Name())
 	}
-	return nil
+	return os.NewFile(uintptr(fd), meta.Name()), nil
 }
 
-func (f *Files) phase() (heap.Phase, error) {
-	phase := heap.PhaseOf(f.mapped)
-	if phase != heap.Creating && phase != heap.Ready && phase != heap.Removed {
-		return 0, corrupt(f.meta, fmt.Errorf("%w: its header has the phase %#x", mpool.ErrCorrupt, uint64(phase)))
+// lockAlone tries to take the presence byte exclusively, and reports whether the
+// segment has no other peer, nor a child on its way to becoming one. If it has
+// only such a child, the lock is taken all the same.
+func (f *Files) lockAlone() (bool, error) {
+	if ok, err := sys.SetLock(f.locks, presenceByte, sys.Exclusive); !ok {
+		return false, err
 	}
-	return phase, nil
+	awaited, err := awaitsChild(f.locks)
+	return !awaited && err == nil, err
 }
 
-// lockPresence tries to take the presence byte, or to change how it is held.
-func (f *Files) lockPresence(kind sys.LockKind) (bool, error) {
-	ok, err := sys.SetLock(f.locks, presenceByte, kind)
-	f.present = f.present || ok
-	return ok, err
+func awaitsChild(meta *os.File) (bool, error) {
+	const toTheEnd = 0
+	return sys.AnyLocked(meta, firstExportByte, toTheEnd)
 }
 
-// named reports whether the segment's name still leads to these files.
-func (f *Files) named() bool {
-	if f.stem == "" {
-		return false
-	}
-	there, err := os.Lstat(f.metaPath())
-	here, statErr := f.meta.Stat()
+// leadsTo reports whether path names the open file.
+func leadsTo(path string, file *os.File) bool {
+	there, err := os.Lstat(path)
+	here, statErr := file.Stat()
 	return err == nil && statErr == nil && os.SameFile(there, here)
 }
 
-// removable reports whether this user may unlink the files. In a sticky
-// directory such as /dev/shm, another user's peer may not.
-func (f *Files) removable() bool {
-	file, err := f.meta.Stat()
-	dir, dirErr := os.Stat(f.Volume.Dir)
-	if err != nil || dirErr != nil {
-		return false
-	}
-	me := os.Geteuid()
-	mine := me == 0 || ownerOf(file) == me || ownerOf(dir) == me
-	return (mine || dir.Mode()&fs.ModeSticky == 0) && sys.Uninterrupted(func() error { return syscall.Access(f.Volume.Dir, 0o3) }) == nil
+// named reports whether the segment's name still leads to this metadata.
+func (f *Files) named() bool { return f.stem != "" && leadsTo(f.metaPath(), f.meta) }
+
+// unlinked reports whether the name has ceased to lead to either file.
+func (f *Files) unlinked() bool {
+	return f.stem != "" && (!f.named() || !leadsTo(f.dataPath(), f.data))
 }
 
 func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 func groupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
 
-// remove unlinks the files. The caller has the presence byte to itself.
-func (f *Files) remove() error {
-	heap.SetPhase(f.mapped, heap.Removed)
-	// A data file without its metadata would be in the way of the name for good.
-	if err := unlink(f.dataPath()); err != nil {
-		return err
-	}
-	return unlink(f.metaPath())
-}
-
-func unlink(path string) error {
-	step.Point()
-	defer step.Point()
-	if err := sys.Uninterrupted(func() error { return syscall.Unlink(path) }); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return sys.Failed(err, "removing %s", path)
-	}
-	return nil
-}
-
 // Close leaves the segment, and removes its files if no other peer is there.
 func (f *Files) Close() error {
 	var errs []error
+	if f.exported != nil { // first, so that a child that was never started is not awaited
+		errs = append(errs, f.exported.Close())
+	}
 	if f.present {
 		errs = append(errs, f.leave())
 	}
@@ -171,26 +179,44 @@ func (f *Files) Close() error {
 // who leave at once, one at least gets it. Closing would not do: a child that is
 // between fork and exec keeps the description open.
 func (f *Files) leave() error {
+	head, headErr := f.readHead()
 	for _, at := range [...]int{pagesByte, presenceByte} {
 		if _, err := sys.SetLock(f.locks, at, sys.Unlocked); err != nil {
 			return err
 		}
 	}
-	if phase, err := f.phase(); err != nil || f.Identity.Persist && phase == heap.Ready {
-		return err
+	if headErr != nil || !disposable(head) {
+		return headErr
 	}
-	alone, err := f.lockPresence(sys.Exclusive)
-	if !alone {
-		return err
-	}
-	if f.disposable() && f.named() && f.removable() {
-		err = f.remove()
+	alone, err := f.lockAlone()
+	if alone {
+		err = f.removeAsLast()
 	}
 	_, unlockErr := sys.SetLock(f.locks, presenceByte, sys.Unlocked)
 	return errors.Join(err, unlockErr)
 }
 
-// disposable reports whether the files should go once they have no peer.
-func (f *Files) disposable() bool {
-	return !f.Identity.Persist || heap.PhaseOf(f.mapped) != heap.Ready
+// removeAsLast removes whichever of the files still have their names.
+func (f *Files) removeAsLast() error {
+	// The files may have started afresh while this peer had no lock.
+	if head, err := f.readHead(); err != nil || !disposable(head) {
+		return err
+	}
+	var err error
+	if f.named() {
+		err = f.remove()
+	} else if f.stem != "" && f.data != nil && leadsTo(f.dataPath(), f.data) {
+		err = unlink(f.dataPath())
+	}
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	// Another user's files stay, but their room need not.
+	if f.data != nil {
+		_ = sys.Punch(f.data, 0, f.Identity.Size) // or else it goes when they start afresh
+	}
+	return nil
 }
+
+// disposable reports whether the files should go once they have no peer.
+func disposable(head heap.Head) bool { return !head.Persist || head.Phase != heap.Ready }

@@ -36,12 +36,7 @@ func (f *Files) fillMeta(view heap.View) error {
 	if err := f.backMeta(0, fixed); err != nil {
 		return err
 	}
-	for offset, size := range view.BackedMeta() {
-		if err := f.backMeta(offset, size); err != nil {
-			return err
-		}
-	}
-	return nil
+	return view.CommitMeta(f.backMeta)
 }
 
 func (f *Files) fillData(view heap.View) (err error) {
@@ -54,7 +49,7 @@ func (f *Files) fillData(view heap.View) (err error) {
 	for _, size := range view.BackedData() {
 		lacking += size
 	}
-	if room, known := volume.Room(f.data); known && room < lacking {
+	if f.lacks(volume, lacking) {
 		return volume.NoRoom(f.data, lacking)
 	}
 	mem, err := f.MapData(volume.PageSize)
@@ -64,7 +59,7 @@ func (f *Files) fillData(view heap.View) (err error) {
 	defer func() { err = errors.Join(err, sys.Unmap(mem)) }()
 	for offset, size := range view.BackedData() {
 		from := offset &^ (volume.PageSize - 1)
-		if err := volume.Back(f.data, from, mem[from:min(sys.RoundUp(offset+size, volume.PageSize), len(mem))]); err != nil {
+		if err := f.back(volume, f.data, from, mem[from:min(sys.RoundUp(offset+size, volume.PageSize), len(mem))]); err != nil {
 			return err
 		}
 	}

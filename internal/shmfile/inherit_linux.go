@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -26,6 +27,8 @@ type bequest struct {
 	Data       descriptor    `json:"data"`
 	Stem       []byte        `json:"stem"` // a path need not be UTF-8
 	TransitTTL time.Duration `json:"transit_ttl"`
+	Name       string        `json:"name"`
+	Lock       int           `json:"lock"` // the byte of Meta that keeps the segment for the child
 }
 
 // descriptor has the file's identity too, because the variable may reach a
@@ -51,18 +54,40 @@ func (f *Files) Export(cmd *exec.Cmd) error {
 		slices.ContainsFunc(cmd.Env, func(v string) bool { return strings.HasPrefix(v, inheritVariable+"=") }) {
 		return fmt.Errorf("%w: the command has a pool already, and can inherit only one: let it open others by name", mpool.ErrInvalid)
 	}
+	lock, err := f.lockForChild()
+	if err != nil {
+		return err
+	}
 	meta, metaErr := describe(int(f.meta.Fd()))
 	data, dataErr := describe(int(f.data.Fd()))
 	const firstExtraFile = 3
 	meta.FD = firstExtraFile + len(cmd.ExtraFiles)
 	data.FD = meta.FD + 1
-	text, err := json.Marshal(bequest{meta, data, []byte(f.stem), f.ttl})
+	text, err := json.Marshal(bequest{meta, data, []byte(f.stem), f.ttl, f.name, lock})
 	if err := errors.Join(metaErr, dataErr, err); err != nil {
 		return sys.Failed(err, "exporting a pool")
 	}
-	cmd.ExtraFiles = append(cmd.ExtraFiles, f.meta, f.data)
+	cmd.ExtraFiles = append(cmd.ExtraFiles, f.exported, f.data)
 	cmd.Env = append(cmd.Environ(), inheritVariable+"="+string(text))
 	return nil
+}
+
+// lockForChild keeps the segment and its name for a child that has yet to join. The
+// lock is on the description that the child inherits, so it outlasts this peer, and
+// ends by itself if the child is never started or dies.
+func (f *Files) lockForChild() (at int, err error) {
+	if f.exported == nil {
+		if err := sys.ReserveStdio(); err != nil {
+			return 0, err
+		}
+		if f.exported, err = reopen(f.meta); err != nil {
+			return 0, err
+		}
+	}
+	at = firstExportByte + f.exports
+	f.exports++
+	_, err = sys.SetLock(f.exported, at, sys.Shared)
+	return at, err
 }
 
 var inheritMu sync.Mutex
@@ -94,41 +119,60 @@ func takeBequest() (b bequest, err error) {
 
 // Inherit joins the segment that the parent exported.
 func Inherit() (*Files, error) {
+	if err := sys.ReserveStdio(); err != nil {
+		return nil, err
+	}
 	b, err := takeBequest()
 	if err != nil {
 		return nil, err
 	}
-	f := &Files{stem: string(b.Stem), ttl: b.TransitTTL}
+	f := &Files{name: b.Name, stem: string(b.Stem), ttl: b.TransitTTL}
 	syscall.CloseOnExec(b.Meta.FD)
 	syscall.CloseOnExec(b.Data.FD)
-	f.meta = os.NewFile(uintptr(b.Meta.FD), f.metaPath())
+	inherited := os.NewFile(uintptr(b.Meta.FD), f.metaPath())
 	f.data = os.NewFile(uintptr(b.Data.FD), f.dataPath())
-	if err := f.joinInherited(); err != nil {
+	err = f.joinInherited(inherited)
+	if b.Lock >= firstExportByte {
+		_, unlockErr := sys.SetLock(inherited, b.Lock, sys.Unlocked)
+		err = errors.Join(err, unlockErr)
+	}
+	if err := errors.Join(err, inherited.Close()); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
-// joinInherited ignores the phase: the descriptors keep the segment whole even
-// if the parent has left and removed its names.
-func (f *Files) joinInherited() (err error) {
+// joinInherited keeps nothing of the inherited description, which siblings share.
+func (f *Files) joinInherited(inherited *os.File) (err error) {
 	dir := unnamedDir
 	if f.stem != "" {
 		dir = filepath.Dir(f.stem)
 	}
-	if f.Volume, err = sys.VolumeOf(sys.ProcPath(f.meta), dir); err != nil {
+	if f.Volume, err = sys.VolumeOf(sys.ProcPath(inherited), dir); err != nil {
 		return sys.Failed(err, "examining an inherited pool, which needs /proc")
 	}
-	if err := f.readIdentity(); err != nil {
+	if f.meta, err = reopen(inherited); err != nil {
 		return err
 	}
+	if f.locks, err = reopen(inherited); err != nil {
+		return err
+	}
+	if err := awaitShared(f.locks, presenceByte, "removing "); err != nil {
+		return err
+	}
+	head, err := f.readHead()
+	switch {
+	case err != nil:
+		return err
+	case head.Version != heap.FormatVersion:
+		return fmt.Errorf("%w: the parent's pool has format version %d, and this program uses version %d: upgrade the parent too",
+			mpool.ErrUnavailable, head.Version, heap.FormatVersion)
+	case head.Phase != heap.Ready:
+		return fmt.Errorf("%w: the inherited pool has ended with its last peer: call sm.Export for each child", mpool.ErrUnavailable)
+	}
+	f.present = true
 	if err := checkLength(f.data, f.Identity.Size); err != nil {
 		return err
 	}
-	if err := f.mapMeta(); err != nil {
-		return err
-	}
-	err = f.awaitShared(presenceByte, "removing ")
-	f.present = err == nil
-	return err
+	return f.mapMeta()
 }

@@ -17,27 +17,34 @@ import (
 
 // List returns the sorted names of the segments in dir that are this node's.
 func List(dir string) ([]string, error) {
+	if err := sys.ReserveStdio(); err != nil {
+		return nil, err
+	}
 	volume, statErr := sys.VolumeOf(dir, dir)
 	entries, err := os.ReadDir(dir)
 	if err := cmp.Or(err, statErr); err != nil {
 		return nil, badDir(err)
 	}
 	var names []string
+	node := nodeSuffix(volume)
 	for _, entry := range entries {
 		name, prefixed := strings.CutPrefix(entry.Name(), filePrefix)
-		if name, ok := strings.CutSuffix(name, nodeSuffix(volume)+metaSuffix); ok && prefixed && CheckName(name) == nil {
-			names = append(names, name)
+		for _, suffix := range [...]string{metaSuffix, dataSuffix} {
+			if name, ok := strings.CutSuffix(name, node+suffix); ok && prefixed && CheckName(name) == nil {
+				names = append(names, name)
+			}
 		}
 	}
 	slices.Sort(names)
-	return names, nil
+	return slices.Compact(names), nil
 }
 
 // Report describes a segment at about one moment.
 type Report struct {
 	heap.Identity
 	heap.Usage
-	Info     fs.FileInfo // of the metadata file
+	Version  int         // of the format; 0 if the data file has lost its metadata
+	Info     fs.FileInfo // of the metadata file, or else of the data file
 	DataPath string
 	Ready    bool         // or else it is being created or removed, or was when its process died
 	InUse    bool         // a living process has it open
@@ -49,10 +56,11 @@ type Report struct {
 // Inspect reads a segment without joining it, and changes nothing. With check it
 // also verifies the heap's invariants.
 func Inspect(dir, name string, check bool) (Report, error) {
+	if !check {
+		return inspect(dir, name, nil)
+	}
 	return inspect(dir, name, func(f *Files, view heap.View, report *Report) {
-		if check {
-			report.Problems = append(f.dataProblems(), view.Problems()...)
-		}
+		report.Problems = append(f.dataProblems(), view.Problems()...)
 	})
 }
 
@@ -61,78 +69,121 @@ func Survey(dir, name string, stretches int) (Report, error) {
 	return inspect(dir, name, func(_ *Files, view heap.View, report *Report) { report.Space = view.Space(stretches) })
 }
 
-// inspect lets more add to the report of a segment that is ready.
+// inspect lets more add to the report of a segment that is ready. If there is more,
+// the segment must have metadata of the current version.
 func inspect(dir, name string, more func(*Files, heap.View, *Report)) (report Report, err error) {
-	err = visit(dir, name, os.O_RDONLY, func(f *Files) error {
-		report = Report{Identity: f.Identity, DataPath: f.dataPath(), Alive: map[int]bool{}}
-		if report.Info, err = f.meta.Stat(); err != nil {
-			return sys.Failed(err, "reading a segment's file")
-		}
-		if report.InUse, err = sys.IsLocked(f.meta, presenceByte); err != nil {
+	err = visit(dir, name, func(f *Files) error {
+		report = Report{DataPath: f.dataPath(), Alive: map[int]bool{}}
+		if f.meta, report.Info, err = openPlain(f.metaPath(), os.O_RDONLY); errors.Is(err, errAbsent) {
+			return f.inspectLoneData(&report, more != nil)
+		} else if err != nil {
 			return err
 		}
-		// Until it is ready, the metadata may have holes that a full tmpfs cannot fill.
-		if report.Ready = heap.PhaseOf(f.mapped) == heap.Ready; !report.Ready {
-			return nil
+		head, err := f.readHead()
+		if err != nil {
+			return err
 		}
-		view := heap.NewView(f.mapped, f.Identity)
-		report.Usage = view.Usage()
+		report.Identity, report.Version, report.Ready = head.Identity, head.Version, head.Phase == heap.Ready
+		// Until it is ready, the metadata may have holes that a full tmpfs cannot fill.
+		if report.InUse, err = inUse(f.meta); err != nil || !report.Ready {
+			return err
+		}
+		if head.Version != heap.FormatVersion && more == nil {
+			report.Usage, _, err = f.readVersion1()
+		} else {
+			err = f.view(head, func(view heap.View) error {
+				if report.Usage = view.Usage(); more != nil {
+					more(f, view, &report)
+				}
+				return nil
+			})
+		}
+		if err != nil {
+			return err
+		}
 		for _, peer := range report.Peers {
 			if report.Alive[peer.Slot], err = sys.IsLocked(f.meta, firstSlotByte+peer.Slot); err != nil {
 				return err
 			}
 		}
-		more(f, view, &report)
 		return nil
 	})
 	return report, err
 }
 
+// inUse reports whether a peer is present, or a child is on its way to being one.
+func inUse(meta *os.File) (bool, error) {
+	// In this order, a child that joins in between is seen.
+	if awaited, err := awaitsChild(meta); awaited || err != nil {
+		return awaited, err
+	}
+	return sys.IsLocked(meta, presenceByte)
+}
+
+func (f *Files) inspectLoneData(report *Report, needsMeta bool) (err error) {
+	if f.data, report.Info, err = openPlain(f.dataPath(), os.O_RDONLY); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(f.metaPath()); err == nil { // it has been created since
+		return errAbsent
+	}
+	if needsMeta {
+		return fmt.Errorf("%w: %s has lost its metadata, %s: remove it with mpoolctl gc once no process uses it",
+			mpool.ErrCorrupt, f.dataPath(), f.metaPath())
+	}
+	report.Size, report.CommittedBytes = int(report.Info.Size()), int64(bytesBacked(report.Info))
+	report.InUse, err = sys.IsLocked(f.data, dataByte)
+	return err
+}
+
 func (f *Files) dataProblems() []string {
 	info, err := os.Lstat(f.dataPath())
-	whole := err == nil && info.Mode().IsRegular() && info.Size() >= int64(f.Identity.Size)
-	if whole || heap.PhaseOf(f.mapped) != heap.Ready {
+	if err == nil && info.Mode().IsRegular() && info.Size() >= int64(f.Identity.Size) {
+		return nil
+	}
+	if head, err := f.readHead(); err == nil && head.Phase != heap.Ready {
 		return nil
 	}
 	return []string{fmt.Sprintf("the data file %s is missing, too short or not a regular file", f.dataPath())}
 }
 
-// visit calls use with a segment's metadata file, checked and mapped.
-func visit(dir, name string, access int, use func(*Files) error) (err error) {
-	if err := CheckName(name); err != nil {
+// visit calls use with a segment's paths, and closes what it opens. Use returns
+// errAbsent if there is no such segment.
+func visit(dir, name string, use func(*Files) error) (err error) {
+	if err := cmp.Or(CheckName(name), sys.ReserveStdio()); err != nil {
 		return err
 	}
-	f := new(Files)
-	defer func() { err = errors.Join(err, f.Close()) }()
+	f := &Files{name: name}
 	if f.Volume, err = sys.VolumeOf(dir, dir); err != nil {
 		return badDir(err)
 	}
 	f.stem = stem(dir, name+nodeSuffix(f.Volume))
-	if f.meta, _, err = openPlain(f.metaPath(), access); errors.Is(err, errAbsent) {
-		return fmt.Errorf("%s has no segment named %q: mpoolctl ls lists them: %w", dir, name, fs.ErrNotExist)
-	} else if err != nil {
-		return err
+	if err = use(f); errors.Is(err, errAbsent) {
+		err = fmt.Errorf("%s has no segment named %q: mpoolctl ls lists them: %w", dir, name, fs.ErrNotExist)
 	}
-	if err := f.readIdentity(); err != nil {
-		return err
-	}
-	if access == os.O_RDONLY {
-		f.mapped, err = sys.MapReadOnly(int(f.meta.Fd()), f.metaSize())
-	} else {
+	return errors.Join(err, f.Close())
+}
+
+// view maps a segment that is ready for use, which may write if f has its locks open.
+func (f *Files) view(head heap.Head, use func(heap.View) error) (err error) {
+	switch {
+	case head.Version != heap.FormatVersion:
+		return fmt.Errorf("%w: segment %q has format version %d, which only ls, peers, gc and rm read: stop its peers, and a program of this release migrates it at Open",
+			mpool.ErrUnavailable, f.name, head.Version)
+	case f.locks != nil:
 		err = f.mapMeta()
-	}
-	if err == nil {
-		_, err = f.phase()
+	default:
+		f.mapped, err = sys.MapReadOnly(int(f.meta.Fd()), f.metaSize())
 	}
 	if err != nil {
 		return err
 	}
-	return f.catchFault(use)
+	return f.catchFault(func() error { return use(heap.NewView(f.mapped, head.Identity)) })
 }
 
 // catchFault calls use on metadata that nobody may have backed: that of a sparse
 // copy. On tmpfs even reading a hole takes a page, and is SIGBUS if there is none.
-func (f *Files) catchFault(use func(*Files) error) (err error) {
+func (f *Files) catchFault(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch cause := recover().(type) {
@@ -144,42 +195,5 @@ func (f *Files) catchFault(use func(*Files) error) (err error) {
 			err = corrupt(f.meta, fmt.Errorf("%w: reading it failed: %v", mpool.ErrCorrupt, cause))
 		}
 	}()
-	return use(f)
-}
-
-// The reasons for which Remove leaves a sound segment.
-var (
-	ErrInUse      = errors.New("it has a living peer")
-	ErrPersistent = errors.New("it is persistent")
-)
-
-// Remove deletes a segment that no living process has open. A persistent one
-// goes only if asked. A dry run gives the same answer, and deletes nothing.
-func Remove(dir, name string, persistent, dryRun bool) error {
-	return visit(dir, name, os.O_RDWR, func(f *Files) error {
-		var alone bool
-		var err error
-		if dryRun {
-			var inUse bool
-			inUse, err = sys.IsLocked(f.locks, presenceByte)
-			alone = !inUse
-		} else {
-			alone, err = sys.SetLock(f.locks, presenceByte, sys.Exclusive)
-		}
-		switch {
-		case err != nil:
-			return err
-		case !alone:
-			return ErrInUse
-		case !f.named():
-			return fs.ErrNotExist
-		case !persistent && !f.disposable():
-			return ErrPersistent
-		case !f.removable():
-			return fmt.Errorf("%s is another user's: %w", f.metaPath(), fs.ErrPermission)
-		case dryRun:
-			return nil
-		}
-		return f.remove()
-	})
+	return use()
 }

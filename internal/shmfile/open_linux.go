@@ -1,16 +1,17 @@
 package shmfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"os"
 	"syscall"
 	"time"
 
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -20,8 +21,9 @@ import (
 const stallLimit = 5 * time.Second
 
 var (
-	errAgain  = errors.New("another process is creating or removing the segment")
-	errAbsent = errors.New("no such segment")
+	errAgain    = errors.New("another process is creating or removing the segment")
+	errAbsent   = errors.New("no such segment")
+	errMigrated = errors.New("the segment has new metadata")
 )
 
 // retry calls try until its error is not errAgain. Progress, which may be nil,
@@ -48,6 +50,9 @@ func retry(what string, progress func() int64, try func() error) error {
 
 // Open joins the named segment, creating it if need be.
 func Open(o Options) (*Files, error) {
+	if err := sys.ReserveStdio(); err != nil {
+		return nil, err
+	}
 	volume, err := sys.VolumeOf(o.Dir, o.Dir)
 	if err != nil {
 		return nil, badDir(err)
@@ -64,7 +69,7 @@ func Open(o Options) (*Files, error) {
 	}
 	var f *Files
 	attempt := func(open func(*Files, Options) error) error {
-		f = &Files{Volume: volume, stem: path, ttl: o.TransitTTL, placement: o.Placement}
+		f = &Files{Volume: volume, name: o.Name, stem: path, ttl: o.TransitTTL, placement: o.Placement}
 		err := open(f, o)
 		if err != nil {
 			if closeErr := f.Close(); closeErr != nil {
@@ -75,6 +80,9 @@ func Open(o Options) (*Files, error) {
 	}
 	err = retry("creating or removing "+path+metaSuffix, backed, func() error {
 		err := attempt((*Files).attach)
+		if errors.Is(err, errMigrated) {
+			err = attempt((*Files).attach)
+		}
 		if !errors.Is(err, errAbsent) {
 			return err
 		}
@@ -98,22 +106,75 @@ func badDir(err error) error {
 }
 
 func (f *Files) attach(o Options) (err error) {
-	f.joined = true
 	if f.meta, err = openTrusted(f.metaPath(), o); err != nil {
 		return err
 	}
-	if err := f.readIdentity(); err != nil {
+	head, alone, err := f.enter()
+	switch {
+	case err != nil:
 		return err
+	case alone && disposable(head):
+		return f.startAfresh(o)
+	case !alone && head.Version != heap.FormatVersion:
+		return f.awaitOldPeers(head)
+	case head.Phase != heap.Ready:
+		return errAgain
+	}
+	f.joined = true
+	if err := f.checkOptions(o); err != nil {
+		return err
+	}
+	if f.data, err = openTrusted(f.dataPath(), o); errors.Is(err, errAbsent) {
+		return corrupt(f.meta, fmt.Errorf("%w: its data file %s is missing", mpool.ErrCorrupt, f.dataPath()))
+	} else if err != nil {
+		return err
+	}
+	if err := cmp.Or(f.checkAccess(o), checkLength(f.data, f.Identity.Size)); err != nil {
+		return err
+	}
+	if head.Version != heap.FormatVersion {
+		return cmp.Or(f.migrate(), errMigrated)
 	}
 	if err := f.mapMeta(); err != nil {
 		return err
 	}
-	if _, err := f.phase(); err != nil {
+	if err := f.admitOthers(); err != nil {
 		return err
 	}
-	if err := f.enter(); err != nil {
+	return f.fillHoles()
+}
+
+// enter takes the presence byte, exclusively if it can, and reads the header.
+func (f *Files) enter() (head heap.Head, alone bool, err error) {
+	if f.locks, err = reopen(f.meta); err != nil {
+		return head, false, err
+	}
+	if alone, err = f.lockAlone(); err != nil {
+		return head, false, err
+	}
+	if !alone {
+		if ok, err := sys.SetLock(f.locks, presenceByte, sys.Shared); !ok {
+			return head, false, cmp.Or(err, errAgain)
+		}
+	}
+	if !f.named() {
+		return head, false, errAgain
+	}
+	head, err = f.readHead()
+	f.present = err == nil
+	return head, alone, err
+}
+
+// admitOthers gives a peer that is present the locks that it keeps until it leaves.
+func (f *Files) admitOthers() error {
+	if err := awaitShared(f.data, dataByte, "removing "); err != nil {
 		return err
 	}
+	_, err := sys.SetLock(f.locks, presenceByte, sys.Shared)
+	return err
+}
+
+func (f *Files) checkOptions(o Options) error {
 	if o.Size != 0 && o.Size != f.Identity.Size {
 		return fmt.Errorf("%w: sm.size is %s, but segment %q exists with %s: leave the size out to take the segment's, or choose another sm.name",
 			mpool.ErrInvalid, quantity.Bytes(o.Size), o.Name, quantity.Bytes(f.Identity.Size))
@@ -121,88 +182,37 @@ func (f *Files) attach(o Options) (err error) {
 	if o.Persist && !f.Identity.Persist {
 		return fmt.Errorf("%w: sm.persist is on, but segment %q was created without it: set it for the creator too", mpool.ErrInvalid, o.Name)
 	}
-	if f.data, err = openTrusted(f.dataPath(), o); errors.Is(err, errAbsent) {
-		return corrupt(f.meta, fmt.Errorf("%w: its data file %s is missing", mpool.ErrCorrupt, f.dataPath()))
-	} else if err != nil {
-		return err
-	}
-	if err := checkLength(f.data, f.Identity.Size); err != nil {
-		return err
-	}
-	return f.fillHoles()
-}
-
-// enter becomes present in a segment that is ready. Files whose peers all died
-// are removed instead, as the last of them would have done.
-func (f *Files) enter() error {
-	alone, err := f.lockPresence(sys.Exclusive)
-	if err != nil {
-		return err
-	}
-	if alone && f.disposable() && f.named() {
-		if f.removable() {
-			if err := f.remove(); err != nil {
-				return err
-			}
-			return errAbsent
-		}
-		if heap.PhaseOf(f.mapped) != heap.Ready {
-			return fmt.Errorf("%w: another user's process died while creating or removing %s: have that user run mpoolctl gc",
-				mpool.ErrUnavailable, f.metaPath())
-		}
-	}
-	ok, err := f.lockPresence(sys.Shared)
-	if err != nil {
-		return err
-	}
-	if !ok || heap.PhaseOf(f.mapped) != heap.Ready || !f.named() {
-		return errAgain
-	}
 	return nil
 }
 
-// openTrusted opens a segment's file, unless somebody may have planted it. Only
-// those whom the options would let write to the segment are trusted to own it.
-func openTrusted(path string, o Options) (*os.File, error) {
-	file, info, err := openPlain(path, os.O_RDWR)
+// startAfresh removes files whose peers all died, as the last of them would have
+// done. If only their owner may, it makes a new segment in them instead.
+func (f *Files) startAfresh(o Options) (err error) {
+	if err := f.remove(); !errors.Is(err, fs.ErrPermission) || o.AttachOnly {
+		if err == nil || errors.Is(err, fs.ErrPermission) {
+			return errAbsent
+		}
+		return err
+	}
+	if f.data, err = openTrusted(f.dataPath(), o); errors.Is(err, errAbsent) {
+		err = f.createData(o)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	group := o.GID
-	if group < 0 {
-		group = os.Getegid()
+	if err := f.checkAccess(o); err != nil {
+		return err
 	}
-	if ownerOf(info) == os.Geteuid() || o.Mode&0o002 != 0 || (o.GID >= 0 || o.Mode&0o020 != 0) && groupOf(info) == group {
-		return file, nil
+	// The header's page stays, so that a kill leaves files that say what they are.
+	step.Point()
+	if err := cmp.Or(f.data.Truncate(0), f.meta.Truncate(int64(f.Volume.PageSize))); err != nil {
+		return sys.Failed(err, "emptying an abandoned segment")
 	}
-	return nil, errors.Join(
-		fmt.Errorf("%w: %s belongs to user %d and group %d, and this is user %d: to share a pool between users, give all of them the same sm.group and sm.mode",
-			mpool.ErrInvalid, path, ownerOf(info), groupOf(info), os.Geteuid()),
-		file.Close())
-}
-
-// openPlain opens a regular file, and nothing else that may be in its place.
-func openPlain(path string, access int) (*os.File, fs.FileInfo, error) {
-	notPlain := fmt.Errorf("%w: %s is a symbolic link or otherwise not a regular file: remove it, or choose another sm.name", mpool.ErrInvalid, path)
-	file, err := os.OpenFile(path, access|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil, errAbsent
-	case errors.Is(err, syscall.ELOOP), errors.Is(err, syscall.EISDIR), errors.Is(err, syscall.ENXIO):
-		return nil, nil, notPlain
-	case errors.Is(err, syscall.ENOTDIR):
-		return nil, nil, fmt.Errorf("%w: sm.dir: %w: name a directory", mpool.ErrInvalid, err)
-	case errors.Is(err, fs.ErrPermission):
-		return nil, nil, fmt.Errorf("%w: %w: to share a pool between users, create it with sm.group and sm.mode 0660", mpool.ErrInvalid, err)
-	case err != nil:
-		return nil, nil, sys.Failed(err, "opening a segment")
+	if err := f.editHead(func(meta []byte) { clear(meta[heap.HeadSize:]) }); err != nil {
+		return err
 	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, nil, errors.Join(sys.Failed(err, "examining a segment"), file.Close())
+	if err := f.writeHeader(o); err != nil {
+		return err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, nil, errors.Join(notPlain, file.Close())
-	}
-	return file, info, nil
+	return f.furnish(o)
 }

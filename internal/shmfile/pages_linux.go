@@ -23,17 +23,22 @@ func (f *Files) MapData(align int) ([]byte, error) {
 	return mem, nil
 }
 
-// DataPath returns a path by which other processes can open the data.
-func (f *Files) DataPath() string {
-	if f.named() {
-		return f.dataPath()
+// DataPath returns a path by which other processes can open the data now.
+func (f *Files) DataPath() (string, error) {
+	if f.stem != "" && leadsTo(f.dataPath(), f.data) {
+		return f.dataPath(), nil
 	}
-	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.data.Fd())
+	// In a PID namespace, /proc may know this process by another number than getpid does.
+	pid, err := os.Readlink("/proc/self")
+	if err != nil {
+		return "", sys.Failed(err, "the pool's file has no name, and naming it needs /proc")
+	}
+	return fmt.Sprintf("/proc/%s/fd/%d", pid, f.data.Fd()), nil
 }
 
 // BackData backs mem, which maps the data from offset on.
 func (f *Files) BackData(offset int, mem []byte) error {
-	if err := f.dataVolume().Back(f.data, offset, mem); err != nil || !f.Volume.Huge {
+	if err := f.back(f.dataVolume(), f.data, offset, mem); err != nil || !f.Volume.Huge {
 		return f.inDemand(err)
 	}
 	// A peer with another policy may have been first to a huge page.
@@ -46,13 +51,17 @@ func (f *Files) backedBytes() (int, error) {
 	if err != nil {
 		return 0, sys.Failed(err, "reading a segment's file")
 	}
+	return bytesBacked(info), nil
+}
+
+func bytesBacked(info os.FileInfo) int {
 	const blockSize = 512 // of st_blocks, on every file system
-	return int(info.Sys().(*syscall.Stat_t).Blocks) * blockSize, nil
+	return int(info.Sys().(*syscall.Stat_t).Blocks) * blockSize
 }
 
 // checkRoom refuses at once what would only fill the file system before it failed.
 func (f *Files) checkRoom(size int) error {
-	if room, known := f.dataVolume().Room(f.data); known && room+2*f.Volume.PageSize < size {
+	if f.lacks(f.dataVolume(), size-2*f.Volume.PageSize) {
 		return f.inDemand(f.dataVolume().NoRoom(f.data, size))
 	}
 	return nil
@@ -68,7 +77,7 @@ func (f *Files) inDemand(err error) error {
 
 func (f *Files) backMeta(offset, size int) error {
 	from := offset &^ (f.Volume.PageSize - 1)
-	return f.Volume.Back(f.meta, from, f.mapped[from:sys.RoundUp(offset+size, f.Volume.PageSize)])
+	return f.back(f.Volume, f.meta, from, f.mapped[from:sys.RoundUp(offset+size, f.Volume.PageSize)])
 }
 
 // ReleaseData returns pages to the system, or heap.ErrPagesKept.
@@ -96,7 +105,7 @@ func (f *Files) KeepPages() error {
 	f.pagesMu.Lock()
 	defer f.pagesMu.Unlock()
 	if f.keepers == 0 {
-		if err := f.awaitShared(pagesByte, "trimming "); err != nil {
+		if err := awaitShared(f.locks, pagesByte, "trimming "); err != nil {
 			return err
 		}
 	}
@@ -115,9 +124,9 @@ func (f *Files) AllowRelease() (err error) {
 }
 
 // awaitShared takes a shared lock, once whoever is doing something has finished.
-func (f *Files) awaitShared(at int, doing string) error {
-	return retry(doing+f.meta.Name(), nil, func() error {
-		ok, err := sys.SetLock(f.locks, at, sys.Shared)
+func awaitShared(file *os.File, at int, doing string) error {
+	return retry(doing+file.Name(), nil, func() error {
+		ok, err := sys.SetLock(file, at, sys.Shared)
 		if !ok && err == nil {
 			return errAgain
 		}
@@ -132,6 +141,8 @@ func (f *Files) Segment() *heap.Segment {
 		Meta:       f.mapped,
 		Locks:      slotLocks{f.locks},
 		TransitTTL: f.ttl,
+		Name:       f.name,
+		Unlinked:   f.unlinked,
 		CommitMeta: f.backMeta,
 		CheckRoom:  f.checkRoom,
 		Vigil:      sys.Vigil,

@@ -7,7 +7,8 @@
 //
 // Locks on single bytes of the metadata file do the rest. Every peer has a shared
 // lock on the presence byte, so whoever gets the exclusive one is alone: the
-// creator, the last peer to leave, or the first to find the files abandoned.
+// creator, the last peer to leave, or the first to find the files abandoned. Only
+// such a process changes the header, so the others read it once they have their lock.
 package shmfile
 
 import (
@@ -33,6 +34,7 @@ const (
 	filePrefix = "mcapool."
 	metaSuffix = ".meta"
 	dataSuffix = ".data"
+	nextSuffix = ".next" // metadata that a migration is writing
 )
 
 // The bytes of the metadata file that are locked.
@@ -40,12 +42,20 @@ const (
 	presenceByte  = 0
 	pagesByte     = 1 // shared by peers that pin the data, exclusive while one releases pages
 	firstSlotByte = 64
+
+	// From here on, a byte is shared for each child between its Export and its Inherit.
+	firstExportByte = 1024
 )
+
+// dataByte of the data file is shared by every peer, to show that the file is in use
+// even if somebody removes its metadata.
+const dataByte = 0
 
 // Options say which segment to open, and how to create it. All are valid.
 type Options struct {
 	Dir, Name  string
-	Size       int // 0 takes the segment's, or DefaultSize
+	MadeUpName bool // the user chose none
+	Size       int  // 0 takes the segment's, or DefaultSize
 	Mode       fs.FileMode
 	GID        int // -1 for the process's own
 	AttachOnly bool

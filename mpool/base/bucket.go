@@ -65,7 +65,6 @@ func (s supply) Map(size int) (heap.Memory, error) {
 		Data:     m.region.Bytes[:size],
 		PageSize: s.pageSize,
 		Keys:     m.keys(),
-		Path:     m.region.Path,
 		Offset:   m.region.Offset,
 		Paged:    s.Paged(),
 		Backing:  m,

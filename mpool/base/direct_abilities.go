@@ -65,11 +65,11 @@ func (p *directPool) Lookup(mem []byte) (mpool.Buffer, error) {
 
 func (p *directPool) Locate(b mpool.Buffer) (location mpool.Location, err error) {
 	err = p.withBlock(b, func(block *directBlock) error {
-		if block.region.Path == "" {
-			return heap.ErrNoFile
+		path, err := block.Path()
+		if err == nil {
+			location = mpool.Location{Path: path, Offset: block.region.Offset, Size: block.buffer.Size}
 		}
-		location = mpool.Location{Path: block.region.Path, Offset: block.region.Offset, Size: block.buffer.Size}
-		return nil
+		return err
 	})
 	return location, err
 }

@@ -95,6 +95,23 @@ func (m *mapping) borrow(size int) error {
 	return nil
 }
 
+// A pathFinder is a Source whose files can lose their names, so that Region.Path
+// could come to name another file.
+type pathFinder interface {
+	Path(Region) (string, error)
+}
+
+// Path returns the file that holds the region now.
+func (m *mapping) Path() (string, error) {
+	if finder, ok := m.core.source.(pathFinder); ok {
+		return finder.Path(m.region)
+	}
+	if m.region.Path == "" {
+		return "", heap.ErrNoFile
+	}
+	return m.region.Path, nil
+}
+
 func (m *mapping) keys() *raw.Keys {
 	if m.pin == nil {
 		return nil

@@ -69,6 +69,19 @@ var figures = []figure{
 		help: "Dead peers whose memory has been taken back.",
 		read: func(s mpool.Stats) int64 { return s.Recoveries },
 	}, {
+		name: "mpool_transit_expiries_total", kind: prometheus.CounterValue,
+		help: "Transfers that were freed without being imported.",
+		read: func(s mpool.Stats) int64 { return s.TransitExpiries },
+	}, {
+		name: "mpool_unlinked", kind: prometheus.GaugeValue,
+		help: "1 if the pool's files were removed while it was open, so that no new peer can meet it.",
+		read: func(s mpool.Stats) int64 {
+			if s.Unlinked {
+				return 1
+			}
+			return 0
+		},
+	}, {
 		name: "mpool_cache_hits_total", kind: prometheus.CounterValue,
 		help: "Registrations in this process that needed no new pin.",
 		read: func(s mpool.Stats) int64 { return s.CacheHits },

@@ -91,6 +91,7 @@ func TestEveryFieldOfStatsIsADocumentedMetric(t *testing.T) {
 		"Refusals": "refusals_total", "Recoveries": "recoveries_total", "CacheHits": "cache_hits_total",
 		"CacheMisses": "cache_misses_total", "CacheEvictions": "cache_evictions_total",
 		"TransitBuffers": "transit_buffers", "TransitBytes": "transit_bytes", "Waits": "waits_total",
+		"TransitExpiries": "transit_expiries_total", "Unlinked": "unlinked",
 	}
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	testenv.Must(t, err)
@@ -102,8 +103,14 @@ func TestEveryFieldOfStatsIsADocumentedMetric(t *testing.T) {
 		if !strings.Contains(string(manual), "| `mpool_"+names[field]+"` |") {
 			t.Errorf("the manual has no metric for Stats.%s", field)
 		}
-		fields.Field(i).SetInt(int64(100 + i))
-		want = append(want, fmt.Sprintf(`mpool_%s{pool="p"} %d`, names[field], 100+i))
+		value := 100 + i
+		if fields.Field(i).Kind() == reflect.Bool {
+			fields.Field(i).SetBool(true)
+			value = 1
+		} else {
+			fields.Field(i).SetInt(int64(value))
+		}
+		want = append(want, fmt.Sprintf(`mpool_%s{pool="p"} %d`, names[field], value))
 	}
 	wantLines(t, scrape(t, map[string]mpool.Mpool{"p": pool}), want...)
 }

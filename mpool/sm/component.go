@@ -31,7 +31,7 @@ func init() {
 			{Name: "sm.on_demand", Type: config.Bool, Default: "false",
 				Help: "have a new segment take its pages as they are allocated, not all at once"},
 			{Name: "sm.transit_ttl", Type: config.Duration, Default: "0",
-				Help: "how long a transfer waits to be imported; 0 takes the creator's, for which 0 is for ever"},
+				Help: "how long a transfer waits to be imported, or never to keep even a killed sender's in a full pool; 0 takes the creator's"},
 		},
 		Available: func(config.Values) error { return available() },
 		Validate:  validate,

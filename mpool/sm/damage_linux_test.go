@@ -15,33 +15,37 @@ import (
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
-func FuzzReadIdentity(f *testing.F) {
-	sound := loadFixture(f, "testdata/v1").meta[:heap.IdentitySize]
-	f.Add(sound, false)
-	f.Add(sound[:20], false)
-	for at := range sound {
-		damaged := bytes.Clone(sound)
-		damaged[at] ^= 0x80
-		f.Add(damaged, true)
+func FuzzReadHead(f *testing.F) {
+	for _, fixture := range loadFixtures(f) {
+		sound := fixture.meta[:heap.HeadSize]
+		f.Add(sound, false)
+		f.Add(sound[:20], false)
+		for at := range sound {
+			damaged := bytes.Clone(sound)
+			damaged[at] ^= 0x80
+			f.Add(damaged, true)
+		}
 	}
 	f.Fuzz(func(t *testing.T, header []byte, mendChecksum bool) {
-		const body = heap.IdentitySize - crc32.Size
-		if header = bytes.Clone(header); mendChecksum && len(header) >= heap.IdentitySize {
-			binary.LittleEndian.PutUint32(header[body:], crc32.ChecksumIEEE(header[:body]))
+		const checksumAt = 60
+		if header = bytes.Clone(header); mendChecksum && len(header) >= heap.HeadSize {
+			binary.LittleEndian.PutUint32(header[checksumAt:], crc32.ChecksumIEEE(header[:checksumAt]))
 		}
-		id, err := heap.ReadIdentity(header)
-		if err != nil {
-			if !errors.Is(err, mpool.ErrCorrupt) {
-				t.Fatalf("got %v, want ErrCorrupt", err)
-			}
+		head, err := heap.ReadHead(header)
+		if err != nil && !errors.Is(err, mpool.ErrCorrupt) {
+			t.Fatalf("got %v, want ErrCorrupt", err)
+		}
+		if err != nil || head.Phase != heap.Ready {
 			return
 		}
+		id := head.Identity
 		if size, fixed := heap.MetadataSize(id.Size); id.ID == 0 || id.Size <= 0 || id.TransitTTL < 0 || fixed <= 0 || size < fixed {
 			t.Fatalf("accepted %+v, whose metadata has %d bytes, %d of them fixed", id, size, fixed)
 		}
-		written := make([]byte, heap.IdentitySize)
+		written := make([]byte, fixtureSize)
 		id.Write(written)
-		if again, err := heap.ReadIdentity(written); err != nil || again != id {
+		heap.SetPhase(written, heap.Ready)
+		if again, err := heap.ReadHead(written); err != nil || again.Identity != id {
 			t.Fatalf("%+v was read back as %+v (error: %v)", id, again, err)
 		}
 	})
@@ -51,7 +55,7 @@ func FuzzReadIdentity(f *testing.F) {
 // neighbours. Of a run of like entries it takes only the start.
 func (f fixture) wordsInUse() (offsets []int) {
 	word := func(at int) uint64 { return binary.LittleEndian.Uint64(f.meta[at:]) }
-	for at := heap.IdentitySize; at < len(f.meta); at += 8 {
+	for at := heap.HeadSize - 8; at < len(f.meta); at += 8 {
 		if word(at)|word(at-8) != 0 && (word(at) != word(at-32) || word(at-8) != word(at-40)) {
 			offsets = append(offsets, at)
 		}
@@ -60,14 +64,24 @@ func (f fixture) wordsInUse() (offsets []int) {
 }
 
 func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
-	sound := loadFixture(f, "testdata/v1")
-	offsets, random := sound.wordsInUse(), rand.New(rand.NewPCG(1, 1))
-	for i := range offsets {
+	type target struct {
+		sound fixture
+		at    int
+	}
+	var targets []target
+	for _, sound := range loadFixtures(f) {
+		for _, at := range sound.wordsInUse() {
+			targets = append(targets, target{sound, at})
+		}
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range targets {
 		f.Add(uint(i), random.Uint64())
 		f.Add(uint(i), uint64(1)<<random.IntN(45))
 	}
 	f.Fuzz(func(t *testing.T, which uint, flips uint64) {
-		at, damaged := offsets[which%uint(len(offsets))], sound
+		chosen := targets[which%uint(len(targets))]
+		at, sound, damaged := chosen.at, chosen.sound, chosen.sound
 		damaged.meta = bytes.Clone(sound.meta)
 		binary.LittleEndian.PutUint64(damaged.meta[at:], binary.LittleEndian.Uint64(sound.meta[at:])^flips)
 		// A goroutine that loops cannot be failed in any gentler way.

@@ -69,6 +69,15 @@ func loadFixture(tb testing.TB, dir string) fixture {
 	return f
 }
 
+// loadFixtures returns those of all versions, oldest first.
+func loadFixtures(tb testing.TB) (all []fixture) {
+	tb.Helper()
+	for version := 1; version <= heap.FormatVersion; version++ {
+		all = append(all, loadFixture(tb, fmt.Sprint("testdata/v", version)))
+	}
+	return all
+}
+
 func (f fixture) unpack(t *testing.T) sm.Options {
 	t.Helper()
 	dir, err := os.MkdirTemp("/dev/shm", "mcapool-test-")

@@ -70,8 +70,8 @@ func (o Options) check() error {
 	if o.Mode != 0 && (o.Mode&^0o777 != 0 || o.Mode&0o600 != 0o600) {
 		refuse("sm.mode is %#o: use plain permissions that let the owner read and write, such as 0660", uint32(o.Mode))
 	}
-	if o.TransitTTL < 0 || o.TransitTTL > heap.MaxTransitTTL {
-		refuse("sm.transit_ttl is %v: use at most %v", o.TransitTTL, heap.MaxTransitTTL)
+	if !heap.ValidTransitTTL(o.TransitTTL) {
+		refuse("sm.transit_ttl is %v: use at most %v, or never", o.TransitTTL, heap.MaxTransitTTL)
 	}
 	if o.Backing != "" && o.Backing != File && o.Backing != Memfd {
 		refuse("sm.backing is %q: use %q or %q", o.Backing, File, Memfd)
@@ -98,7 +98,7 @@ func (o Options) check() error {
 // resolve fills in the defaults.
 func (o Options) resolve(pool string) (shmfile.Options, error) {
 	resolved := shmfile.Options{
-		Size: o.Size, Mode: cmp.Or(o.Mode, 0o600), GID: -1,
+		Size: o.Size, Mode: cmp.Or(o.Mode, 0o600), GID: -1, MadeUpName: o.Name == "",
 		AttachOnly: o.AttachOnly, Persist: o.Persist, OnDemand: o.OnDemand, TransitTTL: o.TransitTTL,
 	}
 	var err error

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -26,6 +27,9 @@ const (
 	// Memfd has no name and leaves nothing behind. Peers join through [Export].
 	Memfd Backing = "memfd"
 )
+
+// Never is the TransitTTL of transfers that not even a full pool takes back.
+const Never = config.Never
 
 // Options configure a pool. The zero value opens the user's default segment.
 type Options struct {
@@ -60,7 +64,9 @@ type Options struct {
 	OnDemand bool
 
 	// TransitTTL is how long this peer's transfers wait to be imported before
-	// their blocks are freed. 0 takes the creator's, for which 0 is for ever.
+	// their blocks are freed, or [Never]. 0 takes the creator's. If that is 0 too
+	// they wait for ever, unless this peer is killed and the pool fills: see
+	// [mpool.Transfer].
 	TransitTTL time.Duration
 
 	// Pool holds the choices that every component has.

@@ -31,7 +31,17 @@ var lingering sync.Map
 
 func (s *source) Map(_, align int) (_ base.Region, err error) {
 	s.data, err = s.MapData(align)
-	return base.Region{Bytes: s.data, Path: s.DataPath()}, err
+	return base.Region{Bytes: s.data}, err
+}
+
+// Path is asked at each Locate, since the file may lose its name at any time.
+func (s *source) Path(base.Region) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return "", heap.ErrClosed
+	}
+	return s.DataPath()
 }
 
 func (s *source) Unmap(r base.Region) error { return sys.Unmap(r.Bytes) }

@@ -3,6 +3,7 @@ package sm_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
@@ -36,7 +38,7 @@ func fill(t *testing.T, dir string) string {
 // writeSparse leaves a hole for each page of zeros, as cp and rsync -S do.
 func writeSparse(t *testing.T, path string, content []byte) {
 	t.Helper()
-	f, err := os.Create(path)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	testenv.Must(t, err)
 	zeros, at := make([]byte, os.Getpagesize()), 0
 	for page := range slices.Chunk(content, len(zeros)) {
@@ -55,6 +57,13 @@ func (f fixture) unpackSparsely(t *testing.T, dir string) {
 	writeSparse(t, fixturePath(dir, "data"), f.data)
 }
 
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	testenv.Must(t, err)
+	return content
+}
+
 func wantHoles(t *testing.T, err error) {
 	t.Helper()
 	if t.Log(err); !errors.Is(err, mpool.ErrNoMemory) || !strings.Contains(err.Error(), "sparse copy") {
@@ -65,7 +74,7 @@ func wantHoles(t *testing.T, err error) {
 func TestInspectingASparseCopyOnAFullTmpfsIsAnError(t *testing.T) {
 	testenv.WithPrivateMounts(t, func() {
 		dir := smallTmpfs(t)
-		loadFixture(t, "testdata/v1").unpackSparsely(t, dir)
+		loadFixtures(t)[heap.FormatVersion-1].unpackSparsely(t, dir)
 		ballast := fill(t, dir)
 		_, err := shmfile.Inspect(dir, fixtureName, true)
 		wantHoles(t, err)
@@ -78,9 +87,15 @@ func TestInspectingASparseCopyOnAFullTmpfsIsAnError(t *testing.T) {
 }
 
 func TestASparseCopyIsRefusedUntilThereIsRoomForIt(t *testing.T) {
+	for i, f := range loadFixtures(t) {
+		t.Run(fmt.Sprint("v", i+1), func(t *testing.T) { refusedUntilThereIsRoom(t, f) })
+	}
+}
+
+func refusedUntilThereIsRoom(t *testing.T, f fixture) {
+	t.Helper()
 	testenv.WithPrivateMounts(t, func() {
 		dir := smallTmpfs(t)
-		f := loadFixture(t, "testdata/v1")
 		f.unpackSparsely(t, dir)
 		options := sm.Options{Name: fixtureName, Dir: dir}
 		for _, room := range []int64{0, 1 << 20} { // too little for the metadata, then for the data
@@ -89,7 +104,11 @@ func TestASparseCopyIsRefusedUntilThereIsRoomForIt(t *testing.T) {
 			testenv.Must(t, err)
 			testenv.Must(t, os.Truncate(ballast, info.Size()-room))
 			_, err = sm.Open(options)
-			wantHoles(t, err)
+			if bytes.Equal(readFile(t, fixturePath(dir, "meta")), f.meta) && f.meta[8] < heap.FormatVersion {
+				testenv.WantError(t, err, mpool.ErrNoMemory, "migrating", "left as it is")
+			} else {
+				wantHoles(t, err)
+			}
 			testenv.Must(t, os.Remove(ballast))
 		}
 		pool := open(t, options)
@@ -137,9 +156,7 @@ func TestASparseCopyRaisesNoSIGBUSOnceItIsOpen(t *testing.T) {
 				useUp(t, original, 4096, used/4096)
 				testenv.Must(t, original.Finalize())
 				for _, part := range []string{"meta", "data"} {
-					content, err := os.ReadFile(fixturePath(dir, part))
-					testenv.Must(t, err)
-					writeSparse(t, fixturePath(dir, part), content)
+					writeSparse(t, fixturePath(dir, part), readFile(t, fixturePath(dir, part)))
 				}
 
 				pool := open(t, options)

@@ -3,6 +3,7 @@ package crash
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -107,7 +108,8 @@ type process struct {
 func start(cmd *exec.Cmd) *process {
 	p := &process{cmd: cmd, stdin: must(cmd.StdinPipe()), stdout: bufio.NewScanner(must(cmd.StdoutPipe())), wait: sync.OnceValue(cmd.Wait)}
 	cmd.Stderr = &p.stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	ok(cmd.Start())
 	return p
 }

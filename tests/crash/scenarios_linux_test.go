@@ -120,6 +120,7 @@ func lifeScenarios() []scenario {
 		{name: "CreatePersistent", through: in("createMeta"), victim: open, opens: true, alone: true, persist: true},
 		{name: "CreateOverAbandonedFiles", through: in("remove", "createMeta"), victim: open, opens: true, alone: true,
 			casualty: "CreatePersistent", diesIn: "createMeta", persist: true},
+		{name: "Open", through: in("enter"), victim: func(v *victim) { v.steps(v.open) }, opens: true},
 		{name: "Attach", through: in("enter", "settleIn"), victim: open, opens: true, during: (*trial).admitNewcomer},
 		{name: "AttachWhileTheOtherPeerLeaves", through: in("enter"), victim: open, opens: true, during: func(t *trial) {
 			t.finalize()
@@ -326,7 +327,7 @@ func shareScenarios() []scenario {
 					v.expect(v.receive(v.Gifts[2]) != nil)
 				})
 			}},
-		{name: "ImportOfAnExpiredTransfer", through: in("freeBlock"), ttl: instant, victim: func(v *victim) {
+		{name: "ImportOfAnExpiredTransfer", through: in("expire"), ttl: instant, victim: func(v *victim) {
 			sent := expired(v)
 			v.steps(func() {
 				if v.receive(sent) != nil {
@@ -352,7 +353,7 @@ func recoveryScenarios() []scenario {
 			v.free(v.alloc(small))
 			v.allocSteps(small)
 		}},
-		{name: "RecoveryOnJoining", through: in("reclaimBlocks", "dissolve"), casualty: "HoldEveryKind", diesIn: "Alloc",
+		{name: "RecoveryOnJoining", through: in("reclaimBlocks", "markSender", "dissolve"), casualty: "HoldEveryKind", diesIn: "Alloc",
 			before: (*trial).giveShared, opens: true, victim: func(v *victim) { v.steps(v.open) }},
 		{name: "RecoveryKeepsNewcomersOutOfTheSlot", through: in("reclaimBlocks", "vacate"), casualty: "HoldEveryKind", diesIn: "Alloc",
 			fullHouse: true, victim: reap, during: (*trial).admitNewcomer},

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
@@ -80,11 +81,35 @@ func TestChildrenKeepThePoolWhenTheParentLeavesFirst(t *testing.T) {
 	}
 }
 
+func TestANamedPoolWaitsForAChildThatHasYetToInherit(t *testing.T) {
+	o := fresh(t)
+	pool := open(t, o)
+	child, h := start(t, exporting(t, pool)), transfer(t, pool, 3)
+	testenv.Must(t, pool.Finalize())
+	testenv.WantError(t, shmfile.Remove(o.Dir, o.Name, false, false), shmfile.ErrInUse)
+	newcomer := join(t, o)
+	newcomer.consume(h, 3)
+	child.do(request{Op: opInherit})
+	wantMeeting(t, newcomer, child, true)
+	newcomer.do(request{Op: opFinalize})
+	child.do(request{Op: opFinalize})
+	wantEmpty(t, o.Dir)
+}
+
+func TestAChildThatNeverStartsOrDiesKeepsNoFiles(t *testing.T) {
+	o := fresh(t)
+	pool := open(t, o)
+	testenv.Must(t, sm.Export(pool, exec.Command("true")))
+	start(t, exporting(t, pool)).kill()
+	testenv.Must(t, pool.Finalize())
+	wantEmpty(t, o.Dir)
+}
+
 func TestALateChildLeavesANewSegmentOfTheSameNameAlone(t *testing.T) {
 	o := fresh(t)
 	pool := open(t, o)
 	child := start(t, exporting(t, pool))
-	testenv.Must(t, pool.Finalize())
+	testenv.Must(t, errors.Join(os.Remove(metaPath(o)), os.Remove(dataPath(o)), pool.Finalize()))
 	successor := join(t, o)
 	child.do(request{Op: opInherit})
 	child.do(request{Op: opFinalize})

@@ -79,13 +79,13 @@ func TestBadMetadataIsRefusedAndNeverOverwritten(t *testing.T) {
 	sound := read(t, metaPath(o))
 	wantUntouched(t, o, nil, "0 bytes")
 	wantUntouched(t, o, sound[:63], "63 bytes")
-	wantUntouched(t, o, sound[:64], "cut")
+	wantUntouched(t, o, sound[:72], "cut")
 	wantUntouched(t, o, sound[:len(sound)-1], "cut")
 	wantUntouched(t, o, make([]byte, len(sound)), "not an mcapool segment")
 	wantUntouched(t, o, bytes.Repeat([]byte("somebody's notes\n"), 100), "not an mcapool segment")
 	newer := bytes.Clone(sound)
-	newer[8] = 2
-	wantUntouched(t, o, newer, "version 2", "upgrade")
+	newer[8] = 3
+	wantUntouched(t, o, newer, "version 3", "upgrade")
 
 	const identityAndPhase = 72
 	for at := range identityAndPhase {

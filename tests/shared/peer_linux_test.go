@@ -148,6 +148,6 @@ func wantMeeting(t *testing.T, a, b *peer, want bool) {
 	if h := a.produce(opTransfer, 100, 'm'); want {
 		b.consume(h, 'm')
 	} else {
-		testenv.WantError(t, b.try(request{Op: opImport, Handle: h}), mpool.ErrStale, "another segment")
+		testenv.WantError(t, b.try(request{Op: opImport, Handle: h}), mpool.ErrStale, "another segment", "sm.name")
 	}
 }

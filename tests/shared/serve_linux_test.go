@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 	"time"
@@ -53,9 +54,10 @@ const (
 	opTransfer
 	opVerify // Fill
 	opFree
-	opImport   // Handle
-	opHostname // Text
-	opRejoin   // Options, Count
+	opImport    // Handle
+	opHostname  // Text
+	opRejoin    // Options, Count
+	opDaemonize // Options; joins with descriptors 0, 1 and 2 closed, and logs to them
 )
 
 type request struct {
@@ -109,6 +111,14 @@ func (s *server) do(q request, r *reply) (err error) {
 		s.buffer, err = mpool.Import(s.pool, q.Handle)
 	case opHostname:
 		err = syscall.Sethostname([]byte(q.Text))
+	case opDaemonize:
+		err = withoutStdio(func() (err error) {
+			s.pool, err = sm.Open(q.Options)
+			if err == nil {
+				err = sm.Export(s.pool, exec.Command("true"))
+			}
+			return err
+		})
 	case opRejoin:
 		for i := 0; i < q.Count && err == nil; i++ {
 			err = visit(q.Options)

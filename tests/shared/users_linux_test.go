@@ -1,6 +1,8 @@
 package shared
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -85,7 +87,7 @@ func TestAnotherUsersSegmentIsJoinedOnlyByAModeThatLetsThatUserWrite(t *testing.
 	for mode, trusted := range map[fs.FileMode]bool{0: false, 0o640: false, 0o644: false, 0o660: true, 0o666: true} {
 		t.Run(fmt.Sprintf("%#o", mode), func(t *testing.T) {
 			o := fresh(t)
-			o.Mode, o.Group = 0o666, strconv.Itoa(guest)
+			o.Mode, o.Group = 0o660, strconv.Itoa(guest)
 			creator, other := join(t, o, asUser(owner, guest)), start(t, asUser(guest))
 			o.Mode, o.Group = mode, ""
 			if err := other.try(request{Op: opOpen, Options: o}); trusted {
@@ -95,6 +97,89 @@ func TestAnotherUsersSegmentIsJoinedOnlyByAModeThatLetsThatUserWrite(t *testing.
 				testenv.WantError(t, err, mpool.ErrInvalid, "belongs to user 61001")
 			}
 		})
+	}
+}
+
+func TestASegmentThatIsMoreOpenThanTheJoinerAllowsIsRefused(t *testing.T) {
+	testenv.Root(t)
+	type access struct {
+		mode  fs.FileMode
+		group string
+	}
+	const ours, theirs = "61100", "61101"
+	for _, c := range []struct {
+		creator, joiner access
+		joins           bool
+	}{
+		{access{0o660, ours}, access{}, false},
+		{access{0o640, ""}, access{}, false},
+		{access{0o604, ""}, access{0o660, ""}, false},
+		{access{0o660, ours}, access{0o640, ours}, false},
+		{access{0o660, ours}, access{0o660, theirs}, false},
+		{access{0o660, ours}, access{0o660, ""}, false},
+		{access{0o660, ours}, access{0, ours}, true},
+		{access{0o660, ours}, access{0o666, theirs}, true},
+		{access{0o600, ours}, access{}, true},
+		{access{}, access{0o660, ours}, true},
+	} {
+		o := fresh(t)
+		o.Mode, o.Group = c.creator.mode, c.creator.group
+		open(t, o)
+		o.Mode, o.Group = c.joiner.mode, c.joiner.group
+		if err := refusal(o); c.joins {
+			testenv.Must(t, err)
+		} else {
+			testenv.WantError(t, err, mpool.ErrInvalid, metaPath(o), fmt.Sprintf("mode %#o", c.creator.mode), "sm.mode", "sm.group")
+		}
+	}
+	o := fresh(t)
+	open(t, o)
+	testenv.Must(t, os.Chmod(dataPath(o), 0o644))
+	testenv.WantError(t, refusal(o), mpool.ErrInvalid, dataPath(o), "chmod")
+}
+
+// inTeamDir returns the options of a segment in a group's directory of mode 3777.
+func inTeamDir(t *testing.T) sm.Options {
+	t.Helper()
+	testenv.Root(t)
+	o := fresh(t)
+	o.Size, o.Mode = 32*mib, 0o660
+	testenv.Must(t, errors.Join(os.Chown(o.Dir, 0, team), os.Chmod(o.Dir, 0o777|os.ModeSetgid|os.ModeSticky)))
+	return o
+}
+
+func TestAnAbandonedSegmentStartsAfreshForAUserWhoCannotRemoveIt(t *testing.T) {
+	for name, size := range map[string]int{"the same size": 32 * mib, "another size": 48 * mib} {
+		t.Run(name, func(t *testing.T) {
+			o := inTeamDir(t)
+			first := join(t, o, asUser(owner, team))
+			h := first.produce(opTransfer, 24*mib, 1)
+			first.kill()
+
+			o.AttachOnly = true
+			next := start(t, asUser(guest, team))
+			testenv.WantError(t, next.try(request{Op: opOpen, Options: o}), mpool.ErrUnavailable, "sm.create is off")
+			o.AttachOnly, o.Size = false, size
+			next.do(request{Op: opOpen, Options: o})
+			testenv.WantError(t, next.try(request{Op: opImport, Handle: h}), mpool.ErrStale)
+			if bytes.Contains(read(t, dataPath(o)), []byte{1}) {
+				t.Error("the new segment has the old one's data")
+			}
+			next.do(request{Op: opAlloc, Size: size})
+			next.do(request{Op: opFree})
+			wantMeeting(t, next, join(t, o, asUser(owner, team)), true)
+		})
+	}
+}
+
+func TestTheLastPeerGivesBackTheRoomOfFilesThatItCannotRemove(t *testing.T) {
+	o := inTeamDir(t)
+	creator, member := join(t, o, asUser(owner, team)), join(t, o, asUser(guest, team))
+	creator.do(request{Op: opFinalize})
+	member.do(request{Op: opFinalize})
+	var info syscall.Stat_t
+	if err := syscall.Stat(dataPath(o), &info); err != nil || info.Blocks != 0 {
+		t.Errorf("the data file keeps %d blocks (error: %v)", info.Blocks, err)
 	}
 }
 

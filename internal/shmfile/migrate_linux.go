@@ -1,0 +1,96 @@
+package shmfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/step"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// awaitOldPeers returns why a segment of an earlier version is not this process's alone.
+func (f *Files) awaitOldPeers(head heap.Head) error {
+	// Without a slot's lock, it is a process that is joining, leaving or migrating.
+	if attached, err := sys.AnyLocked(f.locks, firstSlotByte, heap.MaxPeers); !attached {
+		return cmp.Or(err, errAgain)
+	}
+	return fmt.Errorf("%w: segment %q has format version %d and peers of an earlier release: stop them all, and then start this program; mpoolctl peers lists them",
+		mpool.ErrUnavailable, f.name, head.Version)
+}
+
+// migrate gives an idle persistent segment of version 1 new metadata, and leaves its
+// data where it is. The caller has the old metadata to itself.
+//
+// The rename is the one step that changes the segment, so a kill leaves either version
+// whole. It also turns away a version 1 peer that has read the old header already:
+// once that has its lock, it finds that the name leads elsewhere.
+func (f *Files) migrate() error {
+	_, contents, err := f.readVersion1()
+	if err != nil {
+		return err
+	}
+	if err := f.checkRemovable(f.meta); err != nil {
+		return fmt.Errorf("%w: segment %q has format version 1, and migrating it replaces a file: have its owner or root open it once with this release: %w",
+			mpool.ErrUnavailable, f.name, err)
+	}
+	path := f.stem + nextSuffix
+	if err := unlink(path); err != nil {
+		return err
+	}
+	next := &Files{Identity: f.Identity, Volume: f.Volume, stem: f.stem}
+	if next.meta, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+		return cannotCreate(err)
+	}
+	if err = errors.Join(next.restore(f.meta, contents), next.Close()); err == nil {
+		step.Point()
+		if err = os.Rename(path, f.metaPath()); err != nil {
+			err = sys.Failed(err, "replacing a segment's metadata")
+		}
+		step.Point()
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("migrating segment %q, which was left as it is: %w", f.name, err), unlink(path))
+	}
+	// A version 1 child may have inherited the old file, and not have joined yet.
+	f.present = false
+	return f.editHead(f.Identity.Write)
+}
+
+// restore fills a new, empty f.meta, and gives it the old file's owner and mode.
+func (f *Files) restore(old *os.File, contents heap.Contents) error {
+	info, err := old.Stat()
+	if err != nil {
+		return sys.Failed(err, "examining a segment")
+	}
+	if err = f.meta.Chown(ownerOf(info), groupOf(info)); errors.Is(err, fs.ErrPermission) {
+		// A user can give a file to a group, and not to another user.
+		if err = f.meta.Chown(-1, groupOf(info)); errors.Is(err, fs.ErrPermission) && info.Mode()>>3&0o7 == info.Mode()&0o7 {
+			err = nil // the group makes no difference
+		}
+	}
+	if err := cmp.Or(err, f.meta.Chmod(info.Mode().Perm()), f.meta.Truncate(int64(f.metaSize()))); err != nil {
+		return sys.Failed(err, "preparing new metadata")
+	}
+	if err := f.mapMeta(); err != nil {
+		return err
+	}
+	_, fixed := heap.MetadataSize(f.Identity.Size)
+	if err := f.backMeta(0, fixed); err != nil {
+		return err
+	}
+	f.Identity.Write(f.mapped)
+	if err := heap.Restore(f.mapped, f.Identity, contents, f.backMeta); err != nil {
+		return err
+	}
+	heap.SetPhase(f.mapped, heap.Ready)
+	// On a disk, the old file may have been safe from a power cut for a long time.
+	if err := f.meta.Sync(); err != nil {
+		return sys.Failed(err, "syncing new metadata")
+	}
+	return nil
+}
