@@ -18,7 +18,7 @@ func init() {
 		Priority: 50,
 		Params: []config.Param{
 			{Name: "sm.name", Type: config.String, PerPool: true,
-				Help: "what peers meet by; if empty, made of the user, the job and the pool's name"},
+				Help: "what peers meet by; if empty, made of the user, the job and the pool's name, or else the executable"},
 			{Name: "sm.size", Type: config.Size, PoolSize: true, Default: "0",
 				Help: "bytes of data; 0 takes the segment's size, and creates one of 32 MiB"},
 			{Name: "sm.dir", Type: config.String, Default: shmfile.DefaultDir, Help: "the directory of the segment's files"},

@@ -6,35 +6,44 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/internal/spelling"
 )
 
-// launchers lists the variables that together identify a job, by launcher. The
-// first of each says whether that launcher started the process. An mpirun inside
-// a Slurm allocation is a job of its own, so it comes first.
-var launchers = [][]string{
-	// Open MPI 4's namespace has only 16 bits that differ between mpiruns; the key is random.
-	{"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
-	{"OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"},
-	{"PMI_KVSNAME"},
-	{"SLURM_JOB_ID", "SLURM_STEP_ID"},
-	{"SLURM_JOBID", "SLURM_STEPID"},
+// defaultName returns the name of a segment in dir that the user did not name.
+// Whether two machines share dir is left to shmfile, which adds a suffix if so.
+func defaultName(dir, pool string, persist bool) (string, error) {
+	job, err := jobID()
+	if err != nil {
+		return "", err
+	}
+	name := fmt.Sprintf("u%d-", outerUID())
+	if job != nil {
+		if shmfile.UnknownVolume(dir) {
+			job = append([]string{shmfile.HostName()}, job...) // the job's other nodes may mount it
+		}
+		name += "job" + shmfile.Digest(job...) + "-"
+	}
+	switch pool = spelling.Fold(pool); {
+	case pool == "" && job == nil && !persist:
+		return name + executableName(), nil
+	case pool == "":
+		return name + "default", nil
+	case shmfile.CheckName(name+"pool-"+pool) != nil:
+		return name + "pool" + shmfile.Digest(pool), nil // its letters take too many bytes
+	}
+	return name + "pool-" + pool, nil
 }
 
-// defaultName lets one user's processes meet, or one job's ranks on one node.
-func defaultName(pool string) string {
-	name := fmt.Sprintf("u%d-", os.Geteuid())
-	for _, variables := range launchers {
-		if os.Getenv(variables[0]) != "" {
-			var job []string
-			for _, v := range variables {
-				job = append(job, os.Getenv(v))
-			}
-			name += "job" + shmfile.Digest(job...) + "-"
-			break
+// outerUID returns the effective user as the parent user namespace knows it, since
+// every user can be root in a namespace of their own. The kernel shows no further.
+func outerUID() uint32 {
+	uid := uint32(os.Geteuid())
+	table, _ := os.ReadFile("/proc/self/uid_map") // a kernel without user namespaces has none
+	for line := range strings.Lines(string(table)) {
+		var inner, outer, count uint32
+		if _, err := fmt.Sscan(line, &inner, &outer, &count); err == nil && uid >= inner && uid-inner < count {
+			return outer + uid - inner
 		}
 	}
-	if pool == "" {
-		return name + "default"
-	}
-	return name + "pool-" + strings.ToLower(pool)
+	return uid
 }

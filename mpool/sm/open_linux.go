@@ -112,8 +112,13 @@ func (o Options) resolve(pool string) (shmfile.Options, error) {
 	if resolved.Dir, err = filepath.Abs(cmp.Or(o.Dir, shmfile.DefaultDir)); err != nil {
 		return resolved, fmt.Errorf("%w: sm.dir %q: %w", mpool.ErrInvalid, o.Dir, err)
 	}
-	resolved.Name = cmp.Or(o.Name, defaultName(pool))
-	return resolved, shmfile.CheckName(resolved.Name)
+	if resolved.Name = o.Name; o.Name != "" || o.Backing == Memfd {
+		return resolved, nil
+	}
+	if resolved.Name, err = defaultName(resolved.Dir, pool, o.Persist); err != nil {
+		return resolved, err
+	}
+	return resolved, checkOldName(resolved.Dir, resolved.Name, pool)
 }
 
 func lookupGroup(name string) (int, error) {

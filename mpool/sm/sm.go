@@ -31,10 +31,11 @@ const (
 // Never is the TransitTTL of transfers that not even a full pool takes back.
 const Never = config.Never
 
-// Options configure a pool. The zero value opens the user's default segment.
+// Options configure a pool. The zero value opens the program's default segment.
 type Options struct {
 	// Name is what peers meet by. The default is made of the user and, under
-	// mpirun or Slurm, the job and the node.
+	// mpirun, mpiexec or Slurm, the job. Outside a job and without Persist, it is
+	// made of the user and the executable, so two programs need a Name to meet.
 	Name string
 
 	// Size is the bytes of data, rounded up to 64 KiB. 0 takes the size of the

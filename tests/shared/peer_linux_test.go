@@ -151,3 +151,14 @@ func wantMeeting(t *testing.T, a, b *peer, want bool) {
 		testenv.WantError(t, b.try(request{Op: opImport, Handle: h}), mpool.ErrStale, "another segment", "sm.name")
 	}
 }
+
+func (p *peer) open(o sm.Options) *peer {
+	p.t.Helper()
+	p.do(request{Op: opOpen, Options: o})
+	return p
+}
+
+func finalize(p *peer) {
+	p.t.Helper()
+	p.do(request{Op: opFinalize})
+}

@@ -9,23 +9,27 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/mcapool/mcapool/internal/testenv"
 )
 
 func TestTheRanksExampleExchangesBuffersInTwoJobsAtOnce(t *testing.T) {
-	mpirun := testenv.Program(t, "mpirun", "openmpi-bin")
-	program, dir := filepath.Join(t.TempDir(), "ranks"), fresh(t).Dir
+	program := filepath.Join(t.TempDir(), "ranks")
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../docs/examples/ranks").CombinedOutput(); err != nil {
 		t.Fatalf("building the example: %v\n%s", err, out)
 	}
+	t.Run("Open MPI", func(t *testing.T) { runTwoRings(t, append(openMPI(t), "-np", "4", program)) })
+	t.Run("MPICH", func(t *testing.T) { runTwoRings(t, append(mpich(t), "-np", "4", program)) })
+}
+
+func runTwoRings(t *testing.T, command []string) {
+	t.Helper()
+	dir := fresh(t).Dir
 	var want []string
 	for rank := range 4 {
 		want = append(want, fmt.Sprintf("rank %d of 4 read \"hello from rank %d\"\n", rank, (rank+3)%4))
 	}
 	var jobs sync.WaitGroup
 	for range 2 {
-		cmd := exec.CommandContext(t.Context(), mpirun, "--allow-run-as-root", "--oversubscribe", "-np", "4", program)
+		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MPOOL") })
 		cmd.Env = append(cmd.Env, "MPOOL_SM_DIR="+dir, "TMPDIR="+t.TempDir())
 		cmd.Stderr = os.Stderr

@@ -12,14 +12,15 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// placeOnNode returns this process's place among the ranks that mpirun started here.
+// placeOnNode returns this process's place among the ranks that Open MPI's or
+// MPICH's mpirun started here.
 func placeOnNode() (rank, ranks int, err error) {
-	rankText := cmp.Or(os.Getenv("OMPI_COMM_WORLD_LOCAL_RANK"), "0")
-	ranksText := cmp.Or(os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE"), "1")
+	rankText := cmp.Or(os.Getenv("OMPI_COMM_WORLD_LOCAL_RANK"), os.Getenv("MPI_LOCALRANKID"), "0")
+	ranksText := cmp.Or(os.Getenv("OMPI_COMM_WORLD_LOCAL_SIZE"), os.Getenv("MPI_LOCALNRANKS"), "1")
 	rank, rankErr := strconv.Atoi(rankText)
 	ranks, ranksErr := strconv.Atoi(ranksText)
 	if rankErr != nil || ranksErr != nil || rank < 0 || rank >= ranks {
-		return 0, 0, fmt.Errorf("OMPI_COMM_WORLD_LOCAL_RANK and _SIZE say rank %q of %q: leave them to mpirun", rankText, ranksText)
+		return 0, 0, fmt.Errorf("the environment says local rank %q of %q: leave OMPI_COMM_WORLD_LOCAL_* and MPI_LOCAL* to mpirun", rankText, ranksText)
 	}
 	return rank, ranks, nil
 }
