@@ -31,6 +31,7 @@ func TestGuestRegionsOnHugetlbfsAreHugePagesAndGoBack(t *testing.T) {
 	must(err)
 	path := filepath.Join(t.TempDir(), "mpool-plugin-file")
 	must(os.WriteFile(path, self, 0o700))
+	must(os.Chmod(filepath.Dir(path), 0o700)) // whatever the umask
 
 	before := pages.Free(t, 0, 1)
 	pool, err := plugin.Open(plugin.Options{Path: path, Params: map[string]string{"file.dir": "/dev/hugepages"}, Timeout: time.Minute})

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,6 +15,6 @@ func BuildPlugin(dir, name string) (string, error) {
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/mcapool/mcapool/cmd/"+file).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", file, err, out)
 	}
-	// Under a umask of 002 the group could write to it, and a host would refuse it.
-	return path, os.Chmod(path, 0o755)
+	// Under a umask of 002 the group could write to both, and a host would refuse them.
+	return path, errors.Join(os.Chmod(path, 0o755), os.Chmod(dir, 0o755))
 }

@@ -3,95 +3,136 @@ package adapt
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-const arrowAlignment = 64
+// ErrFallback says that an [ArrowAllocator] took a buffer from the Go heap. It comes
+// with the pool's reason, such as [mpool.ErrNoMemory].
+var ErrFallback = errors.New("the Go heap was used in place of the pool")
 
-// ArrowAllocator is a memory.Allocator for github.com/apache/arrow-go. Its memory
-// is zeroed and aligned to 64 bytes. It is safe from any goroutine.
+// ArrowOptions say what an [ArrowAllocator] does when its pool refuses a request.
+type ArrowOptions struct {
+	// OnFallback is called for each buffer that comes from the Go heap, with an error
+	// that matches [ErrFallback]. It runs on the allocating goroutines, perhaps several
+	// at once. A context.CancelCauseFunc fits, and stops the work.
+	OnFallback func(error)
+
+	// Panic has the allocator panic with the pool's error, and never use the Go heap.
+	// On a goroutine of Arrow's, as in its compute package, that ends the process.
+	Panic bool
+}
+
+// ArrowAllocator is a memory.Allocator for github.com/apache/arrow-go, 18.8.0 or
+// later. Its memory is zeroed and aligned to 64 bytes. It is safe from any goroutine.
 //
-// Arrow's interface has no error result. Allocate and Reallocate therefore panic
-// when they cannot deliver, as Arrow's own allocators do. The value is an error
-// that matches the pool's, such as [mpool.ErrNoMemory].
+// Arrow's interface has no error result, so what the pool refuses comes from the Go
+// heap. [ArrowAllocator.Fallbacks] counts that, and [ArrowAllocator.Err] and
+// [ArrowOptions.OnFallback] report it. A size that the Go heap cannot supply either,
+// one that is negative or exceeds a Linux machine's RAM and swap, panics with the
+// pool's error.
 type ArrowAllocator struct {
-	pool mpool.LookupPool
-	err  atomic.Pointer[error]
+	lender  *lender
+	options *ArrowOptions
 }
 
 // NewArrowAllocator returns an allocator that draws on pool, which must support
 // [mpool.Lookup].
 func NewArrowAllocator(pool mpool.Mpool) (*ArrowAllocator, error) {
-	p, err := lookupPool(pool)
+	return NewArrowAllocatorWith(pool, ArrowOptions{})
+}
+
+// NewArrowAllocatorWith is [NewArrowAllocator] with options. A pool can have any
+// number of allocators, so each query can have its own.
+func NewArrowAllocatorWith(pool mpool.Mpool, options ArrowOptions) (*ArrowAllocator, error) {
+	if options.Panic && options.OnFallback != nil {
+		return nil, fmt.Errorf("%w: with ArrowOptions.Panic, OnFallback would never be called: set one of them", mpool.ErrInvalid)
+	}
+	l, err := newLender(pool)
 	if err != nil {
 		return nil, fmt.Errorf("making an Arrow allocator: %w", err)
 	}
-	return &ArrowAllocator{pool: p}, nil
+	return &ArrowAllocator{l, &options}, nil
 }
 
 // Allocate returns size zero bytes.
 func (a *ArrowAllocator) Allocate(size int) []byte {
 	if size == 0 {
-		return []byte{}
+		return empty
 	}
-	b, err := a.pool.Alloc(size, arrowAlignment)
+	b, err := a.lender.pool.Alloc(size, alignment)
 	if err != nil {
-		panic(fmt.Errorf("allocating %d bytes for Arrow: %w", size, err))
+		return a.fallBack(size, fmt.Errorf("allocating %d bytes for Arrow: %w", size, err))
 	}
-	mem := b.Bytes()
-	clear(mem)
+	clear(b.Bytes())
+	return a.lender.lend(b)
+}
+
+func (a *ArrowAllocator) fallBack(size int, refusal error) []byte {
+	if a.options.Panic || size < 0 || exceedsMachine(size) {
+		panic(refusal)
+	}
+	err := fmt.Errorf("%w: %w", ErrFallback, refusal)
+	mem := a.lender.lendFromGo(size)
+	a.lender.note(err)
+	if a.options.OnFallback != nil {
+		a.options.OnFallback(err)
+	}
 	return mem
 }
 
 // Reallocate resizes mem, in place when it can. Bytes past len(mem) are zero.
 // After a panic mem is as it was.
 func (a *ArrowAllocator) Reallocate(size int, mem []byte) []byte {
-	if size == 0 || cap(mem) == 0 {
-		return a.move(size, mem)
+	old := a.lender.take(mem)
+	allocate := func() []byte { return a.Allocate(size) }
+	if size == 0 || old.buffer == (mpool.Buffer{}) || old.start != raw.Addr(mem) {
+		return a.move(old, mem, allocate)
 	}
-	b, err := a.pool.Lookup(mem)
-	if err == nil {
-		b, err = a.pool.Realloc(b, size)
-	}
+	b, err := a.lender.pool.Realloc(old.buffer, size)
 	switch {
 	case err == nil:
-		resized := b.Bytes()
-		clear(resized[min(len(mem), size):])
-		return resized
-	case errors.Is(err, mpool.ErrInvalid):
-		// Another peer holds the block too, or it is not the pool's.
-		return a.move(size, mem)
+		clear(b.Bytes()[min(len(mem), size):])
+		return a.lender.lend(b)
 	case errors.Is(err, mpool.ErrNoMemory) && size <= len(mem):
 		// No smaller block is free, and the larger one will do.
+		old.end = old.start + uintptr(size)
+		a.lender.loans.add(old)
 		return mem[:size:size]
+	case errors.Is(err, mpool.ErrInvalid):
+		// Another peer holds the block too.
+		return a.move(old, mem, allocate)
 	}
-	panic(fmt.Errorf("resizing an Arrow buffer from %d to %d bytes: %w", len(mem), size, err))
+	err = fmt.Errorf("resizing an Arrow buffer from %d to %d bytes: %w", len(mem), size, err)
+	if errors.Is(err, mpool.ErrCorrupt) && !a.options.Panic {
+		a.lender.note(err)
+		return a.move(old, mem, allocate)
+	}
+	return a.move(old, mem, func() []byte { return a.fallBack(size, err) })
 }
 
-func (a *ArrowAllocator) move(size int, mem []byte) []byte {
-	moved := a.Allocate(size)
+// move copies mem to new memory and frees its loan, which stays if allocate panics.
+func (a *ArrowAllocator) move(old loan, mem []byte, allocate func() []byte) (moved []byte) {
+	defer func() {
+		if moved == nil && old != (loan{}) {
+			a.lender.loans.add(old)
+		}
+	}()
+	moved = allocate()
 	copy(moved, mem)
-	a.Free(mem)
+	a.lender.free(old)
 	return moved
 }
 
-// Free returns mem, which may be empty or shortened, to the pool. If the pool
-// refuses it, nothing changes and [ArrowAllocator.Err] says why.
-func (a *ArrowAllocator) Free(mem []byte) {
-	if err := freeSlice(a.pool, mem); err != nil {
-		first := fmt.Errorf("freeing an Arrow buffer of %d bytes: %w", len(mem), err)
-		a.err.CompareAndSwap(nil, &first)
-	}
-}
+// Free takes back memory from this allocator, given any slice of it. It leaves other
+// memory alone, and reports that in [ArrowAllocator.Err].
+func (a *ArrowAllocator) Free(mem []byte) { a.lender.free(a.lender.take(mem)) }
 
-// Err returns the first failure to free: memory that was already freed, that is
-// not the pool's, or that outlived the pool, or corruption that debug mode found.
-// It is nil if there was none.
-func (a *ArrowAllocator) Err() error {
-	if err := a.err.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
+// Fallbacks returns how many buffers have come from the Go heap.
+func (a *ArrowAllocator) Fallbacks() int64 { return a.lender.fallbacks.Load() }
+
+// Err returns nil, or the first of each of these: an [ErrFallback], corruption that
+// debug mode found, and a failure to free memory that was already freed, that is not
+// this allocator's, or that outlived the pool.
+func (a *ArrowAllocator) Err() error { return a.lender.err() }

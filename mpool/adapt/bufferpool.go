@@ -3,7 +3,6 @@ package adapt
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -15,9 +14,8 @@ const (
 
 // BufferPool is an httputil.BufferPool. It is safe from any goroutine.
 type BufferPool struct {
-	pool mpool.LookupPool
-	size int
-	err  atomic.Pointer[error]
+	lender *lender
+	size   int
 }
 
 // NewBufferPool returns a source of buffers of size bytes: at most 1 GiB, or 0
@@ -30,14 +28,14 @@ func NewBufferPool(pool mpool.Mpool, size int) (*BufferPool, error) {
 	if size == 0 {
 		size = defaultBufferSize
 	}
-	p, err := lookupPool(pool)
+	l, err := newLender(pool)
 	if err == nil {
-		err = tryAlloc(p, size)
+		err = tryAlloc(pool, size)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("making a BufferPool of %d-byte buffers: %w", size, err)
 	}
-	return &BufferPool{pool: p, size: size}, nil
+	return &BufferPool{lender: l, size: size}, nil
 }
 
 // tryAlloc finds a size that can never fit, which Get would hide for good.
@@ -54,29 +52,22 @@ func tryAlloc(pool mpool.Mpool, size int) error {
 
 // Get returns a buffer with unspecified contents, which needs one Put. It cannot
 // fail, so when the pool is full or finalized the buffer comes from the Go heap.
-// A full pool counts that in [mpool.Stats.Refusals].
 func (p *BufferPool) Get() []byte {
-	b, err := p.pool.Alloc(p.size, 0)
+	b, err := p.lender.pool.Alloc(p.size, 0)
 	if err != nil {
-		return make([]byte, p.size)
+		return p.lender.lendFromGo(p.size)
 	}
-	return b.Bytes()
+	return p.lender.lend(b)
 }
 
-// Put takes back a buffer from Get, which may have been shortened.
-func (p *BufferPool) Put(mem []byte) {
-	// What the pool refuses came from the Go heap, and is left to the collector.
-	if err := freeSlice(p.pool, mem); errors.Is(err, mpool.ErrCorrupt) {
-		first := fmt.Errorf("putting back a buffer of %d bytes: %w", len(mem), err)
-		p.err.CompareAndSwap(nil, &first)
-	}
-}
+// Put takes back a buffer from Get, given any slice of it. It leaves other memory
+// alone, and reports that in [BufferPool.Err].
+func (p *BufferPool) Put(mem []byte) { p.lender.free(p.lender.take(mem)) }
 
-// Err returns the first [mpool.ErrCorrupt] that Put met, or nil. A pool in debug
-// mode reports each corruption once, so it shows nowhere else.
-func (p *BufferPool) Err() error {
-	if err := p.err.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
+// Fallbacks returns how many buffers Get has taken from the Go heap.
+func (p *BufferPool) Fallbacks() int64 { return p.lender.fallbacks.Load() }
+
+// Err returns the first mistake that Put met: memory that Get never gave, that was
+// put back already, or that outlived the pool. With it comes the first
+// [mpool.ErrCorrupt], which a pool in debug mode reports nowhere else.
+func (p *BufferPool) Err() error { return p.lender.err() }

@@ -124,4 +124,7 @@ func TestAPoolThatIsFullAtTheStartServesOnceItHasRoom(t *testing.T) {
 		t.Errorf("got buffers of %d and %d bytes, with %d live", len(fromHeap), len(fromPool), live)
 	}
 	buffers.Put(fromPool[:0])
+	if n, err := buffers.Fallbacks(), buffers.Err(); n != 1 || err != nil {
+		t.Errorf("%d fallbacks were counted (error: %v), want 1", n, err)
+	}
 }

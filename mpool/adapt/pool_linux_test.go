@@ -70,8 +70,7 @@ func TestBufferPoolKeepsWhatDebugModeFinds(t *testing.T) {
 	testenv.Must(t, err)
 	buffers, err := adapt.NewBufferPool(pool, 100)
 	testenv.Must(t, err)
-	buffers.Put(make([]byte, 100))
-	testenv.Must(t, buffers.Err())
+	buffers.Put(make([]byte, 100)) // this mistake must not hide the next
 	mem := buffers.Get()
 	unsafe.Slice(&mem[0], 101)[100] = 1
 	buffers.Put(mem)

@@ -15,6 +15,7 @@ import (
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/discovery"
 	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/registry"
 )
@@ -27,7 +28,7 @@ func init() {
 		Params: []config.Param{
 			{Name: "plugin.path", Type: config.List, Help: "the absolute directories in which each file mpool-plugin-NAME is the component NAME"},
 			{Name: "plugin.timeout", Type: config.Duration, Default: defaultTimeout.String(), Help: "the deadline of a plugin's start and of each call to it"},
-			{Name: "plugin.sha256", Type: config.List, Help: "NAME:HEX for each plugin whose executable must have that SHA-256"},
+			{Name: "plugin.sha256", Type: config.List, Help: "NAME:HEX, the SHA-256 of each plugin that may be started; empty allows all"},
 			{Name: "plugin.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that a plugin's pool holds, rounded up to 64 KiB; 0 for no limit"},
 		},
 		List: func(v config.Values) ([]string, string) {
@@ -62,6 +63,7 @@ func search(v config.Values) (paths map[string]string, searched string) {
 			dirs = append(dirs, fmt.Sprintf("%q (not searched: use an absolute path)", dir))
 			continue
 		}
+		_ = sys.ReserveStdio() // a start reports the failure, and no write can reach a directory
 		entries, err := os.ReadDir(dir)
 		switch {
 		case err == nil:
@@ -91,7 +93,7 @@ func search(v config.Values) (paths map[string]string, searched string) {
 	return paths, searched
 }
 
-// pinnedSum returns what plugin.sha256 says of a plugin, or "".
+// pinnedSum returns the hash that a plugin must have, or "" if plugin.sha256 is empty.
 func pinnedSum(v config.Values, name string, paths map[string]string) (string, error) {
 	sums := map[string]string{}
 	for _, item := range v.List("plugin.sha256") {
@@ -102,10 +104,10 @@ func pinnedSum(v config.Values, name string, paths map[string]string) (string, e
 		}
 		sums[owner] = sum
 	}
-	if sum := sums[spelling.Fold(name)]; sum != "" {
+	if sum := sums[spelling.Fold(name)]; sum != "" || len(sums) == 0 {
 		return sum, nil
 	}
-	// A slip in a name must not leave the plugin that was meant unchecked.
+	// A slip in a name is a mistake to report, and no reason to try the next candidate.
 	for found := range paths {
 		delete(sums, spelling.Fold(found))
 	}
@@ -113,7 +115,8 @@ func pinnedSum(v config.Values, name string, paths map[string]string) (string, e
 		return "", fmt.Errorf("%w: plugin.sha256 names %.80q, which is no plugin here, and does not name %s: correct the name, or add %[3]s",
 			mpool.ErrInvalid, strays[0], name)
 	}
-	return "", nil
+	return "", fmt.Errorf("%w: plugin %q is not started, since plugin.sha256 (%v) does not list it: add %s:HEX with the 64 digits that sha256sum prints",
+		mpool.ErrUnavailable, paths[name], v.Origin("plugin.sha256"), name)
 }
 
 // parseSum returns nil for "".

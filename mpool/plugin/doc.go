@@ -13,7 +13,7 @@
 //
 //	plugin.path     absolute directories; none by default
 //	plugin.timeout  the deadline of the start and of each call
-//	plugin.sha256   NAME:HEX for each executable whose contents are pinned
+//	plugin.sha256   NAME:HEX for each plugin that may be started; empty allows all
 //	plugin.size     the most that a plugin's pool holds; "size" sets it too
 //
 // Only a running plugin can tell its priority and parameters, and registry.Open
@@ -21,7 +21,7 @@
 // NAME.priority is set, is ranked like any component. The others come after
 // those, by their declared priorities, and are started only if none of those can
 // run. A plugin's keys are checked when its turn comes. registry.Describe starts
-// every plugin and checks the keys of all.
+// every plugin that may run, and checks its keys.
 //
 // # Failures
 //

@@ -25,18 +25,16 @@ func FuzzNoEntryOfSHA256LeavesItsPluginUnchecked(f *testing.F) {
 		}
 		got, err := pinnedSum(v, "a", map[string]string{"a": "/a", "b": "/b"})
 		if err != nil {
-			if !errors.Is(err, mpool.ErrInvalid) {
-				t.Fatalf("got %v, want ErrInvalid", err)
+			if !errors.Is(err, mpool.ErrInvalid) && !errors.Is(err, mpool.ErrUnavailable) {
+				t.Fatalf("got %v, want ErrInvalid or ErrUnavailable", err)
 			}
 			return
 		}
 		if parsed, err := parseSum(got); err != nil || got != "" && (len(parsed) != 32 || !strings.Contains(text, got)) {
 			t.Errorf("%q pins a to %q (%v)", text, got, err)
 		}
-		for _, item := range v.List("plugin.sha256") {
-			if got == "" && !strings.HasPrefix(strings.ToLower(strings.TrimSpace(item)), "b") {
-				t.Errorf("%q is not about b, yet a runs unchecked", item)
-			}
+		if got == "" && len(v.List("plugin.sha256")) > 0 {
+			t.Errorf("a runs unchecked under %q", text)
 		}
 	})
 }

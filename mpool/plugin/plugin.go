@@ -12,8 +12,10 @@ const defaultTimeout = 5 * time.Second
 
 // Options configure a pool.
 type Options struct {
-	// Path is the executable, and is never looked up in $PATH. The file must belong
-	// to this user or to root, and neither group nor others may write to it.
+	// Path is the executable, and is never looked up in $PATH. The file, and each
+	// directory and symbolic link on the way to it, must belong to this user or to
+	// root, and neither group nor others may write to the file or the directories.
+	// A sticky directory such as /tmp may lie above the plugin's own.
 	Path string
 
 	// Params are the plugin's parameters by their full names, with values spelt as

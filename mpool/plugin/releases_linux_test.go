@@ -52,7 +52,10 @@ func install(t *testing.T, name string) string {
 	t.Helper()
 	self, err := os.Executable()
 	path := filepath.Join(t.TempDir(), filePrefix+name)
-	testenv.Must(t, errors.Join(err, os.Chmod(self, 0o755), os.Symlink(self, path)))
+	testenv.Must(t, errors.Join(err, os.Symlink(self, path)))
+	for _, name := range []string{self, filepath.Dir(self), filepath.Dir(path)} {
+		testenv.Must(t, os.Chmod(name, 0o755)) // whatever the umask
+	}
 	return path
 }
 

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
 )
@@ -42,6 +43,9 @@ func serve(p Plugin) error {
 	if os.Getenv(wire.Handshake.MagicCookieKey) != wire.Handshake.MagicCookieValue {
 		return fmt.Errorf("%w: this is a plugin, which a pool starts: put it in a directory of plugin.path as %s, and set components to %s",
 			mpool.ErrInvalid, filePrefix+p.Name, p.Name)
+	}
+	if err := sys.ReserveStdio(); err != nil {
+		return err
 	}
 	channel, err := inheritChannel()
 	if err != nil {

@@ -46,6 +46,10 @@ type served struct {
 func (s *server) intercept(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	// go-plugin diverts both through gRPC, which loses a dying plugin's last words.
 	s.restore.Do(func() { os.Stdout, os.Stderr = s.stderr, s.stderr })
+	// Any call may have the provider open a file.
+	if err := sys.ReserveStdio(); err != nil {
+		return nil, wire.Status(err)
+	}
 	response, err := handle(ctx, request)
 	return response, wire.Status(err)
 }

@@ -131,8 +131,12 @@ func TestBuildersAndIPCAgreeWithArrowsOwnAllocator(t *testing.T) {
 	}
 }
 
-func TestABuilderThatFillsThePoolPanicsWithErrNoMemoryAndCanBeReleased(t *testing.T) {
-	builder := array.NewInt64Builder(allocator(t, open(t, "anon", 1<<20)))
+func TestABuilderThatFillsThePoolPanicsOnRequestAndCanBeReleased(t *testing.T) {
+	pool := open(t, "anon", 1<<20)
+	mem, err := adapt.NewArrowAllocatorWith(pool, adapt.ArrowOptions{Panic: true})
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, errors.Join(mem.Err(), pool.Finalize())) }()
+	builder := array.NewInt64Builder(mem)
 	defer builder.Release()
 	defer func() {
 		if err, _ := recover().(error); !errors.Is(err, mpool.ErrNoMemory) {

@@ -36,6 +36,9 @@ func TestMain(m *testing.M) {
 	if testenv.Role() == "host" {
 		log.Fatal(runHost(os.Args[1]))
 	}
+	if testenv.Role() == "daemon" {
+		runDaemon(os.Args[1])
+	}
 	// The race detector would make each plugin sleep for a second as it exits.
 	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")); err != nil {
 		log.Fatal(err)
@@ -71,6 +74,8 @@ func runPlugin(name string) error {
 		return errors.New("the licence has expired")
 	case "misnamed":
 		name = "other"
+	case "daemon":
+		closeStdio(0, 2) // the handshake needs 1
 	}
 	return plugin.Serve(plugin.Plugin{
 		Name: name, Help: "a plugin under test", Priority: 200 + len(name),
@@ -83,6 +88,12 @@ func runPlugin(name string) error {
 		},
 		Open: func(v config.Values) (plugin.Provider, error) {
 			fmt.Fprintln(os.Stderr, "opened \x1b[2J pool", v.Pool())
+			if fault() == "daemon" {
+				if err := checkStdio(0, 2); err != nil {
+					return nil, err
+				}
+				closeStdio(0, 1, 2)
+			}
 			p := &provider{quota: v.Size(name + ".quota")}
 			if v.Bool(name + ".pin") {
 				return &pinner{provider: p}, nil
@@ -157,6 +168,11 @@ func (p *provider) Map(size int) (r plugin.Region, err error) {
 	r.File = os.NewFile(uintptr(fd), "memfd")
 	if fault() == "shrink" {
 		log.Print("shrinking: ", p.last.Truncate(0))
+	}
+	if fault() == "daemon" {
+		if err := checkStdio(0, 1, 2); err != nil {
+			return r, err
+		}
 	}
 	p.last = r.File
 	return r, r.File.Truncate(int64(size))

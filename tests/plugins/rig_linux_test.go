@@ -61,7 +61,9 @@ func (r *rig) path(name string) string { return filepath.Join(r.dir, "mpool-plug
 func (r *rig) plugin(name string) string {
 	self, err := os.Executable()
 	testenv.Must(r.t, err)
-	testenv.Must(r.t, os.Chmod(self, 0o755)) // whatever the umask
+	for _, path := range []string{self, filepath.Dir(self)} {
+		testenv.Must(r.t, os.Chmod(path, 0o755)) // whatever the umask
+	}
 	testenv.Must(r.t, os.Symlink(self, r.path(name)))
 	return r.path(name)
 }

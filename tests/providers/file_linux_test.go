@@ -2,6 +2,7 @@ package providers
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -24,6 +25,14 @@ func TestFileRegionsAreBackedInTheChosenDirectory(t *testing.T) {
 		if info.Blocks*512 < info.Size || info.Nlink != 0 || info.Mode&0o077 != 0 {
 			t.Errorf("a file of %d bytes has %d blocks, %d names and mode %#o", info.Size, info.Blocks, info.Nlink, info.Mode)
 		}
+	}
+}
+
+func TestLocateNamesNoFileOfAPlugins(t *testing.T) {
+	for _, o := range []plugin.Options{options("file", params{"file.dir": t.TempDir()}), options("memfd", nil)} {
+		pool := open(t, o)
+		_, err := mpool.Locate(pool, hold(t, pool, 100))
+		testenv.WantError(t, err, errors.ErrUnsupported)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
@@ -62,6 +63,9 @@ type Process struct {
 
 // Start runs the plugin and connects to it.
 func (p Program) Start() (*Process, error) {
+	if err := sys.ReserveStdio(); err != nil {
+		return nil, err
+	}
 	executable, err := openExecutable(p.Path, p.SHA256)
 	if err != nil {
 		return nil, p.Errorf(mpool.ErrUnavailable, "%w", err)
@@ -259,6 +263,9 @@ func (c *Process) Stop() {
 
 // ReceiveFile returns the file that came with the answer to Map.
 func (c *Process) ReceiveFile(region uint64) (*os.File, error) {
+	if err := sys.ReserveStdio(); err != nil {
+		return nil, err
+	}
 	return wire.ReceiveFile(c.runner.channel, region)
 }
 
@@ -269,6 +276,10 @@ func Call[Request, Response any](c *Process, name string,
 ) (response Response, err error) {
 	if c.Lost() {
 		return response, c.Kill("")
+	}
+	// gRPC dials again if its connection has broken.
+	if err := sys.ReserveStdio(); err != nil {
+		return response, err
 	}
 	deadline := time.Now().Add(c.Timeout)
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package adapt
+
+func exceedsMachine(int) bool { return false }
