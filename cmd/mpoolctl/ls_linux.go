@@ -8,12 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
 // segmentJSON is one row of ls. Scripts read it, so fields are only ever added.
 type segmentJSON struct {
 	Name            string `json:"name"`
+	Kind            string `json:"kind"`
 	State           string `json:"state"`
 	Error           string `json:"error,omitempty"`
 	Path            string `json:"path"`
@@ -34,7 +36,7 @@ type segmentJSON struct {
 
 func describeSegment(name string, r shmfile.Report) segmentJSON {
 	s := segmentJSON{
-		Name: name, Path: r.DataPath, UID: int(r.Info.Sys().(*syscall.Stat_t).Uid), Persist: r.Persist,
+		Name: name, Kind: poolKind, Path: r.DataPath, UID: int(r.Info.Sys().(*syscall.Stat_t).Uid), Persist: r.Persist,
 		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, Recoveries: r.Recoveries, TransitExpiries: r.Expiries, Format: r.Version,
 		LiveBuffers: r.Live.Buffers, LiveBytes: r.Live.Bytes, TransitBuffers: r.Transit.Buffers, TransitBytes: r.Transit.Bytes,
 	}
@@ -60,32 +62,65 @@ func describeSegment(name string, r shmfile.Report) segmentJSON {
 	return s
 }
 
+func describeRaw(name string, r rawfile.Report) segmentJSON {
+	s := segmentJSON{
+		Name: name, Kind: rawKind, Format: int(r.Version), Path: r.Path, UID: r.UID, Persist: r.Wanted() != nil, Peers: r.Peers,
+		CapacityBytes: int64(r.Control + r.Data), CommittedBytes: r.CommittedBytes,
+	}
+	switch {
+	case r.Peers > 0:
+		s.State = "live"
+	case !r.Tracked:
+		s.State = "unknown"
+	case s.Persist:
+		s.State = "idle"
+	default:
+		s.State = "abandoned"
+	}
+	return s
+}
+
+func (s storedSegment) describe(dir string) (segmentJSON, error) {
+	if s.kind == rawKind {
+		report, err := rawfile.Inspect(dir, s.name)
+		return describeRaw(s.name, report), err
+	}
+	report, err := shmfile.Inspect(dir, s.name, false)
+	if err != nil {
+		return segmentJSON{}, err
+	}
+	return describeSegment(s.name, report), nil
+}
+
 func lsCommand() *cobra.Command {
 	var flags segmentFlags
-	cmd := &cobra.Command{Use: "ls", Short: "List the shared pools' segments", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "ls", Short: "List the shared pools' segments and the raw segments", Args: cobra.NoArgs}
 	return flags.command(cmd, func(w io.Writer, dir string, _ []string) error {
-		names, err := shmfile.List(dir)
+		stored, err := listSegments(dir)
 		if err != nil {
 			return err
 		}
 		segments := []segmentJSON{}
-		for _, name := range names {
-			if report, err := shmfile.Inspect(dir, name, false); err == nil {
-				segments = append(segments, describeSegment(name, report))
+		for _, s := range stored {
+			if row, err := s.describe(dir); err == nil {
+				segments = append(segments, row)
 			} else if !errors.Is(err, fs.ErrNotExist) {
-				segments = append(segments, segmentJSON{Name: name, State: "unreadable", Error: err.Error()})
+				segments = append(segments, segmentJSON{Name: s.name, Kind: s.kind, State: "unreadable", Error: err.Error()})
 			}
 		}
 		if flags.json {
 			return writeJSON(w, segments)
 		}
 		t := newTable(w)
-		t.row("NAME", "STATE", "PEERS", "SIZE", "BUFFERS", "LIVE", "PERSIST")
+		t.row("NAME", "STATE", "PEERS", "SIZE", "BUFFERS", "LIVE", "PERSIST", "KIND")
 		for _, s := range segments {
-			if s.Error != "" {
-				t.row(s.Name, s.State, "-", "-", "-", "-", s.Error)
-			} else {
-				t.row(s.Name, s.State, s.Peers, roughly(s.CapacityBytes), s.LiveBuffers, roughly(s.LiveBytes), s.Persist)
+			switch {
+			case s.Error != "":
+				t.row(s.Name, s.State, "-", "-", "-", "-", "-", s.Kind, s.Error)
+			case s.Kind == rawKind:
+				t.row(s.Name, s.State, s.Peers, roughly(s.CapacityBytes), "-", "-", s.Persist, s.Kind)
+			default:
+				t.row(s.Name, s.State, s.Peers, roughly(s.CapacityBytes), s.LiveBuffers, roughly(s.LiveBytes), s.Persist, s.Kind)
 			}
 		}
 		return t.Flush()

@@ -35,6 +35,9 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	if testenv.Role() == rawCreator {
+		createRawAndWait(os.Args[1], os.Args[2])
+	}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "MPOOL") {
 			_ = os.Unsetenv(name)

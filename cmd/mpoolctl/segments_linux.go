@@ -2,18 +2,44 @@ package main
 
 import (
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/keys"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
-// segmentCommands look after shared pools from outside, without joining them.
+// segmentCommands look after shared pools and raw segments from outside, without joining them.
 func segmentCommands() []*cobra.Command {
 	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), transfersCommand(), dropCommand(), checkCommand(), gcCommand(), rmCommand()}
+}
+
+// The kinds of segment. Each has names of its own.
+const (
+	poolKind = "pool"
+	rawKind  = "raw"
+)
+
+type storedSegment struct{ name, kind string }
+
+// listSegments returns the pools in dir, and then the raw segments.
+func listSegments(dir string) (segments []storedSegment, err error) {
+	pools, err := shmfile.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range pools {
+		segments = append(segments, storedSegment{name, poolKind})
+	}
+	raws, err := rawfile.List(dir)
+	for _, name := range raws {
+		segments = append(segments, storedSegment{name, rawKind})
+	}
+	return segments, err
 }
 
 // segmentFlags say where the segments are and how to print them.
@@ -21,6 +47,7 @@ type segmentFlags struct {
 	configFlags
 	dir  string
 	json bool
+	raw  bool // the command takes the names of raw segments too
 }
 
 // command completes cmd. Run gets the directory of the segments and the arguments.
@@ -38,12 +65,20 @@ func (f *segmentFlags) command(cmd *cobra.Command, run func(w io.Writer, dir str
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		var names []string
 		if dir, err := f.directory(); err == nil && len(args) == 0 && strings.HasSuffix(cmd.Use, " NAME") {
-			names, _ = shmfile.List(dir) // a shell has nowhere to show an error
+			segments, _ := listSegments(dir) // a shell has nowhere to show an error
+			for _, s := range segments {
+				// The scripts of some shells expand what they are offered, and anybody may name a file.
+				if s.kind == poolKind || f.raw && plainWord.MatchString(s.name) {
+					names = append(names, s.name)
+				}
+			}
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 	return cmd
 }
+
+var plainWord = regexp.MustCompile(`^[\pL\pN_.+@-]+$`)
 
 func (f *segmentFlags) directory() (string, error) {
 	if f.dir != "" {

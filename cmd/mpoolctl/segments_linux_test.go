@@ -128,7 +128,7 @@ func TestGcRemovesOnlyWhatIsAbandonedAndRmWhatIsIdle(t *testing.T) {
 	}
 	leaves(in(t, dir, "gc", "--dry-run").exits(0).says(`^would remove +dead`, `^kept +kept +it is persistent`, `^kept +live +it has a living peer`), 7)
 	gc := in(t, dir, "gc", "--json").exits(0)
-	if got := decoded[[]removalJSON](t, gc); got[0] != (removalJSON{Name: "dead", Action: "removed"}) {
+	if got := decoded[[]removalJSON](t, gc); got[0] != (removalJSON{Name: "dead", Kind: "pool", Action: "removed"}) {
 		t.Errorf("%+v", got)
 	}
 	leaves(gc, 5)

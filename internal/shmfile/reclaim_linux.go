@@ -5,14 +5,16 @@ import (
 	"os"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Reclaim removes from dir this user's abandoned segments whose names were made up,
-// such as a killed job's, which no later Open would find. It reports whether there
-// were any. What it cannot read or remove is left to mpoolctl gc, which says why.
-func Reclaim(dir string) (freed bool) {
+// Reclaim removes from dir this user's abandoned pools and raw segments whose names
+// were made up, such as a killed job's, which no later Open would find. What it cannot
+// read or remove is left to mpoolctl gc, which says why.
+func Reclaim(dir string) {
+	rawfile.Reclaim(dir)
 	names, _ := List(dir)
 	for _, name := range names {
 		_ = visit(dir, name, func(f *Files) (err error) {
@@ -20,13 +22,12 @@ func Reclaim(dir string) (freed bool) {
 			if f.meta, info, err = openPlain(f.metaPath(), os.O_RDWR); err != nil || ownerOf(info) != os.Geteuid() {
 				return err
 			}
-			if head, err := f.readHead(); err == nil && head.MadeUpName && f.removeIfIdle(false, false) == nil {
-				freed = true
+			if head, err := f.readHead(); err != nil || !head.MadeUpName {
+				return err
 			}
-			return nil
+			return f.removeIfIdle(false, false)
 		})
 	}
-	return freed
 }
 
 // reclaimInterval keeps the refusals of a full file system from each reading its directory.

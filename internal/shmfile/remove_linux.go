@@ -80,17 +80,13 @@ func (f *Files) removeLoneData(dryRun bool) (err error) {
 	return cmp.Or(unlink(f.stem+nextSuffix), unlink(f.dataPath()))
 }
 
-// checkRemovable returns why this user may not unlink the file. In a sticky
-// directory such as /dev/shm, only its owner may.
+// checkRemovable returns why this user may not unlink the file.
 func (f *Files) checkRemovable(file *os.File) error {
 	info, err := file.Stat()
-	dir, dirErr := os.Stat(f.Volume.Dir)
-	if err := cmp.Or(err, dirErr); err != nil {
+	if err != nil {
 		return sys.Failed(err, "examining a segment")
 	}
-	me := os.Geteuid()
-	mine := me == 0 || ownerOf(info) == me || ownerOf(dir) == me
-	if !mine && dir.Mode()&fs.ModeSticky != 0 || sys.Uninterrupted(func() error { return syscall.Access(f.Volume.Dir, 0o3) }) != nil {
+	if !sys.MayUnlink(f.Volume.Dir, ownerOf(info)) {
 		return fmt.Errorf("%s is another user's: %w", file.Name(), fs.ErrPermission)
 	}
 	return nil

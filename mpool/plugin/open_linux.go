@@ -79,7 +79,7 @@ func start(options Options) (*candidate, error) {
 		return nil, fmt.Errorf("%w: plugin %q: %w", mpool.ErrUnavailable, options.Path, err)
 	}
 	program := child.Program{
-		Path: path, SHA256: sum, Timeout: cmp.Or(options.Timeout, defaultTimeout),
+		Path: path, SHA256: sum, Timeout: min(cmp.Or(options.Timeout, defaultTimeout), longestTimeout),
 		Logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 	}
 	c := &candidate{size: options.Size}

@@ -8,7 +8,11 @@ import (
 	"github.com/mcapool/mcapool/mpool/base"
 )
 
-const defaultTimeout = 5 * time.Second
+const (
+	defaultTimeout = 5 * time.Second
+	// longestTimeout stands for never, and leaves room to add to it.
+	longestTimeout = 100 * 365 * 24 * time.Hour
+)
 
 // Options configure a pool.
 type Options struct {

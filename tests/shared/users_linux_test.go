@@ -143,7 +143,7 @@ func inTeamDir(t *testing.T) sm.Options {
 	t.Helper()
 	testenv.Root(t)
 	o := fresh(t)
-	o.Size, o.Mode = 32*mib, 0o660
+	o.Size, o.Group = 32*mib, strconv.Itoa(team)
 	testenv.Must(t, errors.Join(os.Chown(o.Dir, 0, team), os.Chmod(o.Dir, 0o777|os.ModeSetgid|os.ModeSticky)))
 	return o
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
@@ -105,11 +106,11 @@ type area struct{ access, device, inode string }
 
 // areasOf returns the mappings that mem lies in, and whether they cover it.
 func areasOf(mem []byte) (areas []area, whole bool, err error) {
-	maps, err := os.Open("/proc/self/maps")
+	maps, err := rawfile.Open("/proc/self/maps", os.O_RDONLY, 0)
 	if err != nil {
 		return nil, false, sys.Failed(err, "adopting memory needs /proc")
 	}
-	defer closeFile(maps)
+	defer rawfile.Close(maps)
 	next, last := raw.Addr(mem), raw.Addr(mem)+uintptr(len(mem))
 	lines := bufio.NewScanner(maps)
 	for next < last && lines.Scan() {

@@ -1,8 +1,13 @@
 package segment
 
 import (
+	"errors"
+	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
@@ -27,7 +32,26 @@ func (m *mapping) removeName() error {
 	if m.descriptor.backing == SystemV {
 		return nil // it has been marked for removal since its creation
 	}
-	return m.removeFile()
+	return rawfile.Unlink(m.descriptor.path, m.file)
+}
+
+// lostName reports whether m is known to have no file at its path any more.
+func (m *mapping) lostName() bool {
+	if m.descriptor.backing == SystemV {
+		return false
+	}
+	named, err := rawfile.Named(m.descriptor.path, m.file)
+	return !named && err == nil
+}
+
+// vacant reports whether l is known to hold no segment.
+func (l location) vacant() bool {
+	if l.path == "" {
+		_, err := unix.SysvShmCtl(l.shmID, unix.IPC_STAT, new(unix.SysvShmDesc))
+		return errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EIDRM)
+	}
+	_, err := os.Lstat(l.path)
+	return rawfile.Gone(err)
 }
 
 func sleepWhile(word uintptr, seen uint32, limit time.Duration) { sys.FutexWait(word, seen, limit) }

@@ -15,6 +15,8 @@ var errNeedsLinux = fmt.Errorf("%w: raw segments need Linux, and this is %s", mp
 func (*mapping) create(Options) error           { return errNeedsLinux }
 func open(Descriptor) (*mapping, error)         { return nil, errNeedsLinux }
 func (*mapping) removeName() error              { return errNeedsLinux }
+func (*mapping) lostName() bool                 { return false }
+func (location) vacant() bool                   { return true }
 func checkAdoptable([]byte, Options) error      { return errNeedsLinux }
 func (*mapping) share([]byte) error             { return errNeedsLinux }
 func (*mapping) unshare([]byte) error           { return errNeedsLinux }

@@ -6,9 +6,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"math"
 	"strings"
 
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -16,9 +19,11 @@ import (
 // not answer to it. It is a comparable value that travels as text or as bytes.
 // The zero Descriptor names nothing, and both its forms are empty.
 type Descriptor struct {
-	id      identity
+	version uint8 // of the format, which is the segment's too
+	id      rawfile.ID
 	backing Backing
 	owner   uint32 // the creator's user
+	mode    fs.FileMode
 	size    int
 	shmID   int    // SystemV only
 	path    string // File only
@@ -34,7 +39,8 @@ const (
 	descriptorIDAt      = 6
 	descriptorOwnerAt   = 22
 	descriptorSizeAt    = 26
-	descriptorPlaceAt   = 34
+	descriptorModeAt    = 34 // version 1 has the place here
+	descriptorPlaceAt   = 36
 
 	maxPath = 4095
 	maxText = 8 << 10 // more than the longest path needs
@@ -53,6 +59,10 @@ func ParseDescriptor(text string) (Descriptor, error) {
 	}
 	return decodeDescriptor(b)
 }
+
+// Mode returns the most open permissions that [Attach] accepts: those that the
+// creator chose. A descriptor of version 1 does not record them, and gives 0666.
+func (d Descriptor) Mode() fs.FileMode { return d.mode }
 
 // String returns one word that needs no quoting in a shell, JSON or a URL.
 func (d Descriptor) String() string {
@@ -97,10 +107,13 @@ func (d *Descriptor) set(parsed Descriptor, err error) error {
 }
 
 func (d Descriptor) encode() []byte {
-	b := append([]byte(descriptorMagic), formatVersion, byte(d.backing))
+	b := append([]byte(descriptorMagic), d.version, byte(d.backing))
 	b = append(b, d.id[:]...)
 	b = binary.LittleEndian.AppendUint32(b, d.owner)
 	b = binary.LittleEndian.AppendUint64(b, uint64(d.size))
+	if d.version > 1 {
+		b = binary.LittleEndian.AppendUint16(b, uint16(d.mode))
+	}
 	if d.backing == SystemV {
 		b = binary.LittleEndian.AppendUint32(b, uint32(d.shmID))
 	} else {
@@ -110,21 +123,34 @@ func (d Descriptor) encode() []byte {
 }
 
 func decodeDescriptor(b []byte) (Descriptor, error) {
-	end := len(b) - crc32.Size
-	switch {
-	case len(b) <= descriptorVersionAt || !bytes.HasPrefix(b, []byte(descriptorMagic)):
+	if len(b) <= descriptorVersionAt || !bytes.HasPrefix(b, []byte(descriptorMagic)) {
 		return Descriptor{}, invalid("%.16q is not the start of a segment's descriptor, which is %q and a version", b, descriptorMagic)
-	case b[descriptorVersionAt] != formatVersion:
-		return Descriptor{}, invalid("reading a descriptor: %w", versionError(b[descriptorVersionAt]))
-	case end <= descriptorPlaceAt || end > descriptorPlaceAt+maxPath || binary.LittleEndian.Uint32(b[end:]) != crc32.ChecksumIEEE(b[:end]):
+	}
+	version, placeAt, end := b[descriptorVersionAt], descriptorPlaceAt, len(b)-crc32.Size
+	if err := rawfile.CheckVersion(uint32(version)); err != nil {
+		return Descriptor{}, invalid("reading a descriptor: %w", err)
+	}
+	if version == 1 {
+		placeAt = descriptorModeAt
+	}
+	if end <= placeAt || end > placeAt+maxPath || binary.LittleEndian.Uint32(b[end:]) != crc32.ChecksumIEEE(b[:end]) {
 		return Descriptor{}, invalid("a descriptor of %d bytes was cut, padded or changed on its way: send it again", len(b))
 	}
-	size, place := binary.LittleEndian.Uint64(b[descriptorSizeAt:]), b[descriptorPlaceAt:end]
-	if size < headerSize || size > 2*maxArea+maxAlign {
+	size, place := binary.LittleEndian.Uint64(b[descriptorSizeAt:]), b[placeAt:end]
+	if size < rawfile.HeaderSize || size > 2*rawfile.MaxArea+rawfile.MaxAlign {
 		return Descriptor{}, invalid("a descriptor gives the size %d, which no segment has", size)
 	}
+	mode := fs.FileMode(readWrite)
+	if version > 1 {
+		mode = fs.FileMode(binary.LittleEndian.Uint16(b[descriptorModeAt:]))
+	}
+	if !validMode(mode) {
+		return Descriptor{}, invalid("a descriptor gives the mode %#o, which no segment has", uint32(mode))
+	}
 	d := Descriptor{
-		id:      identity(b[descriptorIDAt:]),
+		version: version,
+		mode:    mode,
+		id:      rawfile.ID(b[descriptorIDAt:]),
 		backing: Backing(b[descriptorBackingAt]),
 		owner:   binary.LittleEndian.Uint32(b[descriptorOwnerAt:]),
 		size:    int(size),
@@ -138,6 +164,31 @@ func decodeDescriptor(b []byte) (Descriptor, error) {
 		return Descriptor{}, invalid("a descriptor gives backing %d and the place %.60q, where no segment can be", d.backing, place)
 	}
 	return d, nil
+}
+
+// headerOf parses b as the header of the segment that d describes.
+func headerOf(d Descriptor, b []byte) (rawfile.Header, error) {
+	h, err := rawfile.ParseHeader(b)
+	switch {
+	case err != nil:
+		return h, d.damaged(err)
+	case h.ID != d.id:
+		return h, d.stale("is now another segment")
+	case h.Version != uint32(d.version):
+		return h, d.damaged(rawfile.Corrupt("its header gives format version %d and its descriptor %d", h.Version, d.version))
+	case h.Size() != d.size:
+		return h, d.damaged(rawfile.Corrupt("its header gives %s and its descriptor %s", quantity.Bytes(h.Size()), quantity.Bytes(d.size)))
+	}
+	return h, nil
+}
+
+// checkMode refuses a segment that lets in users whom d does not.
+func (d Descriptor) checkMode(mode fs.FileMode) error {
+	if mode&readWrite&^d.mode == 0 {
+		return nil
+	}
+	return invalid("%s has mode %#o, which is more open than the %#o in its descriptor: create it with the Mode that it should have",
+		d.place(), uint32(mode.Perm()), uint32(d.mode))
 }
 
 // place names the segment in messages.

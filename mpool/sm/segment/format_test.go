@@ -10,15 +10,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-var fixtureID = identity{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}
+var fixtureID = rawfile.ID{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}
 
 var fixtures = map[string]Descriptor{
-	"testdata/v1-file.descriptor": {id: fixtureID, backing: File, owner: 1000, size: 448, path: "/dev/shm/fixture"},
-	"testdata/v1-sysv.descriptor": {id: fixtureID, backing: SystemV, owner: 1000, size: 448, shmID: 32769},
+	"testdata/v1-file.descriptor": {version: 1, id: fixtureID, backing: File, owner: 1000, mode: 0o666, size: 448, path: "/dev/shm/fixture"},
+	"testdata/v1-sysv.descriptor": {version: 1, id: fixtureID, backing: SystemV, owner: 1000, mode: 0o666, size: 448, shmID: 32769},
+	"testdata/v2-file.descriptor": {version: 2, id: fixtureID, backing: File, owner: 1000, mode: 0o660, size: 448, path: "/dev/shm/fixture"},
+	"testdata/v2-sysv.descriptor": {version: 2, id: fixtureID, backing: SystemV, owner: 1000, mode: 0o660, size: 448, shmID: 32769},
 }
 
 func read(tb testing.TB, path string) []byte {
@@ -28,7 +31,7 @@ func read(tb testing.TB, path string) []byte {
 	return b
 }
 
-func TestVersion1DescriptorsAreReadAndWritten(t *testing.T) {
+func TestDescriptorsOfEachVersionAreReadAndWritten(t *testing.T) {
 	for path, want := range fixtures {
 		text := strings.TrimSpace(string(read(t, path)))
 		got, err := ParseDescriptor(" " + text + "\r\n")
@@ -38,17 +41,19 @@ func TestVersion1DescriptorsAreReadAndWritten(t *testing.T) {
 	}
 }
 
-func TestTheVersion1HeaderIsReadAndWritten(t *testing.T) {
-	stored, want := read(t, "testdata/v1.segment"), header{fixtureID, 24, 256, 64}
-	written := make([]byte, fixedSize)
-	want.put(written)
-	if got, err := parseHeader(stored); err != nil || got != want || !bytes.HasPrefix(stored, written) {
-		t.Errorf("it reads as %v, %v and is written as %x", got, err, written)
+func TestTheHeaderOfEachVersionIsReadAndWritten(t *testing.T) {
+	for path, version := range map[string]uint32{"testdata/v1.segment": 1, "testdata/v2.segment": 2} {
+		want := rawfile.Header{Version: version, ID: fixtureID, Control: 24, Data: 256, Align: 64, Tracked: version == 2}
+		stored, written := read(t, path), make([]byte, rawfile.FixedSize)
+		want.Put(written)
+		if got, err := rawfile.ParseHeader(stored); err != nil || got != want || !bytes.HasPrefix(stored, written) {
+			t.Errorf("%s reads as %v, %v and is written as %x", path, got, err, written)
+		}
 	}
 }
 
 func TestADescriptorSurvivesJSONAndBytes(t *testing.T) {
-	for _, want := range []Descriptor{{}, fixtures["testdata/v1-sysv.descriptor"], {size: 200, path: "/" + strings.Repeat("\xff", maxPath-1)}} {
+	for _, want := range []Descriptor{{}, fixtures["testdata/v1-sysv.descriptor"], {version: 2, mode: 0o600, size: 200, path: "/" + strings.Repeat("\xff", maxPath-1)}} {
 		var fromJSON, fromBytes Descriptor
 		text, err := json.Marshal(want)
 		testenv.Must(t, err)
@@ -61,7 +66,7 @@ func TestADescriptorSurvivesJSONAndBytes(t *testing.T) {
 }
 
 func TestADamagedDescriptorIsRefused(t *testing.T) {
-	want := fixtures["testdata/v1-file.descriptor"]
+	want := fixtures["testdata/v2-file.descriptor"]
 	got, good := want, want.encode()
 	for i := range good {
 		flipped := bytes.Clone(good)
@@ -73,31 +78,17 @@ func TestADamagedDescriptorIsRefused(t *testing.T) {
 		t.Error("a failure changed the descriptor")
 	}
 	good[descriptorVersionAt]++
-	testenv.WantError(t, got.UnmarshalBinary(good), errors.ErrUnsupported, "version 2")
+	testenv.WantError(t, got.UnmarshalBinary(good), errors.ErrUnsupported, "version 3")
 	for _, text := range []string{
 		"", "raw:", "raw:!", "frames", strings.Repeat("x", 1<<20),
-		Descriptor{size: 200, path: "relative"}.String(),
-		Descriptor{size: 1, path: "/a"}.String(),
-		Descriptor{size: 200, path: "/a", backing: 2}.String(),
+		Descriptor{version: 2, mode: 0o600, size: 200, path: "relative"}.String(),
+		Descriptor{version: 2, mode: 0o600, size: 1, path: "/a"}.String(),
+		Descriptor{version: 2, mode: 0o600, size: 200, path: "/a", backing: 2}.String(),
+		Descriptor{version: 2, mode: 0o777, size: 200, path: "/a"}.String(),
 	} {
 		_, err := ParseDescriptor(text)
 		testenv.WantError(t, err, mpool.ErrInvalid, "descriptor")
 	}
-}
-
-func FuzzHeader(f *testing.F) {
-	f.Add(read(f, "testdata/v1.segment")[:fixedSize], true)
-	f.Fuzz(func(t *testing.T, b []byte, seal bool) {
-		if b = bytes.Clone(b); seal && len(b) >= fixedSize {
-			binary.LittleEndian.PutUint32(b[checksumAt:], crc32.ChecksumIEEE(b[idAt:fixedSize]))
-		}
-		h, err := parseHeader(b)
-		if err != nil {
-			testenv.WantError(t, err, mpool.ErrCorrupt, "")
-		} else if h.control < 0 || h.data < 0 || h.dataOffset() < headerSize+h.control || h.dataOffset()%h.align != 0 || h.size() < h.dataOffset() {
-			t.Fatalf("accepted %+v", h)
-		}
-	})
 }
 
 func FuzzDescriptor(f *testing.F) {

@@ -1,35 +1,43 @@
 package segment
 
 import (
+	"io/fs"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
 // mapping is a process's one view of a segment, which all its Segments share.
 type mapping struct {
-	header
+	rawfile.Header
 	descriptor Descriptor
-	mem        []byte  // whole pages, from the header on
-	file       fileKey // File only
-	refs       int     // guarded by attached.mu
+	mem        []byte      // whole pages, from the header on
+	file       fs.FileInfo // File only
+	refs       int         // guarded by attached.mu
 }
 
-// fileKey identifies a file. No other gets the key while this one is mapped.
-type fileKey struct{ device, inode uint64 }
+// unlinked shares a word with the count of peers, so that a process is either
+// counted before the unlinking or refused after it.
+const unlinked = 1 << 31
 
-func (m *mapping) cursor() *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&m.mem[cursorAt])) }
-func (m *mapping) peers() *atomic.Uint32  { return (*atomic.Uint32)(unsafe.Pointer(&m.mem[peersAt])) }
+func (m *mapping) cursor() *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Pointer(&m.mem[rawfile.CursorAt]))
+}
+func (m *mapping) peers() *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Pointer(&m.mem[rawfile.PeersAt]))
+}
 
-func (m *mapping) controlArea() []byte { return slices.Clip(m.mem[headerSize:][:m.control]) }
-func (m *mapping) dataArea() []byte    { return slices.Clip(m.mem[m.dataOffset():m.size()]) }
+func (m *mapping) controlArea() []byte { return slices.Clip(m.mem[rawfile.HeaderSize:][:m.Control]) }
+func (m *mapping) dataArea() []byte    { return slices.Clip(m.mem[m.DataOffset():m.Size()]) }
 
 // format makes zeroed memory a segment whose one peer is its creator.
 func (m *mapping) format() {
-	m.put(m.mem)
+	m.Put(m.mem)
 	m.peers().Store(1)
 }
 
@@ -55,8 +63,8 @@ func (m *mapping) join(again bool) error {
 // allocated returns how much of the data area has been handed out.
 func (m *mapping) allocated() (int, error) {
 	cursor := m.cursor().Load()
-	if cursor > uint64(m.data) {
-		return 0, m.descriptor.damaged(corrupt("its header says that %d of its %d bytes are allocated", cursor, m.data))
+	if cursor > uint64(m.Data) {
+		return 0, m.descriptor.damaged(rawfile.Corrupt("its header says that %d of its %d bytes are allocated", cursor, m.Data))
 	}
 	return int(cursor), nil
 }
@@ -67,17 +75,23 @@ func (m *mapping) unlink() error {
 	return m.removeName()
 }
 
-// maxLeft bounds what a long-lived process remembers of segments that it left.
-const maxLeft = 4096
+// location is where a segment is. It holds one at a time.
+type location struct {
+	path  string
+	shmID int
+}
+
+func (d Descriptor) location() location { return location{d.path, d.shmID} }
 
 // table is the segments that a process has mapped.
 type table struct {
 	mu       sync.Mutex
 	mappings map[Descriptor]*mapping
-	left     []identity // where it has been counted and may come back to, oldest first
+	left     map[location]rawfile.ID // where it has been counted and may come back to
+	pruneAt  int                     // the length of left at which to forget the segments that are gone
 }
 
-var attached = table{mappings: map[Descriptor]*mapping{}}
+var attached = table{mappings: map[Descriptor]*mapping{}, left: map[location]rawfile.ID{}}
 
 // add enters a new segment, with one reference.
 func (t *table) add(m *mapping) {
@@ -99,14 +113,12 @@ func (t *table) acquire(d Descriptor) (*mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	before := slices.Index(t.left, d.id)
-	if err := m.join(before >= 0); err != nil {
+	id, known := t.left[d.location()]
+	if err := m.join(known && id == d.id); err != nil {
 		_ = sys.Unmap(m.mem) // the first error is the one to report
 		return nil, err
 	}
-	if before >= 0 {
-		t.left = slices.Delete(t.left, before, before+1)
-	}
+	delete(t.left, d.location())
 	m.refs = 1
 	t.mappings[d] = m
 	return m, nil
@@ -120,8 +132,18 @@ func (t *table) release(m *mapping) error {
 		return nil
 	}
 	delete(t.mappings, m.descriptor)
-	if m.peers().Load()&unlinked == 0 {
-		t.left = append(t.left[max(0, len(t.left)+1-maxLeft):], m.id)
+	if m.peers().Load()&unlinked == 0 && !m.lostName() {
+		t.remember(m.descriptor)
 	}
 	return sys.Unmap(m.mem) // on Linux this also detaches a System V segment
+}
+
+// remember notes that this process has been counted in d's segment. Pruning only
+// when the notes have doubled keeps its cost constant for each.
+func (t *table) remember(d Descriptor) {
+	if len(t.left) >= t.pruneAt {
+		maps.DeleteFunc(t.left, func(l location, _ rawfile.ID) bool { return l.vacant() })
+		t.pruneAt = 2 * len(t.left)
+	}
+	t.left[d.location()] = d.id
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -36,6 +37,7 @@ type Options struct {
 	// Dir is the file's directory. The default is /dev/shm.
 	Dir string
 	// Name is the file's name, which must be free. The default is a unique one.
+	// Only a file with a Name is sure to stay after its peers have all died.
 	Name string
 	// Mode is the permissions, whatever the umask. The default is 0600.
 	Mode fs.FileMode
@@ -49,12 +51,12 @@ func (o Options) settled() (Options, error) {
 	switch {
 	case o.ControlSize < 0 || o.DataSize < 0 || o.ControlSize == 0 && o.DataSize == 0:
 		return o, invalid("ControlSize is %d and DataSize is %d: neither may be negative, and one must be set", o.ControlSize, o.DataSize)
-	case o.ControlSize > maxArea || o.DataSize > maxArea:
+	case o.ControlSize > rawfile.MaxArea || o.DataSize > rawfile.MaxArea:
 		return o, fmt.Errorf("%w: ControlSize is %s and DataSize is %s: the limit of each is %s",
-			mpool.ErrTooLarge, quantity.Bytes(o.ControlSize), quantity.Bytes(o.DataSize), quantity.Bytes(maxArea))
-	case !powerOfTwo(o.Align) || o.Align > maxAlign:
-		return o, invalid("Align is %d: use a power of two up to %s", o.Align, quantity.Bytes(maxAlign))
-	case o.Mode&^0o666 != 0 || o.Mode&0o600 != 0o600:
+			mpool.ErrTooLarge, quantity.Bytes(o.ControlSize), quantity.Bytes(o.DataSize), quantity.Bytes(rawfile.MaxArea))
+	case !powerOfTwo(o.Align) || o.Align > rawfile.MaxAlign:
+		return o, invalid("Align is %d: use a power of two up to %s", o.Align, quantity.Bytes(rawfile.MaxAlign))
+	case !validMode(o.Mode):
 		return o, invalid("Mode is %#o: use read and write bits only, with both of the owner's, such as 0600 or 0660", uint32(o.Mode))
 	case o.Backing != File && o.Backing != SystemV:
 		return o, invalid("Backing is %d: use File or SystemV", o.Backing)
@@ -65,9 +67,13 @@ func (o Options) settled() (Options, error) {
 	case o.Name == "." || strings.Contains(o.Name, "..") || strings.ContainsAny(o.Name, "/\x00"):
 		return o, invalid(`Name is %q: use a file's name without "/" or "..", and put its directory in Dir`, o.Name)
 	}
-	o.Align = max(o.Align, minAlign)
+	o.Align = max(o.Align, rawfile.MinAlign)
 	return o, nil
 }
+
+const readWrite = 0o666
+
+func validMode(mode fs.FileMode) bool { return mode&^readWrite == 0 && mode&0o600 == 0o600 }
 
 func powerOfTwo(n int) bool { return n > 0 && bits.OnesCount(uint(n)) == 1 }
 

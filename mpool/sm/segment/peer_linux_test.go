@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -50,6 +51,9 @@ func (p *peerState) obey(verb, arg string) (answer any, err error) {
 			return nil, err
 		}
 		return p.s.Descriptor().String(), nil
+	case "named":
+		p.s, err = Create(Options{DataSize: 2 << 20, Dir: filepath.Dir(arg), Name: filepath.Base(arg)})
+		return "", err
 	case "attach":
 		d, err := ParseDescriptor(arg)
 		if err == nil {

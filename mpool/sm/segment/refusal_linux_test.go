@@ -7,10 +7,14 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -18,21 +22,52 @@ import (
 // placed writes a file, and returns the fixture's descriptor pointing at it.
 func placed(t *testing.T, contents []byte) Descriptor {
 	t.Helper()
-	attached.left = nil // every copy has the same id, and would be taken for a return to it
 	d := fixtures["testdata/v1-file.descriptor"]
 	d.path = filepath.Join(t.TempDir(), "fixture")
 	testenv.Must(t, os.WriteFile(d.path, contents, 0o600))
 	return d
 }
 
-func TestAVersion1SegmentAttaches(t *testing.T) {
-	s := kept(t)(Attach(placed(t, read(t, "testdata/v1.segment"))))
-	if !bytes.HasPrefix(s.Control(), []byte("control area")) || !bytes.HasPrefix(s.Data(), []byte("data area")) {
-		t.Errorf("the areas hold %q and %q", s.Control(), s.Data())
+func TestASegmentOfEachVersionAttaches(t *testing.T) {
+	for _, version := range []string{"v1", "v2"} {
+		d := fixtures["testdata/"+version+"-file.descriptor"]
+		d.path = placed(t, read(t, "testdata/"+version+".segment")).path
+		s := kept(t)(Attach(d))
+		if !bytes.HasPrefix(s.Control(), []byte("control area")) || !bytes.HasPrefix(s.Data(), []byte("data area")) {
+			t.Errorf("%s: the areas hold %q and %q", version, s.Control(), s.Data())
+		}
+		if _, offset, err := s.Alloc(1, 1); offset != 9 || s.m.peers().Load() != 3 {
+			t.Errorf("%s: Alloc gave offset %d, %v, with %d peers", version, offset, err, s.m.peers().Load())
+		}
 	}
-	if _, offset, err := s.Alloc(1, 1); offset != 9 || s.m.peers().Load() != 3 {
-		t.Errorf("Alloc gave offset %d, %v, with %d peers", offset, err, s.m.peers().Load())
-	}
+}
+
+func TestASegmentMoreOpenThanItsDescriptorIsRefused(t *testing.T) {
+	eachBacking(t, func(t *testing.T, o Options) {
+		o.DataSize, o.Mode = 1, 0o660
+		d, p := kept(t)(Create(o)).Descriptor(), startPeer(t)
+		if d.Mode() != o.Mode {
+			t.Errorf("the descriptor has mode %v", d.Mode())
+		}
+		for mode, refused := range map[uint16]bool{0o600: false, 0o660: false, 0o664: true, 0o602: true} {
+			if o.Backing == File {
+				testenv.Must(t, os.Chmod(d.path, fs.FileMode(mode)))
+			} else {
+				var stat unix.SysvShmDesc
+				_, err := unix.SysvShmCtl(d.shmID, unix.IPC_STAT, &stat)
+				testenv.Must(t, err)
+				reflect.ValueOf(&stat.Perm.Mode).Elem().SetUint(uint64(mode)) // its width differs between architectures
+				_, err = unix.SysvShmCtl(d.shmID, unix.IPC_SET, &stat)
+				testenv.Must(t, err)
+			}
+			if !refused {
+				p.expect("", "attach", d)
+				p.expect("", "close")
+			} else if answer := p.ask("attach", d); !strings.Contains(answer, "more open than the 0660") {
+				t.Errorf("at mode %#o: %q", mode, answer)
+			}
+		}
+	})
 }
 
 func TestADamagedFileIsRefusedAndLeftAlone(t *testing.T) {
@@ -52,19 +87,20 @@ func TestADamagedFileIsRefusedAndLeftAlone(t *testing.T) {
 		return b
 	}
 	refused(nil, mpool.ErrCorrupt, "less than a header")
-	refused(good[:fixedSize], mpool.ErrCorrupt, "cut to")
+	refused(good[:rawfile.FixedSize], mpool.ErrCorrupt, "cut to")
 	refused(good[:len(good)-1], mpool.ErrCorrupt, "cut to")
 	refused(bytes.Repeat([]byte("foreign "), 100), mpool.ErrCorrupt, "not a raw segment")
-	refused(changed(versionAt, 3), errors.ErrUnsupported, "version 2")
-	refused(changed(cursorAt+7, 0xff), mpool.ErrCorrupt, "are allocated")
-	for at := range fixedSize {
+	refused(changed(rawfile.VersionAt, 2), errors.ErrUnsupported, "version 3")
+	refused(changed(rawfile.VersionAt, 3), mpool.ErrCorrupt, "version 2 and its descriptor 1")
+	refused(changed(rawfile.CursorAt+7, 0xff), mpool.ErrCorrupt, "are allocated")
+	for at := range rawfile.FixedSize {
 		refused(changed(at, 0x40), mpool.ErrCorrupt, "left as it is")
 	}
 }
 
 func TestDamageAfterAttachingReachesNothingOutside(t *testing.T) {
 	s := kept(t)(Create(Options{Dir: t.TempDir(), DataSize: 100}))
-	copy(s.m.mem, bytes.Repeat([]byte{0xff}, headerSize))
+	copy(s.m.mem, bytes.Repeat([]byte{0xff}, rawfile.HeaderSize))
 	_, _, err := s.Alloc(1, 1)
 	testenv.WantError(t, err, mpool.ErrCorrupt, "are allocated")
 	testenv.Must(t, s.Close())

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -25,17 +26,20 @@ type Segment struct {
 	data []byte
 }
 
-// Create makes a segment of zeros and attaches to it. All its pages are set
-// aside at once, so a full file system is [mpool.ErrNoMemory] here and no SIGBUS
-// later. A name that is taken is [mpool.ErrInvalid] and [fs.ErrExist].
+// Create makes a segment of zeros and attaches to it. A name that is taken is
+// [mpool.ErrInvalid] and [fs.ErrExist].
+//
+// A file's pages are set aside at once, so a full file system is
+// [mpool.ErrNoMemory] here and no SIGBUS later. Before it refuses, Create removes
+// this user's segments in the directory that have no Name and no living peer.
 func Create(o Options) (*Segment, error) {
 	o, err := o.settled()
 	if err != nil {
 		return nil, err
 	}
-	m := &mapping{header: header{control: o.ControlSize, data: o.DataSize, align: o.Align}}
-	_, _ = rand.Read(m.id[:]) // documented never to fail
-	m.descriptor = Descriptor{id: m.id, backing: o.Backing, owner: uint32(os.Geteuid()), size: m.size()}
+	m := &mapping{Header: rawfile.Header{Version: rawfile.Version, Control: o.ControlSize, Data: o.DataSize, Align: o.Align}}
+	_, _ = rand.Read(m.ID[:]) // documented never to fail
+	m.descriptor = Descriptor{version: rawfile.Version, id: m.ID, backing: o.Backing, mode: o.Mode, owner: uint32(os.Geteuid()), size: m.Size()}
 	if err := m.create(o); err != nil {
 		return nil, err
 	}
@@ -47,8 +51,9 @@ func Create(o Options) (*Segment, error) {
 // after it was unlinked, the result is another reference to the same memory.
 //
 // A segment that is gone, unlinked or replaced is [mpool.ErrStale], and a damaged
-// one is [mpool.ErrCorrupt]. A symbolic link, or a file that belongs to neither
-// the creator nor this user, is [mpool.ErrInvalid].
+// one is [mpool.ErrCorrupt]. A symbolic link, a file that belongs to neither the
+// creator nor this user, or a segment that is more open than [Descriptor.Mode], is
+// [mpool.ErrInvalid].
 func Attach(d Descriptor) (*Segment, error) {
 	if d == (Descriptor{}) {
 		return nil, invalid("Attach was given the zero Descriptor: use one from Segment.Descriptor or ParseDescriptor")
@@ -89,17 +94,17 @@ func (s *Segment) Data() []byte {
 func (s *Segment) Alloc(size, align int) (mem []byte, offset int, err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	m, align := s.m, cmp.Or(align, minAlign)
+	m, align := s.m, cmp.Or(align, rawfile.MinAlign)
 	switch {
 	case m == nil:
 		return nil, 0, s.closed()
 	case size < 0:
 		return nil, 0, invalid("Alloc of %d bytes: a size cannot be negative", size)
-	case !powerOfTwo(align) || align > m.align:
-		return nil, 0, invalid("Alloc at alignment %d: use a power of two up to the segment's Align, which is %d", align, m.align)
-	case size > m.data:
+	case !powerOfTwo(align) || align > m.Align:
+		return nil, 0, invalid("Alloc at alignment %d: use a power of two up to the segment's Align, which is %d", align, m.Align)
+	case size > m.Data:
 		return nil, 0, fmt.Errorf("%w: Alloc of %s from %s, whose DataSize is %s",
-			mpool.ErrTooLarge, quantity.Bytes(size), s.descriptor.place(), quantity.Bytes(m.data))
+			mpool.ErrTooLarge, quantity.Bytes(size), s.descriptor.place(), quantity.Bytes(m.Data))
 	case size == 0:
 		return nil, 0, nil
 	}
@@ -110,9 +115,9 @@ func (s *Segment) Alloc(size, align int) (mem []byte, offset int, err error) {
 		}
 		start := sys.RoundUp(used, align)
 		end := start + size
-		if end > m.data {
+		if end > m.Data {
 			return nil, 0, fmt.Errorf("%w: Alloc of %s at alignment %d from %s, which has %s left of %s: create it with a larger DataSize",
-				mpool.ErrNoMemory, quantity.Bytes(size), align, s.descriptor.place(), quantity.Bytes(m.data-used), quantity.Bytes(m.data))
+				mpool.ErrNoMemory, quantity.Bytes(size), align, s.descriptor.place(), quantity.Bytes(m.Data-used), quantity.Bytes(m.Data))
 		}
 		if m.cursor().CompareAndSwap(uint64(used), uint64(end)) {
 			return s.data[start:end:end], start, nil

@@ -12,7 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -204,4 +207,69 @@ func TestAFullTmpfsIsAnErrorAndLeavesNoFile(t *testing.T) {
 		}
 	}
 	p.expect("1", "count", dir)
+}
+
+func TestAProcessCountsOnceHoweverManySegmentsItLeaves(t *testing.T) {
+	p, o := startPeer(t), Options{DataSize: 1, Align: 64}
+	first := kept(t)(Create(o))
+	visit := func(s *Segment) {
+		p.expect("", "attach", s.Descriptor())
+		p.expect("", "close")
+	}
+	visit(first)
+	for range 4200 {
+		visit(kept(t)(Create(o)))
+	}
+	visit(first)
+	if n := first.m.peers().Load(); n != 2 {
+		t.Errorf("%d processes were counted", n)
+	}
+}
+
+func TestAProcessForgetsTheSegmentsThatAreGone(t *testing.T) {
+	eachBacking(t, func(t *testing.T, o Options) {
+		attached.left, attached.pruneAt = map[location]rawfile.ID{}, 0
+		p := startPeer(t)
+		for range 20 {
+			testenv.Must(t, kept(t)(Attach(p.create(o.Dir))).Close())
+			p.expect("", "close")
+		}
+		if len(attached.left) > 2 {
+			t.Errorf("it remembers %d", len(attached.left))
+		}
+	})
+}
+
+func TestAWaitEndsWhenTheFileIsDeleted(t *testing.T) {
+	s := kept(t)(Create(Options{Dir: t.TempDir(), DataSize: 1}))
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	time.AfterFunc(10*time.Millisecond, func() { _ = os.Remove(s.descriptor.path) })
+	testenv.WantError(t, s.UnlinkAfter(ctx, 2), mpool.ErrStale, "lost its file when 1 of 2")
+	_, _, err := s.Alloc(1, 1)
+	testenv.Must(t, err)
+}
+
+func TestNoFileTakesAClosedStandardDescriptor(t *testing.T) {
+	dir := t.TempDir()
+	theirs, mine, mem := startPeer(t).create(dir), kept(t)(Create(Options{Dir: dir, DataSize: 1})), privatePages(t, 1)
+	for name, call := range map[string]func() (*Segment, error){
+		"Create": func() (*Segment, error) { return Create(Options{Dir: dir, DataSize: 1}) },
+		"Attach": func() (*Segment, error) { return Attach(theirs) },
+		"Adopt":  func() (*Segment, error) { return Adopt(mem, Options{Backing: SystemV}) },
+		"Unlink": func() (*Segment, error) { return nil, mine.Unlink() },
+	} {
+		saved, err := unix.Dup(0)
+		testenv.Must(t, errors.Join(err, unix.Close(0)))
+		s, err := call()
+		// If the number is free now, the call's own file had it meanwhile.
+		holder, _ := os.Readlink("/proc/self/fd/0")
+		testenv.Must(t, errors.Join(err, unix.Dup3(saved, 0, 0), unix.Close(saved)))
+		if holder != os.DevNull {
+			t.Errorf("%s left descriptor 0 to %q", name, holder)
+		}
+		if s != nil {
+			testenv.Must(t, s.Close())
+		}
+	}
 }

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -20,23 +22,23 @@ import (
 // A kill before the mark leaves a segment without pages. No order avoids that:
 // shmget has no such flag, and marking a segment that nobody has attached ends it.
 func (m *mapping) createSystemV(o Options) error {
-	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, m.size(), unix.IPC_CREAT|int(o.Mode))
+	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, m.Size(), unix.IPC_CREAT|int(o.Mode))
 	if errors.Is(err, unix.EINVAL) {
-		return fmt.Errorf("%w: a System V segment of %s is over sysctl kernel.shmmax: raise that, or use a file", mpool.ErrTooLarge, quantity.Bytes(m.size()))
+		return fmt.Errorf("%w: a System V segment of %s is over sysctl kernel.shmmax: raise that, or use a file", mpool.ErrTooLarge, quantity.Bytes(m.Size()))
 	} else if err != nil {
-		return sys.Failed(err, "shmget of %s (see sysctl kernel.shmall and kernel.shmmni)", quantity.Bytes(m.size()))
+		return sys.Failed(err, "shmget of %s (see sysctl kernel.shmall and kernel.shmmni)", quantity.Bytes(m.Size()))
 	}
 	m.descriptor.shmID = id
 	mem, err := attachSystemV(id)
 	_, removeErr := unix.SysvShmCtl(id, unix.IPC_RMID, nil)
 	if err != nil {
-		return sys.Failed(err, "shmat of %s", quantity.Bytes(m.size()))
+		return sys.Failed(err, "shmat of %s", quantity.Bytes(m.Size()))
 	}
 	if removeErr != nil {
 		_ = sys.Unmap(mem) // the first error is the one to report
 		return sys.Failed(removeErr, "marking %s for removal: use ipcrm", m.descriptor.place())
 	}
-	if m.mem, err = realign(mem, m.align); err != nil {
+	if m.mem, err = realign(mem, m.Align); err != nil {
 		return err
 	}
 	m.format()
@@ -60,17 +62,20 @@ func openSystemV(d Descriptor) (*mapping, error) {
 	if err != nil {
 		return nil, cannotAttach(d, err)
 	}
-	m, head := &mapping{descriptor: d}, slices.Clone(mem[:fixedSize])
-	if len(mem) < d.size || identity(head[idAt:]) != d.id && !bytes.HasPrefix(head, []byte(headerMagic)) {
+	m, head := &mapping{descriptor: d}, slices.Clone(mem[:rawfile.FixedSize])
+	if len(mem) < d.size || rawfile.ID(head[rawfile.IDAt:]) != d.id && !bytes.HasPrefix(head, []byte(rawfile.Magic)) {
 		err = d.stale("is now another segment")
 	} else {
-		m.header, err = headerOf(d, head)
+		m.Header, err = headerOf(d, head)
+	}
+	if err == nil {
+		err = d.checkMode(fs.FileMode(stat.Perm.Mode))
 	}
 	if err != nil {
 		_ = sys.Unmap(mem) // the first error is the one to report
 		return nil, err
 	}
-	if m.mem, err = realign(mem, m.align); err != nil {
+	if m.mem, err = realign(mem, m.Align); err != nil {
 		return nil, err
 	}
 	return m, nil

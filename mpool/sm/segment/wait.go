@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -19,7 +20,8 @@ const longestSleep = 100 * time.Millisecond
 // the segment or died. Any number of peers may wait.
 //
 // If ctx ends first, the error matches ctx.Err() and the segment stays linked. If
-// it is unlinked with fewer than n, the error is [mpool.ErrStale].
+// it is unlinked or its file is deleted with fewer than n, the error is
+// [mpool.ErrStale].
 func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 	if n < 1 || n > unlinked-1 {
 		return invalid("UnlinkAfter %d processes: the creator counts, so use 1 to %d", n, unlinked-1)
@@ -30,6 +32,7 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 	}
 	defer context.AfterFunc(ctx, func() { wakeAll(word) })()
 	for {
+		lost := s.lostName() // first, so that the count includes all who came before the loss
 		_, seen, err := s.peersWord()
 		switch count := int(seen &^ unlinked); {
 		case err != nil:
@@ -38,6 +41,9 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 			return s.Unlink()
 		case seen&unlinked != 0:
 			return fmt.Errorf("%w: %s was unlinked when %d of %d processes had attached, so no more can", mpool.ErrStale, s.descriptor.place(), count, n)
+		case lost:
+			return fmt.Errorf("%w: %s lost its file when %d of %d processes had attached, so no more can: keep cleaners such as systemd's RemoveIPC away from it",
+				mpool.ErrStale, s.descriptor.place(), count, n)
 		case ctx.Err() != nil:
 			return fmt.Errorf("%d of %d processes have attached to %s: %w", count, n, s.descriptor.place(), ctx.Err())
 		}
@@ -47,6 +53,12 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 	}
 }
 
+func (s *Segment) lostName() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.m != nil && s.m.lostName()
+}
+
 // peersWord returns the address and the value of the word that counts peers.
 func (s *Segment) peersWord() (addr uintptr, value uint32, err error) {
 	s.mu.RLock()
@@ -54,7 +66,7 @@ func (s *Segment) peersWord() (addr uintptr, value uint32, err error) {
 	if s.m == nil {
 		return 0, 0, s.closed()
 	}
-	return raw.Addr(s.m.mem[peersAt:]), s.m.peers().Load(), nil
+	return raw.Addr(s.m.mem[rawfile.PeersAt:]), s.m.peers().Load(), nil
 }
 
-func (m *mapping) wake() { wakeAll(raw.Addr(m.mem[peersAt:])) }
+func (m *mapping) wake() { wakeAll(raw.Addr(m.mem[rawfile.PeersAt:])) }
