@@ -31,7 +31,7 @@ type TrimPool interface {
 
 // Trim returns p's free pages to the system, and unpins memory that is pinned only
 // for reuse. Pages that a [Registration] still covers stay, and a shared pool
-// keeps all its pages while any peer has them pinned.
+// keeps all its pages while any peer has a registrar.
 func Trim(p Mpool) error {
 	q, err := ability[TrimPool](p, "cannot be trimmed")
 	if err != nil {
@@ -97,10 +97,10 @@ type CachePool interface {
 
 const noCache = "has no registration cache"
 
-// Cache is the caller's promise that mem stays mapped until [Uncache] or Finalize.
-// Pins within it then outlast Deregister and serve later calls of Register, so a
-// remote key to it also works until its pin is evicted. A range that is empty, or
-// overlaps one given before, is [ErrInvalid].
+// Cache is the caller's promise that mem stays mapped, and as writable as it is, until
+// [Uncache] or Finalize. Pins within it then outlast Deregister and serve later calls
+// of Register, so a remote key to it also works until its pin is evicted or its buffer
+// is freed. A range that is empty, or overlaps one given before, is [ErrInvalid].
 func Cache(p Mpool, mem []byte) error {
 	q, err := ability[CachePool](p, noCache)
 	if err != nil {
@@ -166,6 +166,8 @@ func Share(p Mpool, b Buffer) (Handle, error) {
 //   - [ErrInvalid] if the block has another hold, even in this peer; if b is the
 //     zero Buffer, or came from another pool or peer; or if a failed Deregister
 //     left it within a device's reach.
+//   - [ErrNoMemory] if b is still registered, and there is no room for the copy that
+//     then takes its place.
 //   - [ErrCorrupt] if debug mode finds that b was overrun.
 //   - [errors.ErrUnsupported] if p is not a shared pool.
 func Transfer(p Mpool, b Buffer) (Handle, error) {

@@ -44,17 +44,20 @@ type Mpool interface {
 	// alignment. It needs the only hold on b, and makes b and its handles stale.
 	// After an error b is as it was. The zero Buffer is allocated afresh, and a
 	// size of 0 frees b and yields the zero Buffer. Its errors are those of Alloc
-	// and Free, and [ErrInvalid] if the block has another hold.
+	// and Free, and [ErrInvalid] if the block has another hold. A registration
+	// does not follow the buffer: it keeps the old block, as after Free.
 	Realloc(b Buffer, size int) (Buffer, error)
 
 	// Free gives up the hold that b stands for. The memory returns to the pool
-	// with its last hold. Freeing the zero Buffer does nothing. A hold that has
+	// with its last hold, or if Register has pinned some of it, with the last
+	// Deregister after that. Freeing the zero Buffer does nothing. A hold that has
 	// ended is [ErrStale], and another pool's or peer's is [ErrInvalid].
 	Free(b Buffer) error
 
 	// Register pins mem, which may be any memory of the caller's, until
 	// Deregister. A pool without a registrar uses mlock: its keys are zero and
-	// remote access is [errors.ErrUnsupported].
+	// remote access is [errors.ErrUnsupported]. A new pin of pool memory that is
+	// in no buffer of the caller's is [ErrStale].
 	Register(mem []byte, access Access) (Registration, error)
 
 	// Deregister ends a registration that Register returned. A second call is
@@ -63,6 +66,7 @@ type Mpool interface {
 
 	// Finalize releases everything, and does nothing the second time. Buffers
 	// that are still held are reported as [ErrLeak]. They stay writable, as
-	// memory that belongs to no pool and that no other process sees.
+	// memory that belongs to no pool and that no other process sees. Their pages
+	// are never given back, and nor is a block that could not be unpinned.
 	Finalize() error
 }

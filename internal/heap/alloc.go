@@ -75,10 +75,18 @@ func (h *Heap) take(r *region, offset int, e *entry, free blockWord, want reques
 
 func (h *Heap) allocSlow(size, align int) (mpool.Buffer, error) {
 	b, err := h.find(size, align)
-	if err != nil && errors.Is(err, mpool.ErrNoMemory) {
-		h.refusals.Add(1)
+	if err != nil {
+		err = h.countRefusal(err)
 	}
 	return b.Public(), err
+}
+
+// countRefusal counts err if it is a refusal, and returns it.
+func (h *Heap) countRefusal(err error) error {
+	if errors.Is(err, mpool.ErrNoMemory) {
+		h.refusals.Add(1)
+	}
+	return err
 }
 
 // find is Alloc without the fast path.
@@ -89,15 +97,9 @@ func (h *Heap) find(size, align int) (raw.Buffer, error) {
 	if err := h.limits.Check(size, align); err != nil || size == 0 {
 		return raw.Buffer{}, err
 	}
-	want := newRequest(size, align)
-	b, err := h.search(want)
-	for err == nil && h.stuck(b) { // its pin outlasted its Free, and then could not be ended
-		if err = h.withhold(b); err == nil {
-			b, err = h.search(want)
-		}
-	}
+	b, err := h.search(newRequest(size, align))
 	if err != nil {
-		return raw.Buffer{}, err
+		return raw.Buffer{}, h.pins.Guard.Explain(err)
 	}
 	proc.Acquired(b.Data)
 	return b, nil

@@ -68,7 +68,7 @@ func (h *Heap) pinFor(b raw.Buffer) (*cache, error) {
 	if c == nil {
 		return nil, ErrClosed
 	}
-	if !b.Origin.OwnedBy(h.owner()) {
+	if !h.owns(b) {
 		proc.Unpin()
 		return nil, Stranger(b)
 	}
@@ -94,7 +94,7 @@ func (h *Heap) addCache(p int) bool {
 	copy(caches, old)
 	caches[p] = c
 	h.caches.Store(&caches)
-	if p < nearCaches && !h.withheld.any.Load() {
+	if p < nearCaches {
 		h.near[p].Store(c)
 	}
 	return true
@@ -150,7 +150,7 @@ func (h *Heap) fromCache(want request) (raw.Buffer, error) {
 //go:norace
 func (h *Heap) adoptOffer(b *bin, c class) bool {
 	for _, r := range h.allRegions() {
-		if head, ok := r.nextOffer(c); ok {
+		if head, ok := r.nextOffer(c); ok && !r.lost() {
 			r.withdraw(c, head)
 			if s := r.spanFrom(head); s.open() && s.class() == c {
 				b.span, b.next = s, s.start()
@@ -166,8 +166,9 @@ func (h *Heap) adoptOffer(b *bin, c class) bool {
 //go:norace
 func (h *Heap) adopt(s span) {
 	if c := h.pin(); c != nil {
-		b := &c.bins[s.class()]
-		b.span, b.next = s, s.start()
+		if b := &c.bins[s.class()]; !s.r.lost() {
+			b.span, b.next = s, s.start()
+		}
 		proc.Unpin()
 	}
 }

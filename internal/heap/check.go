@@ -100,11 +100,11 @@ func (c *checker) checkBlocks(s span) (hasFree bool) {
 		state, problem := w.state(), ""
 		switch {
 		case !s.open() && !w.live():
-		case state == blockClosed || state > blockTransit:
+		case state == blockClosed || state > blockWithheld:
 			problem = "is in no state that a span allows"
 		case s.open() && !s.admits(w.class()):
 			problem = "is not of its span's class"
-		case state == blockHeld && c.absent(w.peer()):
+		case w.owned() && c.absent(w.peer()):
 			problem = fmt.Sprintf("is held by peer %d, which is not attached", w.peer())
 		case state == blockTransit && s.open() && s.sizeOf(e.loadNote()) == 0:
 			problem = "has a size that does not fit it"

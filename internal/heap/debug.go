@@ -11,10 +11,10 @@ import (
 type Blocks struct{ Heap *Heap }
 
 // Seize exchanges the only hold on a block for one that nobody else knows, which
-// makes buffer and its handles stale.
+// makes buffer and its handles stale. Like Free, it ends the block's idle pins.
 func (d Blocks) Seize(buffer mpool.Buffer) (mpool.Buffer, error) {
 	b := raw.OpenBuffer(buffer)
-	if err := d.Heap.verify(b, true); err != nil {
+	if _, err := d.Heap.evictPins(b); err != nil {
 		return mpool.Buffer{}, err
 	}
 	b, err := d.Heap.seize(b)
@@ -50,9 +50,6 @@ func (d Blocks) Shape(buffer mpool.Buffer) (room, align int) {
 // block finds it, but it is not the next to be allocated.
 func (d Blocks) Shelve(seized mpool.Buffer) error {
 	h, b := d.Heap, raw.OpenBuffer(seized)
-	if h.stuck(b) {
-		return h.withhold(b)
-	}
 	proc.Releasing(b.Data)
 	if _, err := h.pinFor(b); err != nil {
 		return err
@@ -61,7 +58,7 @@ func (d Blocks) Shelve(seized mpool.Buffer) error {
 	offset := r.offset(b.Data)
 	if !r.entry(w.class(), offset).swap(w, w.freed()) {
 		proc.Unpin()
-		return Stale(b)
+		return h.Free(seized) // which knows a marked block from a stale one
 	}
 	h.unpin(h.markDirty(r, offset))
 	return nil

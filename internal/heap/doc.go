@@ -30,6 +30,7 @@
 // # States
 //
 //	block   closed ⇄ free ⇄ held(peer) ⇄ in transit, or shared → free
+//	        held(peer) → marked(peer) → withheld(peer) → free: see withhold.go
 //	head    vacant ⇄ claimed(peer) ⇄ busy(peer) ⇄ open
 //	record  unused → owned(peer) ⇄ open, and owned(peer) → unused
 //
@@ -38,7 +39,7 @@
 // No lock lives in shared memory. Whatever is halfway through a change carries
 // the name of the peer that is changing it, from the first write to the last:
 //
-//   - A held block names its holder, so recovery frees it.
+//   - A held, marked or withheld block names its holder, so recovery frees it.
 //   - A claimed head owns the tails that point to it, and no block word. Tails
 //     are claimed upwards and released downwards, so recovery releases the run.
 //   - A busy head may have some blocks open and some closed. Recovery retires

@@ -84,7 +84,7 @@ const (
 )
 
 // blockWord continues with 4 bits of alignment, 8 of class and 40 of generation.
-// The peer is the holder, or in transit the sender. The alignment is set only while live.
+// The peer is the owner, or in transit the sender. The alignment is set only while live.
 type blockWord uint64
 
 const (
@@ -93,7 +93,9 @@ const (
 	blockHeld
 	blockShared
 	blockTransit
-	blockImport blockWord = 7 // never stored: marks the Buffer of an imported hold
+	blockMarked                 // held, and a pin of the holder's may reach it
+	blockWithheld               // freed, and kept by that peer until its pins end
+	blockImport   blockWord = 7 // never stored: marks the Buffer of an imported hold
 
 	alignShift      = 12
 	blockClassShift = 16
@@ -105,6 +107,11 @@ func (w blockWord) peer() int        { return int(w >> peerShift & peerMask) }
 func (w blockWord) align() int       { return minAlign << (w >> alignShift & 15) }
 func (w blockWord) class() class     { return class(w >> blockClassShift) }
 func (w blockWord) live() bool       { return w.state() >= blockHeld }
+
+// owned reports whether the block is w.peer()'s alone.
+func (w blockWord) owned() bool {
+	return w.state() == blockHeld || w.state() == blockMarked || w.state() == blockWithheld
+}
 
 // next returns w in the following generation.
 func (w blockWord) next() blockWord { return w + 1<<generationShift }

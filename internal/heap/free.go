@@ -38,14 +38,18 @@ func (h *Heap) freeSlow(b raw.Buffer) error {
 	if b.Origin == nil && !h.closed.Load() {
 		return nil
 	}
-	if h.stuck(b) {
-		return h.withhold(b)
-	}
 	c, err := h.pinFor(b)
 	if err != nil {
 		return err
 	}
-	if w := blockWord(b.Word); !h.freeBlock(c, regionOf(b), regionOf(b).offset(b.Data), w) {
+	r, w := regionOf(b), blockWord(b.Word)
+	offset := r.offset(b.Data)
+	if r.entry(w.class(), offset).swapMarked(w, w.withheld()) {
+		proc.Unpin()
+		h.freeWhenUnpinned(r, offset, w.withheld())
+		return nil
+	}
+	if !h.freeBlock(c, r, offset, w) {
 		return h.dropHold(b)
 	}
 	return nil
@@ -64,12 +68,22 @@ func (h *Heap) freeBlock(c *cache, r *region, offset int, w blockWord) bool {
 	return true
 }
 
+// freeAndOffer frees the block if its word is w. The caller holds a lock, and is not pinned.
+func (h *Heap) freeAndOffer(r *region, offset int, w blockWord) {
+	if r.entry(w.class(), offset).swap(w, w.freed()) {
+		r.offerBlock(offset)
+		if h.markDirty(r, offset) {
+			h.wake()
+		}
+	}
+}
+
 // remember makes a block that has just become free easy to find. It reports
 // whether that rang the bell.
 //
 //go:norace
 func (h *Heap) remember(c *cache, r *region, offset int, free blockWord) bool {
-	if class := free.class(); class >= exactClass {
+	if class := free.class(); class >= exactClass || r.lost() {
 		r.offerBlock(offset)
 	} else {
 		bin := &c.bins[class]

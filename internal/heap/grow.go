@@ -38,7 +38,7 @@ func (h *Heap) grow(want request, seen *[]*region) error {
 	best := sys.RoundUp(want.bestShape().units<<unitShift, h.supply.Grain())
 	least := sys.RoundUp(want.size, h.supply.Grain())
 	if least > room {
-		return errNoRoom
+		return h.atCapacity(want.size)
 	}
 	return h.mapRegion(min(h.regionSize(best), room), least)
 }
@@ -91,6 +91,26 @@ func (h *Heap) mapRegion(size, need int) error {
 	return nil
 }
 
+// YieldIdle unmaps a private heap's idle regions for another pool's sake. It passes if
+// the heap is growing, since that may be waiting for the other pool in the same way.
+func YieldIdle(h *Heap) (bool, error) {
+	if !h.growMu.TryLock() {
+		return false, nil
+	}
+	defer h.growMu.Unlock()
+	if h.closed.Load() {
+		return false, nil
+	}
+	h.mu.Lock()
+	h.sweep()
+	h.mu.Unlock()
+	freed, err := h.unmapIdle()
+	if errors.Is(err, ErrClosed) {
+		err = nil
+	}
+	return freed, err
+}
+
 // unmapIdle unmaps the regions that have no span, and reports whether there were
 // any. The caller holds h.growMu.
 func (h *Heap) unmapIdle() (bool, error) {
@@ -99,12 +119,17 @@ func (h *Heap) unmapIdle() (bool, error) {
 	}
 	var idle, kept []*region
 	for _, r := range h.allRegions() {
+		if r.lost() {
+			h.sweepUnits(r, 0, len(r.units))
+		}
 		if n := len(r.units); r.used.nextSet(0, n) < n || r.Backing.Registered() {
 			kept = append(kept, r)
 			continue
 		}
 		idle = append(idle, r)
+		h.cacheMu.Lock() // see retireLost
 		r.Disown()
+		h.cacheMu.Unlock()
 		h.committed -= r.backed.count(0, len(r.units)) << unitShift
 	}
 	if len(idle) > 0 {

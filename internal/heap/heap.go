@@ -51,9 +51,8 @@ type Heap struct {
 	locksTested time.Time      // when reap last ignored the vigils
 	stalled     map[int]uint64 // by peer: the work and pulse that were waited for in vain
 
-	withheld withheld
-	holds    holds
-	waiters  waiters
+	holds   holds
+	waiters waiters
 }
 
 // Shell is the pool that a heap is a part of.
@@ -112,7 +111,8 @@ func NewPrivate(supply Supply, limits Limits, table *pins.Table) *Heap {
 	h := &Heap{pins: table, supply: supply, limits: limits, held: heldBy(0), bell: new(cell), allowance: minAllowance}
 	h.regions.Store(new([]*region))
 	h.waiters.wake = make(chan struct{}, 1)
-	table.OnStuck(h.noteStuck)
+	table.Guard.SetMarker(h.mark)
+	table.OnLost(h.retireLost)
 	return h
 }
 
@@ -127,7 +127,7 @@ func Join(segment *Segment, parameter string, table *pins.Table) (*Heap, error) 
 	if err := h.takeSlot(); err != nil {
 		return nil, err
 	}
-	table.OnStuck(h.noteStuck)
+	table.Guard.SetMarker(h.mark)
 	return h, nil
 }
 

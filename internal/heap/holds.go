@@ -16,8 +16,10 @@ type holds struct {
 	blocks     map[int]sharedBlock // by offset
 	places     map[holdKey]int     // each hold's index in its block's words
 	imports    uint64
+	keeps      uint64
 	nextRecord int
 	spare      []blockWord
+	ended      bool // the metadata may be gone
 }
 
 type holdKey struct {
@@ -28,7 +30,9 @@ type holdKey struct {
 type sharedBlock struct {
 	record, size int
 	word         blockWord   // the block's own
-	words        []blockWord // those of the Buffers
+	words        []blockWord // those of the Buffers; none if the block is only kept
+	marked       bool        // see withhold.go
+	kept         uint64      // holds.keeps when it was last kept
 }
 
 func keyOf(b raw.Buffer) holdKey { return holdKey{regionOf(b).offset(b.Data), blockWord(b.Word)} }
@@ -60,6 +64,14 @@ func (t *holds) remove(key holdKey) bool {
 	delete(t.blocks, key.offset)
 	t.spare = block.words
 	return true
+}
+
+// keep leaves this peer among a block's holders, with no hold. It returns a serial number.
+func (t *holds) keep(offset int, block sharedBlock) uint64 {
+	t.keeps++
+	block.words, block.kept = nil, t.keeps
+	t.blocks[offset] = block
+	return t.keeps
 }
 
 // lockHolds takes holds.mu unless the heap is closed.
@@ -112,7 +124,7 @@ func (h *Heap) share(b raw.Buffer) (mpool.Handle, error) {
 		return h.handle(key.offset, block.record, block.word), nil
 	}
 	e := r.entry(key.word.class(), key.offset)
-	if e.load() != key.word {
+	if w := e.load(); w != key.word && w != key.word.marked() {
 		return mpool.Handle{}, Stale(b)
 	}
 	index, err := h.newRecord()
@@ -123,13 +135,14 @@ func (h *Heap) share(b raw.Buffer) (mpool.Handle, error) {
 	rec.offset.store(uint64(key.offset))
 	rec.size.store(uint64(b.Size))
 	rec.word.store(uint64(shared))
-	if !e.swap(key.word, shared) {
+	marked := !e.swap(key.word, shared)
+	if marked && !e.swapMarked(key.word, shared) {
 		rec.discard()
 		return mpool.Handle{}, Stale(b)
 	}
 	rec.holderSet().set(h.peer)
 	rec.control.store(uint64(rec.load().then(recordOpen, 0)))
-	h.holds.add(key, sharedBlock{record: index, size: b.Size, word: shared})
+	h.holds.add(key, sharedBlock{record: index, size: b.Size, word: shared, marked: marked})
 	return h.handle(key.offset, index, shared), nil
 }
 
@@ -165,42 +178,70 @@ func (h *Heap) addHold(offset, index int, w blockWord) (raw.Buffer, error) {
 
 // dropHold is Free for a buffer that is not its block's exclusive hold.
 func (h *Heap) dropHold(b raw.Buffer) error {
-	return h.withHold(b, func(_ sharedBlock, rec *record) error {
-		if h.holds.remove(keyOf(b)) {
+	key := keyOf(b)
+	var withheld blockWord
+	var kept uint64
+	err := h.withHold(b, func(block sharedBlock, rec *record) error {
+		switch w := block.word.next().as(h.held).withheld(); {
+		case !h.holds.remove(key):
+		case !block.marked:
 			h.leave(rec)
+		case h.takeOver(rec, key.offset, w):
+			withheld = w
+		default:
+			kept = h.holds.keep(key.offset, block)
 		}
 		return nil
 	})
+	if withheld != 0 {
+		h.freeWhenUnpinned(regionOf(b), key.offset, withheld)
+	} else if kept != 0 {
+		h.leaveWhenUnpinned(key.offset, kept)
+	}
+	return err
 }
 
-// verifyHold is verify for such a buffer.
-func (h *Heap) verifyHold(b raw.Buffer, sole bool) error {
+// verifyHold is inspect for such a buffer.
+func (h *Heap) verifyHold(b raw.Buffer, sole bool) (marked bool, err error) {
 	check := func(block sharedBlock, rec *record) error {
 		if sole && (len(block.words) > 1 || !rec.heldOnlyBy(h.peer)) {
 			return notSole(b)
 		}
+		marked = block.marked
 		return nil
 	}
-	err := h.withHold(b, check)
+	err = h.withHold(b, check)
 	if errors.Is(err, mpool.ErrInvalid) && h.reapNow() { // the other holders may have been dead
 		err = h.withHold(b, check)
 	}
-	return err
+	return marked, err
 }
 
 // unshare is seize for such a buffer.
 func (h *Heap) unshare(b raw.Buffer) (seized raw.Buffer, err error) {
 	err = h.withHold(b, func(block sharedBlock, rec *record) error {
-		if len(block.words) > 1 || !rec.own(h.peer, func() bool { return rec.heldOnlyBy(h.peer) }) {
+		key, held := keyOf(b), block.word.next().as(h.held)
+		stored := held
+		if block.marked {
+			stored = held.marked()
+		}
+		if len(block.words) > 1 || !h.takeOver(rec, key.offset, stored) {
 			return notSole(b)
 		}
-		r, key, held := h.shared(), keyOf(b), block.word.next().as(h.held)
-		r.entry(held.class(), key.offset).word.store(uint64(held))
-		rec.holderSet().clear(h.peer)
-		rec.discard()
 		h.holds.remove(key)
-		seized = r.buffer(key.offset, b.Size, held)
+		seized = h.shared().buffer(key.offset, b.Size, held)
 		return nil
 	})
 	return seized, err
+}
+
+// takeOver gives a shared block the word w and ends its record, unless another peer holds it.
+func (h *Heap) takeOver(rec *record, offset int, w blockWord) bool {
+	if !rec.own(h.peer, func() bool { return rec.heldOnlyBy(h.peer) }) {
+		return false
+	}
+	h.shared().entry(w.class(), offset).word.store(uint64(w))
+	rec.holderSet().clear(h.peer)
+	rec.discard()
+	return true
 }

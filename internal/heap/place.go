@@ -84,6 +84,9 @@ func (h *Heap) placeIn(form shape, want request, on terms) (raw.Buffer, error) {
 		}
 	}
 	for _, r := range h.allRegions() {
+		if r.lost() {
+			continue
+		}
 		if s, ok := h.claimRun(r, form, on); ok {
 			b, err := h.openSpan(s, form.class, want)
 			h.endWork()
@@ -176,7 +179,7 @@ func (h *Heap) grew(bytes int) {
 // poach takes a block that fits straight from the spans of class c on offer.
 func (h *Heap) poach(c class, want request) (raw.Buffer, bool) {
 	for _, r := range h.allRegions() {
-		if _, ok := r.nextOffer(c); !ok {
+		if _, ok := r.nextOffer(c); !ok || r.lost() {
 			continue
 		}
 		room, end := r.room(c), len(r.units)

@@ -35,15 +35,16 @@ func (h *Heap) Stats() (mpool.Stats, error) {
 			}
 		}
 	}
-	h.withheld.discount(&stats)
 	h.pins.AddStats(&stats)
 	return stats, nil
 }
 
-// tally counts the live blocks, and those of them that are in transit.
+// tally counts the blocks that a caller holds or has transferred, and those of them that are in transit.
 func (r *region) tally() (live, transit Tally) {
 	r.liveBlocks(func(w blockWord, size int) {
-		live.Add(size)
+		if w.state() != blockWithheld {
+			live.Add(size)
+		}
 		if w.state() == blockTransit {
 			transit.Add(size)
 		}
@@ -77,10 +78,8 @@ func (h *Heap) Lookup(mem []byte) (mpool.Buffer, error) {
 		proc.Unpin()
 		return mpool.Buffer{}, nil
 	}
-	for _, r := range h.allRegions() {
-		if offset := raw.Addr(mem) - uintptr(r.base); offset < uintptr(r.size()) {
-			return h.lookupIn(r, int(offset), mem)
-		}
+	if r, offset := h.regionAt(raw.Addr(mem)); r != nil {
+		return h.lookupIn(r, offset, mem)
 	}
 	proc.Unpin()
 	return mpool.Buffer{}, NotABuffer(mem)
@@ -91,12 +90,9 @@ func (h *Heap) lookupIn(r *region, offset int, mem []byte) (mpool.Buffer, error)
 	s := r.spanAt(offset >> unitShift)
 	if s.startsBlock(offset) {
 		e := r.entry(s.class(), offset)
-		if w := e.load(); w == w.as(h.held) && s.admits(w.class()) {
+		if w, ok := h.holder(e.load()); ok && s.admits(w.class()) {
 			b := r.buffer(offset, s.sizeOf(e.loadNote()), w)
 			proc.Unpin()
-			if h.withheld.has(mem) {
-				return mpool.Buffer{}, notHeld(mem)
-			}
 			return b.Public(), nil
 		}
 	}
@@ -108,7 +104,7 @@ func (h *Heap) lookupIn(r *region, offset int, mem []byte) (mpool.Buffer, error)
 		return mpool.Buffer{}, err
 	}
 	defer h.holds.mu.Unlock()
-	if block, ok := h.holds.blocks[offset]; ok {
+	if block := h.holds.blocks[offset]; len(block.words) > 0 {
 		return r.buffer(offset, block.size, block.words[0]).Public(), nil
 	}
 	return mpool.Buffer{}, notHeld(mem)

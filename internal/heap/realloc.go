@@ -3,6 +3,7 @@ package heap
 import (
 	"errors"
 
+	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
@@ -14,7 +15,8 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 	if b.Origin == nil {
 		return h.Alloc(size, 0)
 	}
-	if err := h.verify(b, true); err != nil {
+	reach, err := h.evictPins(b)
+	if err != nil {
 		return mpool.Buffer{}, err
 	}
 	if err := h.limits.Check(size, 0); err != nil {
@@ -28,28 +30,49 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 			return mpool.Buffer{}, err
 		}
 		return mpool.Buffer{}, h.Free(seized.Public())
-	case h.stuck(b) || h.withheld.any.Load() && size > b.Size: // or it could grow into what is stuck
-		return h.move(b, size)
+	case regionOf(b).lost():
+		moved, err := h.relocate(b, size)
+		return moved, h.countRefusal(err)
+	case reach != pins.Unreached:
+		// A full pool can still shrink it, by keeping the whole block. See span.sizeOf for the bound.
+		moved, err := h.relocate(b, size)
+		if !lacksRoom(err) || size > b.Size || b.Size-size > maxClassSize {
+			return moved, h.countRefusal(err)
+		}
+		return h.resizeInBlock(b, size)
 	case c.whole() && c != newRequest(size, UnitSize).class || c == exactClass:
 		if resized, err := h.resizeSpan(b, size); !lacksRoom(err) {
 			return resized.Public(), err
 		}
 	}
 	if size <= c.size() {
-		resized, err := h.seize(b)
-		if err == nil {
-			resized, err = h.relabel(resized, c, size)
-		}
-		return resized.Public(), err
+		return h.resizeInBlock(b, size)
 	}
-	return h.move(b, size)
-}
-
-func (h *Heap) move(b raw.Buffer, size int) (mpool.Buffer, error) {
 	moved, err := h.Alloc(size, blockWord(b.Word).align())
 	if err != nil {
 		return mpool.Buffer{}, err
 	}
+	return h.move(moved, b)
+}
+
+func (h *Heap) resizeInBlock(b raw.Buffer, size int) (mpool.Buffer, error) {
+	resized, err := h.seize(b)
+	if err == nil {
+		resized, err = h.relabel(resized, blockWord(b.Word).class(), size)
+	}
+	return resized.Public(), err
+}
+
+// relocate puts b in a new block, and leaves a refusal to the caller to count.
+func (h *Heap) relocate(b raw.Buffer, size int) (mpool.Buffer, error) {
+	moved, err := h.find(size, blockWord(b.Word).align())
+	if err != nil {
+		return mpool.Buffer{}, err
+	}
+	return h.move(moved.Public(), b)
+}
+
+func (h *Heap) move(moved mpool.Buffer, b raw.Buffer) (mpool.Buffer, error) {
 	seized, err := h.seize(b)
 	if err != nil {
 		_ = h.Free(moved) // fails only once the pool is closed, which err then says too
@@ -64,27 +87,34 @@ func (h *Heap) move(b raw.Buffer, size int) (mpool.Buffer, error) {
 
 // verify checks that b is a live hold, and if asked, that it is the only one.
 func (h *Heap) verify(b raw.Buffer, sole bool) error {
+	_, err := h.inspect(b, sole)
+	return err
+}
+
+// inspect is verify that also reports whether the block is marked.
+func (h *Heap) inspect(b raw.Buffer, sole bool) (marked bool, err error) {
 	if _, err := h.pinFor(b); err != nil {
-		return err
+		return false, err
 	}
 	r, w := regionOf(b), blockWord(b.Word)
-	held := r.entry(w.class(), r.offset(b.Data)).load() == w
+	stored := r.entry(w.class(), r.offset(b.Data)).load()
 	proc.Unpin()
-	if held {
-		return nil
+	if stored == w || stored == w.marked() {
+		return stored != w, nil
 	}
 	return h.verifyHold(b, sole)
 }
 
 // seize moves the only hold on a block to the next generation, which makes b and
 // its handles stale. Nobody else has the buffer that it returns, so its note may
-// be written.
+// be written. A marked block stays marked.
 func (h *Heap) seize(b raw.Buffer) (raw.Buffer, error) {
 	if _, err := h.pinFor(b); err != nil {
 		return raw.Buffer{}, err
 	}
 	r, w := regionOf(b), blockWord(b.Word)
-	ok := r.entry(w.class(), r.offset(b.Data)).swap(w, w.next())
+	e := r.entry(w.class(), r.offset(b.Data))
+	ok := e.swap(w, w.next()) || e.swapMarked(w, w.next().marked())
 	proc.Unpin()
 	if !ok {
 		return h.unshare(b)
@@ -119,7 +149,7 @@ func (h *Heap) resizeSpan(b raw.Buffer, size int) (raw.Buffer, error) {
 		return raw.Buffer{}, err
 	}
 	defer h.mu.Unlock()
-	if !b.Origin.OwnedBy(h.owner()) {
+	if !h.owns(b) {
 		return raw.Buffer{}, Stranger(b)
 	}
 	h.beginWork()

@@ -85,11 +85,8 @@ func (h *Heap) settle(rec *record, peer int) {
 // dissolve frees an owned record, and its block if that is still shared.
 func (h *Heap) dissolve(rec *record) {
 	r, offset, w := h.shared(), rec.offset.load(), blockWord(rec.word.load())
-	if w.state() == blockShared && offset < uint64(r.size()) && r.entry(w.class(), int(offset)).swap(w, w.freed()) {
-		r.offerBlock(int(offset))
-		if h.markDirty(r, int(offset)) {
-			h.wake()
-		}
+	if w.state() == blockShared && offset < uint64(r.size()) {
+		h.freeAndOffer(r, int(offset), w)
 	}
 	rec.discard()
 }

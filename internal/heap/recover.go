@@ -129,7 +129,7 @@ func (h *Heap) reclaimRecord(rec *record, gone *peerSet) {
 func (r *region) reclaimBlocks(s span, gone *peerSet, how senderWord) (freed bool) {
 	for offset, e := range s.blocks() {
 		switch w := e.load(); {
-		case w.state() == blockHeld && gone.has(w.peer()) && e.swap(w, w.freed()):
+		case w.owned() && gone.has(w.peer()) && e.swap(w, w.freed()):
 			r.dirty.add(offset >> unitShift)
 			freed = true
 		case w.state() != blockTransit:

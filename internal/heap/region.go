@@ -12,8 +12,9 @@ import (
 type Memory struct {
 	Data     []byte // starts at a multiple of MaxAlign
 	PageSize int
-	Keys     *raw.Keys // nil unless pinned
-	Offset   int64     // in the file that holds Data, if any
+	Keys     *raw.Keys    // nil unless pinned
+	Lost     *atomic.Bool // nil unless another process holds the pin: see lost.go
+	Offset   int64        // in the file that holds Data, if any
 
 	// Paged says that pages can be committed and released in part. Otherwise all
 	// are backed until the region is unmapped.
@@ -28,13 +29,13 @@ type Backing interface {
 	Commit(offset, size int) error
 	// Release reports false if the pages must stay because somebody pins them.
 	Release(offset, size int) (bool, error)
-	// Registered reports whether a caller's registration reaches into the region.
+	// Registered reports whether a caller's registration has the region's keys.
 	Registered() bool
 	// Path returns the file that holds the region, or ErrNoFile.
 	Path() (string, error)
 	Unmap() error
-	// Abandon ends the pool's use of a region that must stay writable. The
-	// slices are the leaked buffers.
+	// Abandon is Unmap for a region that may have pinned blocks, or leaked
+	// buffers, which must stay writable.
 	Abandon(leaked [][]byte) error
 }
 
@@ -54,7 +55,6 @@ type region struct {
 	backed bitmap // units whose pages are committed; likewise
 	rooms  bitmap
 	record []record
-	stuck  [][]byte // under Heap.cacheMu: see withhold.go
 
 	// What this process remembers of its searches.
 	offersSeen [numClasses]atomic.Uint64 // header.offers when the room bitmap was last found empty
@@ -98,6 +98,16 @@ func (r *region) bind(h *Heap, m Memory) {
 }
 
 func regionOf(b raw.Buffer) *region { return (*region)(unsafe.Pointer(b.Origin)) }
+
+// regionAt returns the region that has addr, or nil, and the offset there.
+func (h *Heap) regionAt(addr uintptr) (*region, int) {
+	for _, r := range h.allRegions() {
+		if offset := addr - uintptr(r.base); offset < uintptr(r.size()) {
+			return r, int(offset)
+		}
+	}
+	return nil, 0
+}
 
 func (r *region) size() int { return len(r.units) << unitShift }
 

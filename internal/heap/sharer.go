@@ -1,12 +1,9 @@
 package heap
 
-import (
-	"errors"
+import "errors"
 
-	"github.com/mcapool/mcapool/internal/pins"
-)
-
-// ErrPagesKept is a Sharer's answer to Release while some peer keeps the pages.
+// ErrPagesKept is a source's answer if it cannot release pages, as a Sharer cannot
+// while some peer keeps them.
 var ErrPagesKept = errors.New("the pages are pinned")
 
 // ErrStillShared is Privatize's answer if the leaked buffers still reach the
@@ -23,7 +20,22 @@ type Sharer interface {
 	// the leaked buffers.
 	Privatize(leaked [][]byte) error
 
+	// Linger is called at Finalize, and keeps the peer's locks until Close, which
+	// may come later or never.
+	Linger()
+
 	// KeepPages stops every peer from releasing pages until the matching
 	// AllowRelease, or this peer's end. Calls nest.
-	pins.Keeper
+	KeepPages() error
+	AllowRelease() error
 }
+
+// Divisible is a source whose regions are plain mappings, of which the pool may unmap
+// any pages with sys.Unmap. It is not public: other sources get each region back whole.
+type Divisible interface {
+	// DiscardPart gives up the pages of a part that the pool will not use again.
+	DiscardPart(Part) error
+}
+
+// Part is some whole pages of a region.
+type Part []byte

@@ -1,7 +1,6 @@
 package heap
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -18,8 +17,9 @@ func (h *Heap) Transfer(buffer mpool.Buffer) (mpool.Handle, error) {
 	if h.segment == nil {
 		return mpool.Handle{}, errPrivate
 	}
-	if b := raw.OpenBuffer(buffer); h.stuck(b) {
-		return mpool.Handle{}, cmp.Or(h.verify(b, true), cannotTransfer(b))
+	buffer, err := h.transferable(buffer)
+	if err != nil {
+		return mpool.Handle{}, err
 	}
 	b, err := h.seize(raw.OpenBuffer(buffer))
 	if err != nil && h.verify(raw.OpenBuffer(buffer), true) == nil {

@@ -70,7 +70,7 @@ func (v View) Usage() Usage {
 	usage.Expiries += r.liveBlocks(func(w blockWord, size int) {
 		usage.Live.Add(size)
 		switch w.state() {
-		case blockHeld:
+		case blockHeld, blockMarked, blockWithheld:
 			peers[w.peer()].Held.Add(size)
 		case blockTransit:
 			usage.Transit.Add(size)

@@ -2,82 +2,149 @@ package heap
 
 import (
 	"fmt"
-	"slices"
-	"sync"
-	"sync/atomic"
 
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// A device may go on writing to memory that could not be unpinned, so a block with
-// any of it is withheld: Free ends the caller's hold, and the heap keeps the block.
-// The fast paths test nothing for this. The first such failure empties Heap.near
-// for good, which sends every call to the slow ones.
+// A block is not granted again while a pin that Register made reaches it. Making the
+// pin marks the block: its word no longer equals its Buffer's, so Free's fast path
+// fails for that block alone. The slow path withholds the block in this peer's name,
+// and the pins.Guard has it freed when the last pin ends. The mark of a shared block
+// is in this peer's table of holds, and the peer stays among its holders.
 
-type withheld struct {
-	any    atomic.Bool // set under Heap.cacheMu
-	blocks sync.Map    // the size of each, by its address
+// marked returns the word of w's block once it is marked. An import's word, which no
+// block has, stays as it is.
+func (w blockWord) marked() blockWord {
+	if w.state() != blockHeld {
+		return w
+	}
+	return w&^stateMask | blockMarked
 }
 
-// noteStuck is told of all memory in the process that could not be unpinned.
-func (h *Heap) noteStuck(mem []byte) {
-	h.cacheMu.Lock()
-	defer h.cacheMu.Unlock()
-	for _, r := range h.allRegions() {
-		if !raw.Overlaps(mem, raw.Addr(r.Data), len(r.Data)) {
-			continue
+func (w blockWord) withheld() blockWord { return w&^stateMask | blockWithheld }
+
+// swapMarked replaces the word of a block that is held as w, if it is marked.
+func (e *entry) swapMarked(w, to blockWord) bool {
+	return e.load() == w.marked() && e.swap(w.marked(), to)
+}
+
+// holder returns the word of the Buffer by which this peer alone holds w's block.
+func (h *Heap) holder(w blockWord) (held blockWord, ok bool) {
+	held = w.as(h.held)
+	return held, w == held || w == held.marked()
+}
+
+// mark is the pins.Marker.
+func (h *Heap) mark(from, to uintptr) (blocks []uintptr, err error) {
+	for from < to {
+		start, size, err := h.markBlock(from)
+		if err != nil {
+			return nil, err
 		}
-		r.stuck = append(r.stuck, mem)
-		h.withheld.any.Store(true)
-		for p := range h.near {
-			h.near[p].Store(nil)
+		blocks, from = append(blocks, start), start+uintptr(size)
+	}
+	return blocks, nil
+}
+
+func (h *Heap) markBlock(addr uintptr) (start uintptr, size int, err error) {
+	if h.pin() == nil {
+		return 0, 0, ErrClosed
+	}
+	var s span
+	r, offset := h.regionAt(addr)
+	if r != nil {
+		if s = r.spanAt(offset >> unitShift); s.cut() {
+			size = s.blockSize()
+			offset -= (offset - s.start()) % size
 		}
 	}
+	if size == 0 || !s.startsBlock(offset) {
+		proc.Unpin()
+		return 0, 0, pins.NotHeld(addr)
+	}
+	e := r.entry(s.class(), offset)
+	w := e.load()
+	held, ok := h.holder(w)
+	ok = ok && e.swap(w, held.marked())
+	proc.Unpin()
+	if !ok && !h.markShared(offset) {
+		return 0, 0, pins.NotHeld(addr)
+	}
+	return uintptr(r.base) + uintptr(offset), size, nil
 }
 
-// stuck reports whether b's block must be withheld. The goroutine is not pinned.
-func (h *Heap) stuck(b raw.Buffer) bool { return h.withheld.any.Load() && h.findStuck(b) }
-
-func (h *Heap) findStuck(b raw.Buffer) bool {
-	if !b.Origin.OwnedBy(h.owner()) {
+func (h *Heap) markShared(offset int) bool {
+	h.holds.mu.Lock()
+	defer h.holds.mu.Unlock()
+	block := h.holds.blocks[offset]
+	if len(block.words) == 0 {
 		return false
 	}
-	h.cacheMu.Lock()
-	defer h.cacheMu.Unlock()
-	size := max(b.Size, blockWord(b.Word).class().size())
-	return slices.ContainsFunc(regionOf(b).stuck, func(mem []byte) bool { return raw.Overlaps(mem, uintptr(b.Data), size) })
+	block.marked = true
+	h.holds.blocks[offset] = block
+	return true
 }
 
-// withhold is Free for a block that is stuck.
-func (h *Heap) withhold(b raw.Buffer) error {
-	if _, err := h.seize(b); err == nil {
-		h.withheld.blocks.Store(uintptr(b.Data), b.Size)
-		return nil
+// evictPins checks that b is the only hold on its block, ends the idle pins that reach
+// the block, and says what still does.
+func (h *Heap) evictPins(b raw.Buffer) (pins.Reach, error) {
+	marked, err := h.inspect(b, true)
+	if !marked || err != nil {
+		return pins.Unreached, err
 	}
-	// This peer stays in the record of a block that has other holders.
-	return h.withHold(b, func(sharedBlock, *record) error {
-		h.holds.remove(keyOf(b))
+	return h.pins.Guard.Evict(uintptr(b.Data)), nil
+}
+
+// freeWhenUnpinned frees a withheld block, whose word is w, once no pin reaches it.
+func (h *Heap) freeWhenUnpinned(r *region, offset int, w blockWord) {
+	h.whenUnpinned(r, offset, func() {
+		proc.Releasing(r.buffer(offset, 0, 0).Data)
+		h.freeAndOffer(r, offset, w)
+	})
+}
+
+// leaveWhenUnpinned is the same for a shared block that this peer has kept.
+func (h *Heap) leaveWhenUnpinned(offset int, serial uint64) {
+	r := h.shared()
+	h.whenUnpinned(r, offset, func() {
+		// The block may have been imported again meanwhile.
+		if block := h.holds.blocks[offset]; block.kept == serial && len(block.words) == 0 {
+			delete(h.holds.blocks, offset)
+			h.leave(&r.record[block.record])
+		}
+	})
+}
+
+// whenUnpinned calls release under holds.mu, unless the metadata has gone by then.
+func (h *Heap) whenUnpinned(r *region, offset int, release func()) {
+	_ = h.pins.Guard.Release(uintptr(r.base)+uintptr(offset), func() error { // which cannot fail
+		h.holds.mu.Lock()
+		defer h.holds.mu.Unlock()
+		if !h.holds.ended {
+			release()
+		}
 		return nil
 	})
 }
 
-func (w *withheld) has(mem []byte) bool {
-	if !w.any.Load() {
-		return false
+// transferable returns a buffer that no pin reaches: the one given, or a copy that
+// has taken its place.
+func (h *Heap) transferable(buffer mpool.Buffer) (mpool.Buffer, error) {
+	if !h.pins.Guard.Any() {
+		return buffer, nil
 	}
-	_, ok := w.blocks.Load(raw.Addr(mem))
-	return ok
-}
-
-// discount takes the blocks out of the live ones, since no caller holds them.
-func (w *withheld) discount(stats *mpool.Stats) {
-	for _, size := range w.blocks.Range {
-		stats.LiveBuffers--
-		stats.LiveBytes -= int64(size.(int))
+	b := raw.OpenBuffer(buffer)
+	reach, err := h.evictPins(b)
+	switch reach {
+	case pins.Stuck:
+		err = fmt.Errorf("%w: %s could not be deregistered, so a device may still write to it: transfer a copy", mpool.ErrInvalid, describe(b))
+	case pins.Registered:
+		if buffer, err = h.relocate(b, b.Size); err != nil {
+			err = fmt.Errorf("%s is registered, so Transfer must copy it unless you deregister it first: %w", describe(b), h.countRefusal(err))
+		}
 	}
-}
-
-func cannotTransfer(b raw.Buffer) error {
-	return fmt.Errorf("%w: %s could not be deregistered, so a device may still write to it: transfer a copy", mpool.ErrInvalid, describe(b))
+	return buffer, err
 }

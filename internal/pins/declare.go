@@ -12,7 +12,7 @@ import (
 // Cache implements mpool.CachePool.
 func (t *Table) Cache(mem []byte) error {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	defer t.unlock()
 	e := extentOf(mem)
 	if t.closed != nil {
 		return t.closed
@@ -33,7 +33,7 @@ func (t *Table) Cache(mem []byte) error {
 // Uncache implements mpool.CachePool.
 func (t *Table) Uncache(mem []byte) error {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	defer t.unlock()
 	e := extentOf(mem)
 	if t.closed != nil {
 		return t.closed

@@ -16,6 +16,8 @@
 // A hit and its release are one compare-and-swap each, on one of the pin's
 // seats, found through a table indexed by page. All else is under Table.mu.
 //
-// Locks are taken in this order: a pool's own, one Table.mu, a guard's. Nothing
-// holds two tables' locks.
+// A pin of a pool's buffer keeps the block from being granted again: see Guard.
+//
+// Locks are taken in this order: those under which a pool maps or closes, one
+// Table.mu, a Guard's, those that a Marker takes. Nothing holds two tables' locks.
 package pins

@@ -100,7 +100,7 @@ func (t *Table) shed(bytes int) (freed int) {
 // Trim evicts every idle pin, and reports the evictions that have failed so far.
 func (t *Table) Trim() error {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	defer t.unlock()
 	if t.closed != nil {
 		return nil
 	}

@@ -16,6 +16,9 @@ func (e extent) size() int              { return int(e.to - e.from) }
 func (e extent) contains(f extent) bool { return e.from <= f.from && f.to <= e.to }
 func (e extent) overlaps(f extent) bool { return e.from < f.to && f.from < e.to }
 
+// within returns the part of e that lies in f, which it overlaps.
+func (e extent) within(f extent) extent { return extent{max(e.from, f.from), min(e.to, f.to)} }
+
 // disjoint holds values by extents that do not overlap, in order. Inserting
 // moves memory, which at 100,000 extents still costs no more than a pin.
 type disjoint[V any] []placed[V]

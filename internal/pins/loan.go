@@ -1,9 +1,11 @@
 package pins
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 
+	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -28,7 +30,8 @@ type Offer struct {
 
 // A Lender stands for one process that pins, from its start to its death.
 type Lender struct {
-	dead  atomic.Bool
+	dying atomic.Bool // for pools
+	dead  atomic.Bool // for buffers, once the pools grant no more of its memory
 	mu    sync.Mutex
 	loans map[*Loan]struct{}
 }
@@ -39,20 +42,24 @@ type Loan struct {
 	offer Offer
 }
 
-// Accept counts a pin of the pool's own memory. If listed, Register finds it. A
-// pin whose lender has died meanwhile is lost from the start.
-func (t *Table) Accept(offer Offer, mem []byte, access mpool.Access, listed bool) *Loan {
-	lender := offer.Lender
-	p := &Pin{
-		Keys:   raw.Keys{Local: offer.Local, Remote: offer.Remote, Lost: &lender.dead},
-		extent: extentOf(mem), access: access, kind: region, table: t, mem: mem, place: -1,
-		unpin: func() error { return nil },
-	}
+// Lost returns what becomes true when the lender dies, before the function given
+// to OnLost is called.
+func (l *Loan) Lost() *atomic.Bool { return &l.offer.Lender.dying }
+
+// OnLost has f called when a lender of t's pins dies, before anything else shows it.
+func (t *Table) OnLost(f func()) { t.onLost.Store(&f) }
+
+// Accept counts a pin of the pool's own memory. If listed, Register finds it.
+func (t *Table) Accept(offer Offer, mem []byte, access mpool.Access, listed bool) (*Loan, error) {
+	lender, p := offer.Lender, t.newPin(mem, access, region)
+	p.Keys = raw.Keys{Local: offer.Local, Remote: offer.Remote, Lost: &lender.dead}
+	p.unpin = func() error { return nil }
 	loan := &Loan{p, offer}
 	lender.mu.Lock()
 	defer lender.mu.Unlock()
 	if lender.dead.Load() {
-		return loan
+		return nil, fmt.Errorf("%w: the plugin died just after it had pinned %s: try again, which restarts it",
+			mpool.ErrUnavailable, quantity.Bytes(len(mem)))
 	}
 	if lender.loans == nil {
 		lender.loans = map[*Loan]struct{}{}
@@ -65,7 +72,7 @@ func (t *Table) Accept(offer Offer, mem []byte, access mpool.Access, listed bool
 		t.all[p] = struct{}{}
 		t.list(p)
 	}
-	return loan
+	return loan, nil
 }
 
 // Unpin ends the loan, unless its lender's death has.
@@ -88,7 +95,13 @@ func (l *Loan) Unpin() error {
 func (l *Lender) Die() (count, bytes int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.dying.Store(true)
+	told := map[*Table]bool{}
 	for loan := range l.loans {
+		if t := loan.Pin.table; !told[t] && t.onLost.Load() != nil {
+			told[t] = true
+			(*t.onLost.Load())()
+		}
 		count, bytes = count+1, bytes+loan.Pin.size()
 		_ = loan.Pin.Unpin() // only bookkeeping, which cannot fail
 	}

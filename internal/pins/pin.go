@@ -74,10 +74,11 @@ type Pin struct {
 	kind kind
 
 	// Under Table.mu.
-	listed bool // later calls may find it
-	place  int  // in Table.idle, or -1
-	queued uint64
-	_      [40]byte // the allocator aligns objects of 192 bytes to a line
+	listed  bool // later calls may find it
+	place   int  // in Table.idle, or -1
+	queued  uint64
+	guarded []guarded
+	_       [16]byte // the allocator aligns objects of 192 bytes to a line
 }
 
 // pinOf returns the pin that keys are in, as all are.
@@ -142,13 +143,22 @@ func (p *Pin) registration(want extent, ticket uint64) mpool.Registration {
 	return raw.Registration{Addr: want.from, Size: want.size(), Keys: &p.Keys, Ticket: ticket}.Public()
 }
 
+// begin pins the memory.
+func (p *Pin) begin() (err error) {
+	if p.Keys, p.unpin, err = p.table.pinner(p.mem, p.access); err == nil {
+		p.table.bytes.Add(int64(p.size()))
+	}
+	return err
+}
+
 // end unpins the memory. After an error the bytes still count as pinned.
 func (p *Pin) end() error {
-	if err := p.unpin(); err != nil {
+	err := p.unpin()
+	p.leaveGuards(err != nil)
+	if err != nil {
 		if proc.OnGoHeap(p.mem) {
 			stranded.add(&p.mem[0])
 		}
-		announceStuck(p.mem)
 		return fmt.Errorf("unpinning %s at %#x: %w", quantity.Bytes(p.size()), p.from, err)
 	}
 	p.table.bytes.Add(-int64(p.size()))

@@ -39,7 +39,7 @@ func (r *roster[T]) remove(member T) {
 
 var (
 	tables roster[*Table]
-	guards roster[*guard]
+	guards roster[*Guard]
 
 	// stranded keeps Go memory that could not be unpinned from being used again.
 	stranded roster[*byte]
@@ -48,8 +48,8 @@ var (
 )
 
 // withRoom calls pin, and again while the memlock limit is in the way and idle
-// pins have been evicted. The caller holds no table's lock.
-func withRoom(bytes int, pin func() error) error {
+// pins or other pools' idle regions have gone. The caller holds no table's lock.
+func (t *Table) withRoom(bytes int, pin func() error) error {
 	// Other calls may take the room each time, so the rounds are bounded. Each
 	// asks for twice as much, and the last ones for all there is.
 	const rounds = 48
@@ -60,7 +60,7 @@ func withRoom(bytes int, pin func() error) error {
 			return err
 		}
 		shedAnywhere(bytes)
-		if evicted.Load() == before {
+		if evicted.Load() == before && !t.trimOthers() {
 			return err
 		}
 		bytes = min(bytes, math.MaxInt/2) * 2
@@ -75,35 +75,25 @@ func shedAnywhere(bytes int) {
 		}
 		t.mu.Lock()
 		bytes -= t.shed(bytes)
-		t.mu.Unlock()
+		t.unlock()
 	}
 }
 
-// Registered reports whether a key that some pool's Register gave out, has
-// cached or could not end, reaches into mem.
-func Registered(mem []byte) bool {
-	return slices.ContainsFunc(tables.list(), func(t *Table) bool {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		for p := range t.all {
-			if p.overlaps(extentOf(mem)) && (p.kind != region || p.inUse()) {
-				return true
-			}
-		}
-		return slices.ContainsFunc(t.stuck, extentOf(mem).overlaps)
-	})
-}
+// OnShortage has trim called when another pool meets the memlock limit. It ends the pins
+// of idle regions and reports whether there were any. Its caller may be mapping a region.
+func (t *Table) OnShortage(trim func() (bool, error)) { t.onShortage.Store(&trim) }
 
-// OnStuck has f told of memory that any pool fails to unpin, until t is closed.
-// It may be called under a table's lock.
-func (t *Table) OnStuck(f func(mem []byte)) { t.onStuck.Store(&f) }
-
-func announceStuck(mem []byte) {
-	for _, t := range tables.list() {
-		if f := t.onStuck.Load(); f != nil {
-			(*f)(mem)
+func (t *Table) trimOthers() (freed bool) {
+	for _, other := range tables.list() {
+		if trim := other.onShortage.Load(); other != t && trim != nil {
+			trimmed, err := (*trim)()
+			freed = freed || trimmed
+			other.mu.Lock()
+			other.note(err)
+			other.mu.Unlock()
 		}
 	}
+	return freed
 }
 
 // Unmapping withdraws every declaration that overlaps memory which is about to go.
@@ -111,61 +101,22 @@ func Unmapping(mem []byte) {
 	for _, t := range tables.list() {
 		t.mu.Lock()
 		t.note(t.withdraw(extentOf(mem)))
-		t.mu.Unlock()
+		t.unlock()
 	}
 }
 
-// Keeper holds on to pages that other processes could release.
-type Keeper interface {
-	KeepPages() error
-	AllowRelease() error
-}
-
-type guard struct {
-	extent
-	mu     sync.Mutex
-	keeper Keeper // nil once lifted
-}
-
-// Guard has keeper keep its pages while any pin overlaps mem, until lift is called.
-func Guard(mem []byte, keeper Keeper) (lift func()) {
-	g := &guard{extent: extentOf(mem), keeper: keeper}
-	guards.add(g)
-	return func() {
-		guards.remove(g)
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.keeper = nil
-	}
-}
-
-func (g *guard) call(method func(Keeper) error) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.keeper == nil {
-		return nil
-	}
-	return method(g.keeper)
-}
-
-// enterGuards is called before e is pinned, and leave after it is unpinned.
-func enterGuards(e extent) (leave func(), err error) {
-	var entered []*guard
-	leave = func() {
-		for _, g := range entered {
-			// A failure only keeps peers from trimming until this one next pins, trims
-			// or leaves. Reported, it would pass for a pin that has not ended.
-			_ = g.call(Keeper.AllowRelease)
-		}
-	}
-	for _, g := range guards.list() {
-		if g.overlaps(e) {
-			if err := g.call(Keeper.KeepPages); err != nil {
-				leave()
-				return nil, err
+// distrust drops the cached pins that overlap memory which the registrar has refused,
+// in every pool. The memory may have become read-only since they were made.
+func (t *Table) distrust(e extent) {
+	t.note(t.dropWithin(e))
+	t.due = append(t.due, func() error {
+		for _, other := range tables.list() {
+			if other != t {
+				other.mu.Lock()
+				other.note(other.dropWithin(e))
+				other.unlock()
 			}
-			entered = append(entered, g)
 		}
-	}
-	return leave, nil
+		return nil
+	})
 }

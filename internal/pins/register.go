@@ -25,7 +25,7 @@ func (t *Table) Register(mem []byte, access mpool.Access) (mpool.Registration, e
 }
 
 func (t *Table) registerSlow(mem []byte, access mpool.Access) (r mpool.Registration, err error) {
-	err = withRoom(len(mem), func() error {
+	err = t.withRoom(len(mem), func() error {
 		r, err = t.findOrPin(mem, access)
 		return err
 	})
@@ -34,7 +34,7 @@ func (t *Table) registerSlow(mem []byte, access mpool.Access) (r mpool.Registrat
 
 func (t *Table) findOrPin(mem []byte, access mpool.Access) (mpool.Registration, error) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	defer t.unlock()
 	if t.closed != nil {
 		return mpool.Registration{}, t.closed
 	}
@@ -91,18 +91,16 @@ func (t *Table) pinAnew(mem []byte, access mpool.Access) (p *Pin, err error) {
 	}
 	if p == nil {
 		// This pool's idle pins go before those of others.
-		p, err = t.pin(mem, access, k)
+		p, err = t.pinForCaller(mem, access, k)
 		for errors.Is(err, mpool.ErrNoMemory) && t.shed(len(mem)) > 0 {
-			p, err = t.pin(mem, access, k)
+			p, err = t.pinForCaller(mem, access, k)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	if merges {
-		for old := t.local.overlapping(p.extent); len(old) > 0; old = t.local.overlapping(p.extent) {
-			t.note(t.drop(old[0].value))
-		}
+		t.dropLocal(p.extent)
 	}
 	t.all[p] = struct{}{}
 	p.watched.Store(k != declared)
@@ -132,8 +130,34 @@ func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
 		access |= o.value.access
 	}
 	// Whatever goes wrong, the exact range is tried next and has the last word.
-	p, _ := t.pin(unsafe.Slice(first, size), access, k)
+	p, err := t.pinForCaller(unsafe.Slice(first, size), access, k)
+	if err != nil {
+		t.dropLocal(want)
+	}
 	return p
+}
+
+// dropLocal drops the listed pins for local access that overlap e.
+func (t *Table) dropLocal(e extent) {
+	for old := t.local.overlapping(e); len(old) > 0; old = t.local.overlapping(e) {
+		t.note(t.drop(old[0].value))
+	}
+}
+
+// pinForCaller asks the registrar once, after telling the pools that own the memory.
+func (t *Table) pinForCaller(mem []byte, access mpool.Access, k kind) (*Pin, error) {
+	p := t.newPin(mem, access, k)
+	if err := p.enterGuards(); err != nil {
+		return nil, err
+	}
+	if err := p.begin(); err != nil {
+		p.leaveGuards(false)
+		if !errors.Is(err, mpool.ErrNoMemory) && !errors.Is(err, errors.ErrUnsupported) {
+			t.distrust(p.extent)
+		}
+		return nil, err
+	}
+	return p, nil
 }
 
 // Deregister implements mpool.Mpool.
@@ -155,7 +179,7 @@ func (t *Table) Deregister(registration mpool.Registration) error {
 
 func (t *Table) deregisterSlow(p *Pin, r raw.Registration, rose bool) error {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	defer t.unlock()
 	if t.closed != nil {
 		return t.closed
 	}

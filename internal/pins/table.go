@@ -18,14 +18,15 @@ type Limits struct{ Bytes, Count int }
 
 // Table tracks what one pool has pinned.
 type Table struct {
-	recent  atomic.Pointer[recent]
-	pinner  Pinner
-	limits  Limits
-	_       [64]byte
-	clock   uint64 // orders releases; goroutines race on it, which only blurs that order
-	_       [64]byte
-	bytes   atomic.Int64
-	onStuck atomic.Pointer[func([]byte)]
+	recent     atomic.Pointer[recent]
+	pinner     Pinner
+	limits     Limits
+	_          [64]byte
+	clock      uint64 // orders releases; goroutines race on it, which only blurs that order
+	_          [64]byte
+	bytes      atomic.Int64
+	onLost     atomic.Pointer[func()]
+	onShortage atomic.Pointer[func() (bool, error)]
 
 	mu       sync.Mutex
 	closed   error
@@ -38,11 +39,13 @@ type Table struct {
 	cached   Limits // what the limits are compared with
 	standing map[uint64]struct{}
 	serial   uint64
-	turn     int      // see remember
-	stuck    []extent // of the caller's pins that could not be ended
-	failures []error  // of unpins that no call could report
+	turn     int            // see remember
+	due      []func() error // see unlock
+	failures []error        // of unpins that no call could report
 
 	granted, misses, evictions int64 // granted lacks the seats of pins in all
+
+	Guard Guard // of the pool's own blocks; it is closed after the table
 }
 
 type remoteKey struct {
@@ -57,7 +60,9 @@ func NewTable(pinner Pinner, limits Limits) *Table {
 		all: map[*Pin]struct{}{}, remote: map[remoteKey]*Pin{}, standing: map[uint64]struct{}{},
 	}
 	t.recent.Store(newRecent(0))
+	t.Guard.blocks = map[uintptr]*block{}
 	tables.add(t)
+	guards.add(&t.Guard)
 	return t
 }
 
@@ -77,12 +82,12 @@ func (t *Table) PinRegion(mem []byte, access mpool.Access) (*Pin, error) {
 }
 
 // PinBuffer pins memory that may be freed at any time, so Register does not find it.
-func (t *Table) PinBuffer(mem []byte, access mpool.Access) (p *Pin, err error) {
-	err = withRoom(len(mem), func() error {
-		p, err = t.pin(mem, access, region)
-		return err
-	})
-	return p, err
+func (t *Table) PinBuffer(mem []byte, access mpool.Access) (*Pin, error) {
+	p := t.newPin(mem, access, region)
+	if err := t.withRoom(len(mem), p.begin); err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 // Unpin ends a pin from PinRegion or PinBuffer.
@@ -97,27 +102,35 @@ func (p *Pin) Unpin() error {
 	return p.end()
 }
 
-// pin asks the registrar once.
-func (t *Table) pin(mem []byte, access mpool.Access, k kind) (*Pin, error) {
-	unguard, err := enterGuards(extentOf(mem))
-	if err != nil {
-		return nil, err
+// Registered reports whether a registration has the keys of a pin from PinRegion.
+func (p *Pin) Registered() bool {
+	t := p.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return p.listed && t.closed == nil && p.inUse()
+}
+
+func (t *Table) newPin(mem []byte, access mpool.Access, k kind) *Pin {
+	return &Pin{extent: extentOf(mem), access: access, kind: k, table: t, mem: mem, place: -1}
+}
+
+// unlock releases t.mu, and then does what is due. That may take any table's lock.
+func (t *Table) unlock() {
+	if err := t.unlockAndFinish(); err != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.note(err)
 	}
-	keys, unpin, err := t.pinner(mem, access)
-	if err != nil {
-		unguard()
-		return nil, err
+}
+
+func (t *Table) unlockAndFinish() (err error) {
+	due := t.due
+	t.due = nil
+	t.mu.Unlock()
+	for _, f := range due {
+		err = errors.Join(err, f())
 	}
-	t.bytes.Add(int64(len(mem)))
-	p := &Pin{Keys: keys, extent: extentOf(mem), access: access, kind: k, table: t, mem: mem, place: -1}
-	p.unpin = func() error {
-		if err := unpin(); err != nil {
-			return err
-		}
-		unguard()
-		return nil
-	}
-	return p, nil
+	return err
 }
 
 // list lets later calls find p.
@@ -173,11 +186,7 @@ func (t *Table) drop(p *Pin) error {
 		return nil
 	}
 	t.forget(p)
-	err := p.end()
-	if err != nil {
-		t.stuck = append(t.stuck, p.extent)
-	}
-	return err
+	return p.end()
 }
 
 // note keeps an error for Close.
@@ -203,9 +212,8 @@ func (t *Table) AddStats(stats *mpool.Stats) {
 // Close ends the callers' registrations, and answers later calls with closed.
 // The pool still has its own pins to end.
 func (t *Table) Close(closed error) error {
-	defer tables.remove(t) // until the pins have ended, Registered must find them
+	tables.remove(t)
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	t.closed = closed
 	errs := t.failures
 	for p := range t.all {
@@ -217,5 +225,5 @@ func (t *Table) Close(closed error) error {
 		}
 	}
 	t.all, t.regions, t.local, t.remote, t.declared, t.idle = nil, nil, nil, nil, nil, nil
-	return errors.Join(errs...)
+	return errors.Join(errors.Join(errs...), t.unlockAndFinish())
 }

@@ -23,8 +23,13 @@ func (anonymous) Unmap(r Region) error { return sys.Unmap(r.Bytes) }
 // Commit has nothing to do: the kernel accounted for the region when it was mapped.
 func (anonymous) Commit(Region, int, int) error { return nil }
 
-func (anonymous) Release(r Region, offset, size int) error {
-	err := sys.Discard(r.Bytes[offset:][:size])
+func (a anonymous) Release(r Region, offset, size int) error {
+	return a.DiscardPart(r.Bytes[offset:][:size])
+}
+
+// DiscardPart implements heap.Divisible.
+func (anonymous) DiscardPart(part heap.Part) error {
+	err := sys.Discard(part)
 	if errors.Is(err, syscall.EINVAL) { // locked or huge, before Linux 5.18
 		return heap.ErrPagesKept
 	}

@@ -37,6 +37,7 @@ func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
 	}
 	p, err := newPool()
 	if err != nil {
+		c.pins.Guard.Close()
 		return nil, errors.Join(err, c.pins.Close(heap.ErrClosed))
 	}
 	return p, nil
@@ -52,6 +53,9 @@ func (c *core) newPool() (mpool.Mpool, error) {
 		h := heap.NewPrivate(supply{c}, c.limits, c.pins)
 		if (supply{c}).Paged() {
 			heap.SetDecay(h, c.releaseAfter)
+		}
+		if c.options.Registrar != nil {
+			c.pins.OnShortage(func() (bool, error) { return heap.YieldIdle(h) })
 		}
 		return newBucketPool(c, h), nil
 	case Direct:

@@ -61,12 +61,16 @@ func (s supply) Map(size int) (heap.Memory, error) {
 	if err != nil {
 		return heap.Memory{}, err
 	}
-	return heap.Memory{
-		Data:     m.region.Bytes[:size],
+	memory := heap.Memory{
+		Data:     m.data,
 		PageSize: s.pageSize,
 		Keys:     m.keys(),
 		Offset:   m.region.Offset,
 		Paged:    s.Paged(),
 		Backing:  m,
-	}, nil
+	}
+	if m.loan != nil {
+		memory.Lost = m.loan.Lost()
+	}
+	return memory, nil
 }

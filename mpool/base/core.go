@@ -87,9 +87,29 @@ func (c *core) close(closeAllocator func() error) (err error) {
 		if c.options.CloseRegistrar {
 			err = errors.Join(err, closeIfCloser(c.options.Registrar))
 		}
-		err = errors.Join(err, closeIfCloser(c.source))
+		err = errors.Join(err, c.closeSource(errors.Is(err, heap.ErrStillShared)))
 	})
 	return err
+}
+
+// closeSource closes the source once no pin reaches its memory: another pool's
+// registration may outlast this pool. A peer that keeps blocks stays in its segment.
+func (c *core) closeSource(stillShared bool) (err error) {
+	guard := &c.pins.Guard
+	guard.Close()
+	sharer, shared := c.source.(heap.Sharer)
+	if shared {
+		sharer.Linger()
+		if guard.Any() && c.options.Registrar != nil {
+			err = sharer.AllowRelease() // undoes joinBucketPool's KeepPages
+		}
+	}
+	return errors.Join(err, guard.Then(func() error {
+		if shared && (stillShared || guard.Any()) {
+			return nil
+		}
+		return closeIfCloser(c.source)
+	}))
 }
 
 func closeIfCloser(v any) error {

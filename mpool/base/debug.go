@@ -53,6 +53,7 @@ func (p directBlocks) Seize(b mpool.Buffer) (mpool.Buffer, error) {
 	if err := block.unpin(); err != nil {
 		return mpool.Buffer{}, err
 	}
+	p.pins.Guard.Evict(b.Addr())
 	block.buffer.Word++
 	return block.buffer.Public(), nil
 }

@@ -23,13 +23,6 @@ type directPool struct {
 	freed    chan struct{} // closed at the next Free; nil if nobody waits
 	refusals int64
 	waits    int64
-
-	stuck sync.Map // its keys are each stuckRange that could not be unpinned
-}
-
-type stuckRange struct {
-	addr uintptr
-	size int
 }
 
 type directBlock struct {
@@ -40,9 +33,7 @@ type directBlock struct {
 }
 
 func newDirectPool(c *core) *directPool {
-	p := &directPool{core: c, blocks: map[uintptr]*directBlock{}}
-	c.pins.OnStuck(func(mem []byte) { p.stuck.Store(stuckRange{raw.Addr(mem), len(mem)}, nil) })
-	return p
+	return &directPool{core: c, blocks: map[uintptr]*directBlock{}}
 }
 
 func (p *directPool) Alloc(size, align int) (mpool.Buffer, error) {
@@ -62,7 +53,7 @@ func (p *directPool) countRefusal() {
 func (p *directPool) alloc(size, align int) (mpool.Buffer, error) {
 	block := &directBlock{align: align}
 	if err := p.reserve(block, size); err != nil || size == 0 {
-		return mpool.Buffer{}, err
+		return mpool.Buffer{}, p.pins.Guard.Explain(err)
 	}
 	defer p.calls.Done()
 	var err error
@@ -151,26 +142,19 @@ func (p *directPool) attach(block *directBlock) {
 	p.blocks[raw.Addr(block.region.Bytes)] = block
 }
 
-// discard unmaps a detached block. If that fails, or a device may still write to
-// it, it goes on counting against the capacity.
+// discard unmaps a detached block, once no registration reaches it. Until then, and
+// if that fails, it goes on counting against the capacity.
 func (p *directPool) discard(block *directBlock) error {
-	if err := block.detach(); err != nil || p.isStuck(block.region.Bytes) {
+	if err := block.unpin(); err != nil {
 		return err
 	}
-	if err := p.source.Unmap(block.region); err != nil {
-		return err
-	}
-	p.unreserve(block)
-	return nil
-}
-
-func (p *directPool) isStuck(mem []byte) bool {
-	for key := range p.stuck.Range {
-		if stuck := key.(stuckRange); raw.Overlaps(mem, stuck.addr, stuck.size) {
-			return true
+	return p.pins.Guard.Release(raw.Addr(block.data), func() error {
+		err := block.Unmap()
+		if err == nil {
+			p.unreserve(block)
 		}
-	}
-	return false
+		return err
+	})
 }
 
 func (p *directPool) unreserve(block *directBlock) {
@@ -237,7 +221,7 @@ func (p *directPool) Finalize() error {
 		errs := []error{heap.Leak(len(p.blocks), p.liveBytes())}
 		for _, block := range p.blocks {
 			block.Keys.Store(nil)
-			errs = append(errs, block.Abandon(nil))
+			errs = append(errs, block.Abandon([][]byte{block.buffer.Public().Bytes()}))
 		}
 		return errors.Join(errs...)
 	})

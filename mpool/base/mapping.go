@@ -17,9 +17,9 @@ import (
 type mapping struct {
 	core   *core
 	region Region
+	data   []byte // the part of the region that the pool asked for
 	pin    *pins.Pin
 	loan   *pins.Loan // set if the pin is another process's
-	lift   func()     // ends the guard of a shared region
 }
 
 // mapRegion maps a region, and does not trust the source's answer.
@@ -38,11 +38,8 @@ func (c *core) mapRegion(size, align int) (*mapping, error) {
 	if err := c.place(region.Bytes[:size]); err != nil {
 		return nil, errors.Join(err, c.source.Unmap(region))
 	}
-	m := &mapping{core: c, region: region, lift: func() {}}
-	if sharer, ok := c.source.(heap.Sharer); ok {
-		// This also keeps the source reachable, and so its locks held, until Finalize.
-		m.lift = pins.Guard(region.Bytes, sharer)
-	}
+	m := &mapping{core: c, region: region, data: region.Bytes[:size]}
+	c.pins.Guard.Watch(m.data)
 	return m, nil
 }
 
@@ -90,9 +87,10 @@ func (m *mapping) borrow(size int) error {
 	if err != nil {
 		return err
 	}
-	m.loan = c.pins.Accept(offer, m.region.Bytes[:size], c.options.Access, c.options.Allocator != Direct)
-	m.pin = m.loan.Pin
-	return nil
+	if m.loan, err = c.pins.Accept(offer, m.region.Bytes[:size], c.options.Access, c.options.Allocator != Direct); err == nil {
+		m.pin = m.loan.Pin
+	}
+	return err
 }
 
 // A pathFinder is a Source whose files can lose their names, so that Region.Path
@@ -129,7 +127,7 @@ func (m *mapping) Commit(offset, size int) error {
 // Release leaves pinned pages alone: a device would go on using the old ones.
 func (m *mapping) Release(offset, size int) (bool, error) {
 	pager, ok := m.core.source.(Pager)
-	if !ok || m.pin != nil || pins.Registered(m.region.Bytes[offset:][:size]) {
+	if !ok || m.pin != nil {
 		return false, nil
 	}
 	err := pager.Release(m.region, offset, size)
@@ -139,7 +137,7 @@ func (m *mapping) Release(offset, size int) (bool, error) {
 	return err == nil, err
 }
 
-func (m *mapping) Registered() bool { return pins.Registered(m.region.Bytes) }
+func (m *mapping) Registered() bool { return m.pin != nil && m.pin.Registered() }
 
 func (m *mapping) unpin() error {
 	if m.pin == nil {
@@ -159,22 +157,14 @@ func (m *mapping) unpin() error {
 // detach ends all that refers to the region's pages.
 func (m *mapping) detach() error {
 	pins.Unmapping(m.region.Bytes)
-	defer m.lift()
 	return m.unpin()
 }
 
 // Unmap keeps a region that cannot be unpinned, so that its address is not used again.
 func (m *mapping) Unmap() error {
+	m.core.pins.Guard.Unwatch(m.data)
 	if err := m.detach(); err != nil {
 		return err
 	}
 	return m.core.source.Unmap(m.region)
-}
-
-func (m *mapping) Abandon(leaked [][]byte) error {
-	err := m.detach()
-	if sharer, ok := m.core.source.(heap.Sharer); ok {
-		err = errors.Join(err, sharer.Privatize(leaked))
-	}
-	return err
 }

@@ -6,7 +6,8 @@ import "github.com/mcapool/mcapool/mpool"
 // several goroutines at once, and pins may overlap.
 type Registrar interface {
 	// Pin pins mem with the given rights. An error that matches
-	// mpool.ErrNoMemory makes the pool drop idle pins and try again.
+	// mpool.ErrNoMemory makes the pool drop idle pins and try again. Any other but
+	// errors.ErrUnsupported drops the cached pins that overlap mem.
 	Pin(mem []byte, access mpool.Access) (Pinned, error)
 
 	// Unpin undoes one Pin. After an error the memory counts as pinned for good,

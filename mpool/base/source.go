@@ -4,7 +4,8 @@ import "time"
 
 // A Source is where a pool's pages come from. Its methods may be called from
 // several goroutines at once. A Source that is also an [io.Closer] is closed
-// last of all by Finalize, or by a [New] that fails.
+// last of all by Finalize, or by a [New] that fails. If another pool's registration
+// reaches its memory at Finalize, the last calls wait for the end of that.
 type Source interface {
 	// Map returns at least size bytes of writable memory outside the Go heap,
 	// starting at a multiple of align. Both are multiples of Spec.PageSize.
@@ -13,7 +14,8 @@ type Source interface {
 	Map(size, align int) (Region, error)
 
 	// Unmap takes back a region. It is never called for one that holds a leaked
-	// buffer, which must stay mapped even after Close.
+	// buffer, which must stay mapped even after Close. A [Pager] is asked to release
+	// the region's other pages.
 	Unmap(Region) error
 }
 

@@ -86,7 +86,8 @@ func TestABlockThatCouldNotBeDeregisteredIsKeptFromOtherPeers(t *testing.T) {
 	want(t, errors.Join(p.Free(b), peer.Free(imported)), nil)
 	wantWithheld(t, peer, b)
 	want(t, p.Finalize(), nil)
-	want(t, errors.Join(peer.Free(must(peer.Alloc(o.Size, 0))), peer.Finalize()), nil)
+	wantKeptFrom(t, peer, imported)
+	want(t, peer.Finalize(), nil)
 }
 
 func TestAFreeBlockWhosePinCannotBeEndedIsNotGranted(t *testing.T) {
@@ -97,8 +98,8 @@ func TestAFreeBlockWhosePinCannotBeEndedIsNotGranted(t *testing.T) {
 		before, b := must(p.Alloc(size, 0)), must(p.Alloc(size, 0))
 		want(t, mpool.Cache(other, b.Bytes()), nil)
 		want(t, other.Deregister(must(other.Register(b.Bytes(), local))), nil)
-		want(t, p.Free(b), nil)
 		h.unpinErr = errors.New("a window is bound")
+		want(t, p.Free(b), nil)
 		want(t, mpool.Trim(other), h.unpinErr)
 
 		if !grow {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/internal/topology"
@@ -92,6 +93,13 @@ func (s explicit) shortage(size int) error {
 
 func (explicit) Release(r base.Region, offset, size int) error {
 	return base.Anonymous().Release(r, offset, size)
+}
+
+// DiscardPart implements heap.Divisible.
+func (explicit) DiscardPart(part heap.Part) error { return discard(part) }
+
+func discard(part heap.Part) error {
+	return base.Anonymous().Release(base.Region{Bytes: part}, 0, len(part))
 }
 
 func mapAdvised(size, align, flags, advice int) (base.Region, error) {

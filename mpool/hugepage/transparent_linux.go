@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
@@ -35,3 +36,6 @@ func newTransparent(o Options) (base.Pager, int, error) {
 func (transparent) Map(size, align int) (base.Region, error) {
 	return mapAdvised(size, align, unix.MAP_PRIVATE|unix.MAP_ANON, unix.MADV_HUGEPAGE)
 }
+
+// DiscardPart implements heap.Divisible.
+func (transparent) DiscardPart(part heap.Part) error { return discard(part) }

@@ -15,6 +15,7 @@ var registerChecks = []check{
 	{"RemoteAccessNeedsKeys", registerRemote},
 	{"MisuseChangesNothing", registerMisuse},
 	{"ABuffersOwnRegistrationIsThePools", ownRegistration},
+	{"AFreedBlockWaitsForItsRegistration", freedWhileRegistered},
 }
 
 func (p *pool) register(mem []byte) mpool.Registration {
@@ -121,4 +122,26 @@ func ownRegistration(t *testing.T, p *pool) {
 		}
 	}
 	p.free(b)
+}
+
+func freedWhileRegistered(t *testing.T, p *pool) {
+	for _, through := range []*pool{p, p.stranger()} {
+		for _, size := range []int{100, 300 * kib} {
+			b := p.alloc(size, 0)
+			r := through.register(b.Bytes()[size/2:])
+			own, pinned := b.Registration()
+			p.free(b)
+			want(t, "a second Free", p.Free(b), mpool.ErrStale)
+			p.wantLive(0, 0)
+			next := p.alloc(size, 0)
+			// The key to a whole region was not made for this block.
+			regions := through == p && pinned && own.LKey() == r.LKey() && own.Native() == r.Native()
+			if !regions && next.Addr() < r.Addr()+uintptr(r.Len()) && r.Addr() < next.Addr()+uintptr(size) {
+				t.Fatalf("the block of %d bytes was granted again while it was registered", size)
+			}
+			p.free(next)
+			ok(t, "Deregister after Free", through.Deregister(r))
+			p.wantAllRoom()
+		}
+	}
 }

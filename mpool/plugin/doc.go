@@ -26,10 +26,9 @@
 // # Failures
 //
 // A plugin that misses a deadline is killed. Once a plugin is dead, its buffers
-// can still be used, freed and allocated again, but its pins are gone:
-// Buffer.Registration reports false for them, PinnedBytes falls, and the logger
-// gets a record. Alloc goes on returning such unpinned blocks until mpool.Trim
-// finds their regions idle. When the pool next grows it starts the plugin again.
+// can still be used and freed, but its pins are gone: Buffer.Registration reports
+// false for them, PinnedBytes falls, the logger gets a record, and regions that were
+// pinned grant no more buffers. When the pool next grows it starts the plugin again.
 // While starts keep failing they are spaced out, up to 5 s apart, and growth fails
 // with mpool.ErrUnavailable and the end of the plugin's standard error.
 //

@@ -42,6 +42,7 @@ type Plugin struct {
 //     region. LKey and RKey reach the host; Native does not.
 //   - If it is an [io.Closer], it is closed when the pool is finalized or the host dies.
 //
+// The host punches holes in a region that has leaked buffers, around those buffers.
 // Regions that were never unmapped may still be in use after Close, and after the
 // plugin is killed and started again. Their files may be closed and unlinked, but
 // never truncated, written or handed out again.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -170,6 +171,16 @@ func (s *source) Unmap(mapped base.Region) error {
 		return errors.Join(err, s.remember(r))
 	}
 	return r.giveBack()
+}
+
+// DiscardPart implements heap.Divisible. Unmapping would not do, since any page that
+// stays mapped keeps all of the file.
+func (*source) DiscardPart(part heap.Part) error {
+	err := sys.DiscardShared(part)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return heap.ErrPagesKept
+	}
+	return err
 }
 
 func (s *source) CanBorrow() bool { return s.pins }

@@ -22,8 +22,9 @@ type source struct {
 }
 
 var (
-	_ base.Pager  = (*source)(nil)
-	_ heap.Sharer = (*source)(nil)
+	_ base.Pager     = (*source)(nil)
+	_ heap.Sharer    = (*source)(nil)
+	_ heap.Divisible = (*source)(nil)
 )
 
 // lingering keeps sources that cannot leave from the collector, which would close their locks.
@@ -65,10 +66,19 @@ func (s *source) Privatize(leaked [][]byte) error {
 	}
 	// Losing the contents is better than letting a late writer reach another peer's block.
 	if blankErr := sys.Blank(s.data); blankErr != nil {
-		lingering.Store(s, nil)
 		return errors.Join(heap.ErrStillShared, blankErr)
 	}
 	return err
+}
+
+// DiscardPart has nothing to do: the pages are the other peers', or were never touched.
+func (*source) DiscardPart(heap.Part) error { return nil }
+
+func (s *source) Linger() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	lingering.Store(s, nil)
 }
 
 func (s *source) export(cmd *exec.Cmd) error {
@@ -84,8 +94,6 @@ func (s *source) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	if _, stays := lingering.Load(s); stays {
-		return nil
-	}
+	lingering.Delete(s)
 	return s.Files.Close()
 }

@@ -31,6 +31,7 @@ type scenario struct {
 	from      string        // a function before whose first step the victim only fails to get locks
 	committed bool          // pages are committed at creation, and not on demand
 	persist   bool
+	pins      bool // the rival pins the whole segment
 	opens     bool // the victim does not join until its operation
 	alone     bool // the rival does not join until the victim has stopped
 	deserts   bool // the rival leaves meanwhile, and one of the two must remove the files
@@ -191,9 +192,20 @@ func allocScenarios() []scenario {
 				t.alloc(14 * unit)
 				t.free(t.alloc(2*unit), t.alloc(small))
 			}},
-		{name: "TrimLeavesPinnedPages", through: in("releaseRun", "setRange"), crowded: true, committed: true, victim: (*victim).trimSteps,
-			before: func(t *trial) { must(t.pool.Register(t.alloc(16 * unit).Bytes()[:1], mpool.LocalWrite)) }},
+		{name: "TrimLeavesPinnedPages", through: in("releaseRun", "setRange"), crowded: true, committed: true, pins: true, victim: (*victim).trimSteps,
+			before: func(t *trial) { t.alloc(16 * unit) }},
+		{name: "ARegisteredBlockIsWithheld", through: in("markBlock", "swapMarked", "freeAndOffer"), victim: freeRegistered},
 	}
+}
+
+// freeRegistered frees a block before it deregisters it.
+func freeRegistered(v *victim) {
+	h := v.alloc(small)
+	v.steps(func() {
+		r := must(v.pool.Register(h.Bytes()[:1], mpool.LocalWrite))
+		v.free(h)
+		ok(v.pool.Deregister(r))
+	})
 }
 
 // waitForOwnBlock waits in a full pool for a free by another goroutine.

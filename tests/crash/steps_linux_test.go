@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
@@ -140,7 +141,11 @@ func (t *trial) run() error {
 func (t *trial) play(launch func(scenario string, stopAt int) *process) {
 	t.options = sm.Options{Name: segmentName, Dir: t.root, Size: poolSize, Persist: t.persist, OnDemand: !t.committed}
 	if !t.alone {
-		t.peer = join(t.options)
+		options := t.options
+		if t.pins {
+			options.Pool.Registrar = base.Mlock()
+		}
+		t.peer = join(options)
 	}
 	if t.before != nil {
 		t.before(t)

@@ -150,22 +150,6 @@ func TestPinsDieWithTheirPluginAndNeverReachItsSuccessor(t *testing.T) {
 	}
 }
 
-func TestBlocksThatLostTheirPinsSaySoUntilTheyAreTrimmed(t *testing.T) {
-	r := newRig(t)
-	path := r.plugin("a")
-	p := r.open(plugin.Options{Path: path, Params: pinning})
-	testenv.Must(t, p.Free(painted(t, p, 100, 1)))
-	kill(t, latest(path))
-	eventually(t, "the report", func() bool { return r.logged("Alloc returns unpinned blocks") == 1 })
-	for _, want := range []bool{false, true} {
-		b := painted(t, p, 100, 1)
-		if _, ok := b.Registration(); ok != want {
-			t.Errorf("Registration reports %v, want %v", ok, want)
-		}
-		testenv.Must(t, errors.Join(p.Free(b), mpool.Trim(p)))
-	}
-}
-
 func TestRegisterHasThePluginsKeysOnlyForItsRegionsWhileItLives(t *testing.T) {
 	r := newRig(t)
 	path := r.plugin("a")

@@ -193,7 +193,7 @@ func (c *Process) watch() {
 		r.logger.Error("plugin died", "cause", how)
 	}
 	if count > 0 {
-		r.logger.Error("pins died with the plugin: Alloc returns unpinned blocks of its regions until all their buffers are freed and the pool is trimmed", "pins", count, "bytes", bytes)
+		r.logger.Error("pins died with the plugin: its regions grant no more buffers, and go when theirs are freed", "pins", count, "bytes", bytes)
 	}
 	close(c.gone)
 }

@@ -1,0 +1,91 @@
+package base
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
+)
+
+// maxUnmappedGaps bounds the mappings that are left of a region, since the kernel
+// limits a process's. The smaller gaps lose their pages and keep their addresses.
+const maxUnmappedGaps = 32
+
+// Abandon implements heap.Backing. Of the region it keeps the pages of the leaked
+// buffers, and those that a pin reaches for as long as it does.
+func (m *mapping) Abandon(leaked [][]byte) error {
+	guard := &m.core.pins.Guard
+	err := m.detach()
+	if sharer, ok := m.core.source.(heap.Sharer); ok && len(leaked) > 0 {
+		err = errors.Join(err, sharer.Privatize(leaked))
+	}
+	guard.Unwatch(m.data)
+	if m.pin != nil || errors.Is(err, heap.ErrStillShared) { // a device may use any page of a pinned region
+		return err
+	}
+	finish := func() error {
+		if kept := append(guard.Reached(m.data), leaked...); len(kept) > 0 {
+			return m.shrink(m.gaps(kept))
+		}
+		return m.core.source.Unmap(m.region)
+	}
+	reached := guard.Reached(m.data)
+	if len(reached) == 0 {
+		return errors.Join(err, finish())
+	}
+	return errors.Join(err, m.discard(m.gaps(append(reached, leaked...))), guard.Then(finish))
+}
+
+// gap is a run of whole pages in a region.
+type gap struct{ offset, size int }
+
+// gaps returns the pages that have none of the kept bytes. It reorders kept.
+func (m *mapping) gaps(kept [][]byte) (gaps []gap) {
+	slices.SortFunc(kept, func(a, b []byte) int { return cmp.Compare(raw.Addr(a), raw.Addr(b)) })
+	page, from := m.core.pageSize, 0
+	gapUpTo := func(offset int) {
+		if to := offset &^ (page - 1); from < to {
+			gaps = append(gaps, gap{from, to - from})
+		}
+	}
+	for _, mem := range kept {
+		offset := int(raw.Addr(mem) - raw.Addr(m.data))
+		gapUpTo(offset)
+		from = max(from, sys.RoundUp(offset+len(mem), page))
+	}
+	gapUpTo(len(m.data))
+	return gaps
+}
+
+// discard gives up the pages of the gaps, if the source has a way.
+func (m *mapping) discard(gaps []gap) error {
+	for _, g := range gaps {
+		var err error
+		switch source := m.core.source.(type) {
+		case heap.Divisible:
+			err = source.DiscardPart(m.data[g.offset:][:g.size])
+		case Pager:
+			err = source.Release(m.region, g.offset, g.size)
+		}
+		if err != nil && !errors.Is(err, heap.ErrPagesKept) {
+			return err
+		}
+	}
+	return nil
+}
+
+// shrink gives up their addresses too, if the source allows it.
+func (m *mapping) shrink(gaps []gap) error {
+	err := m.discard(gaps)
+	if _, ok := m.core.source.(heap.Divisible); !ok {
+		return err
+	}
+	slices.SortFunc(gaps, func(a, b gap) int { return cmp.Compare(b.size, a.size) })
+	for _, g := range gaps[:min(len(gaps), maxUnmappedGaps)] {
+		err = errors.Join(err, sys.Unmap(m.data[g.offset:][:g.size]))
+	}
+	return err
+}
