@@ -11,6 +11,7 @@ import (
 	"github.com/mcapool/mcapool/config/internal/syntax"
 	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
 
 // A Source is a place that [Load] reads. The zero Source is empty.
@@ -121,7 +122,7 @@ func readFileWith(path string, namedBy keys.Origin, found *keys.Mistakes, parse 
 }
 
 func readAtMost(path string, limit int64) ([]byte, error) {
-	f, err := os.Open(path)
+	f, err := stdio.Open(path)
 	if err != nil {
 		return nil, err
 	}

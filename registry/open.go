@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -54,6 +55,9 @@ func (o options) report(component string, err error) {
 // candidate. If none can run, the error is mpool.ErrUnavailable and gives each
 // one's reason.
 func Open(cfg *config.Config, pool string, opts ...Option) (mpool.Mpool, error) {
+	// This is for components and registrars from elsewhere. Ours reserve for
+	// themselves, and report a failure if they need a descriptor.
+	_ = sys.ReserveStdio()
 	var o options
 	for _, opt := range opts {
 		if opt != nil {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -126,6 +127,9 @@ func (f *file) write() error {
 
 // replace never lets a reader see half a file.
 func replace(path string, data []byte) error {
+	if err := sys.ReserveStdio(); err != nil {
+		return err
+	}
 	temp, err := os.CreateTemp(filepath.Dir(path), ".mpool-profile-*")
 	if err != nil {
 		return err

@@ -101,6 +101,7 @@ func (h *Heap) find(size, align int) (raw.Buffer, error) {
 	if err != nil {
 		return raw.Buffer{}, h.pins.Guard.Explain(err)
 	}
+	h.invalidatePunched()
 	proc.Acquired(b.Data)
 	return b, nil
 }

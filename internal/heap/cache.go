@@ -137,10 +137,14 @@ func (h *Heap) fromCache(want request) (raw.Buffer, error) {
 			more = h.adoptOffer(b, want.class)
 			rang = more && h.ring()
 		}
-		if more {
+		missed := h.missedPunches()
+		if more && !missed {
 			b.refill()
 		}
 		h.unpin(rang)
+		if missed {
+			h.invalidatePunched()
+		}
 		if !more {
 			return raw.Buffer{}, errNoRoom
 		}

@@ -27,7 +27,8 @@ const (
 type header struct {
 	identity [identitySize]byte // see identity.go
 	phase    cell               // a Phase
-	_        [7]cell
+	punches  cell               // advances before pages are released
+	_        [6]cell
 
 	bell cell // a futex; odd while somebody sleeps on it
 	_    [7]cell

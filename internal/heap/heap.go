@@ -33,6 +33,8 @@ type Heap struct {
 	refusals atomic.Int64
 	waits    atomic.Int64
 
+	punchesSeen atomic.Uint64 // see punch.go
+
 	cacheMu sync.Mutex
 
 	// growMu comes before mu, and is held while the supply is called, which may

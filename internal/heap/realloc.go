@@ -42,6 +42,7 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 		return h.resizeInBlock(b, size)
 	case c.whole() && c != newRequest(size, UnitSize).class || c == exactClass:
 		if resized, err := h.resizeSpan(b, size); !lacksRoom(err) {
+			h.invalidatePunched()
 			return resized.Public(), err
 		}
 	}

@@ -71,6 +71,7 @@ func (h *Heap) Import(handle mpool.Handle) (mpool.Buffer, error) {
 	if h.segment == nil {
 		return mpool.Buffer{}, errPrivate
 	}
+	h.invalidatePunched() // any hole where the block lies is older than its handle
 	name := raw.OpenHandle(handle)
 	offset, record, w := int(name.Block%MaxRegion), int(name.Block>>offsetBits), blockWord(name.Stamp)
 	var b raw.Buffer

@@ -14,6 +14,7 @@ const trimRun = 512
 func (h *Heap) Trim() error {
 	evictErr := h.pins.Trim()
 	_, err := h.trim(true)
+	h.invalidatePunched() // or a cache would keep the old pages in memory
 	return errors.Join(evictErr, err)
 }
 
@@ -91,7 +92,7 @@ func (h *Heap) releaseRun(r *region, from, to int) (bool, error) {
 		u = was[len(was)-1][1]
 	}
 	r.backed.clearRange(from, to)
-	released, err := r.Backing.Release(from<<unitShift, (to-from)<<unitShift)
+	released, err := r.release(from<<unitShift, (to-from)<<unitShift)
 	for _, run := range was {
 		// A failure may have punched part of a file, while private pages are backed either way.
 		if released || err != nil && h.segment != nil {
@@ -129,7 +130,7 @@ func (r *region) releaseUnmarked(from, to int) {
 	for from = r.backed.nextClear(from, to); from < to && r.Paged; from = r.backed.nextClear(from, to) {
 		end := r.backed.nextSet(from, to)
 		if first, last := sys.RoundUp(from<<unitShift, r.PageSize), end<<unitShift&^(r.PageSize-1); first < last {
-			_, _ = r.Backing.Release(first, last-first) // pages that stay are used by the next span here
+			_, _ = r.release(first, last-first) // pages that stay are used by the next span here
 		}
 		from = end
 	}

@@ -137,7 +137,8 @@ func (v Volume) Back(f *os.File, offset int, mem []byte) error {
 }
 
 // Punch returns a range of a file's pages to the system. The error matches
-// errors.ErrUnsupported if the file system cannot.
+// errors.ErrUnsupported if the file system cannot. Each process that maps the range
+// must call libc.Invalidate before it uses the range again.
 func Punch(f *os.File, offset, size int) error {
 	if err := fallocate(f, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size); err != nil {
 		return Failed(err, "punching a hole of %s in %s", quantity.Bytes(size), f.Name())

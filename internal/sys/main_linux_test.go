@@ -15,6 +15,9 @@ func TestMain(m *testing.M) {
 	case "vigil":
 		Vigil(sharedWord(os.Args[len(os.Args)-1]))
 		time.Sleep(time.Minute)
+	case "vigils":
+		keepSomeVigils(os.Args[len(os.Args)-1])
+		time.Sleep(time.Minute)
 	case "mlockall":
 		runtime.LockOSThread()
 		if err := mapUnderMlockall(); err != nil {

@@ -8,14 +8,16 @@ import (
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys/libc"
 )
 
 // Discard returns private pages to the system and leaves them mapped. The error
 // matches EINVAL if they are locked or huge, and Linux is older than 5.18.
 func Discard(mem []byte) error {
-	err := unix.Madvise(mem, unix.MADV_DONTNEED)
+	err := libc.DontNeed(mem)
 	if errors.Is(err, unix.EINVAL) {
 		// As under mlockall. The pages are locked again when they are next touched.
+		// The hooks of package libc do not know this advice, but have seen the first call.
 		err = unix.Madvise(mem, unix.MADV_DONTNEED_LOCKED)
 	}
 	if err != nil {
@@ -51,6 +53,9 @@ func Replace(mem, with []byte) error {
 	if errno != 0 {
 		return Failed(errno, "mremap of %s", quantity.Bytes(len(mem)))
 	}
+	// The C library's mremap will not do: some of its hooks lose the last argument.
+	libc.Invalidate(mem)
+	libc.Invalidate(with)
 	return nil
 }
 
@@ -73,6 +78,7 @@ func Blank(mem []byte) error {
 	if _, err := unix.MmapPtr(-1, 0, at, uintptr(len(mem)), readWrite, anonymous|unix.MAP_NORESERVE|unix.MAP_FIXED); err != nil {
 		return Failed(err, "mmap over %s", quantity.Bytes(len(mem)))
 	}
+	libc.Invalidate(mem)
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -26,6 +27,15 @@ func Uninterrupted(call func() error) error {
 			return err
 		}
 	}
+}
+
+// ReserveStdio opens /dev/null on whichever of descriptors 0, 1 and 2 are closed,
+// as daemons leave them. Call it before anything that makes a descriptor.
+func ReserveStdio() error {
+	if err := stdio.Reserve(); err != nil {
+		return Failed(err, "descriptor 0, 1 or 2 is closed, and %s cannot take its place: keep all three open", os.DevNull)
+	}
+	return nil
 }
 
 // Shortage reports whether the kernel refused for want of memory or disk.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys/libc"
 )
 
 // Unmap removes a mapping. The kernel merges neighbours, so that may split one,
@@ -30,24 +31,23 @@ var refused struct {
 }
 
 func unmap(p unsafe.Pointer, length uintptr) error {
-	for err := unix.MunmapPtr(p, length); ; err = unix.MunmapPtr(p, length) {
+	for mem := unsafe.Slice((*byte)(p), length); ; {
+		err := libc.Munmap(mem)
 		if errors.Is(err, unix.ENOMEM) {
-			postpone(unsafe.Slice((*byte)(p), length))
+			postpone(mem)
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		next := nextRefused()
-		if next == nil {
+		if mem = nextRefused(); mem == nil {
 			return nil
 		}
-		p, length = unsafe.Pointer(&next[0]), uintptr(len(next))
 	}
 }
 
 func postpone(mem []byte) {
-	_ = unix.Madvise(mem, unix.MADV_DONTNEED) // or else the pages go with the addresses
+	_ = libc.DontNeed(mem) // or else the pages go with the addresses
 	refused.Lock()
 	defer refused.Unlock()
 	refused.queue = append(refused.queue, mem)

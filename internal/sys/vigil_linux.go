@@ -1,63 +1,108 @@
 package sys
 
 import (
-	"runtime"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/sys/libc"
 )
 
-// robustList is the kernel's robust_list_head with one entry after it.
-type robustList struct {
-	first   uintptr
-	offset  uintptr // from an entry to its futex
+// robustLimit is the most entries of a list that the kernel reads.
+const robustLimit = 2048
+
+// robustHead is the kernel's robust_list_head. An entry is only the address of the
+// next one, and the last leads back to the head.
+type robustHead struct {
+	first   atomic.Uintptr
+	offset  uintptr // from every entry to its futex
 	pending uintptr
-	entry   uintptr
+}
+
+// robust is the process's one list.
+var robust struct {
+	sync.Mutex
+	head  *robustHead
+	links []*atomic.Uintptr // head.first, and then the entries in order
 }
 
 // Vigil makes word, in shared memory, a sign of life that costs no system call to
 // read. It holds a thread's id until stop clears it, or until the kernel does so
-// as the process dies, which is before the process's file locks go. If the kernel
-// has no robust futexes or no page to spare, word stays zero.
+// as the process dies, which is before the process's file locks go.
 //
-// It parks a thread of its own, because a thread has one robust list and the C
-// library uses it.
+// A word without an id proves nothing. It stays zero if the kernel has no robust
+// futexes, or no page or thread to spare.
 func Vigil(word *uint32) (stop func()) {
-	set, stopping, stopped := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		// The OOM reaper discards private pages before the kernel reads the list, but not shared ones.
-		page, err := Map(-1, 0, PageSize, 0, unix.MAP_SHARED|unix.MAP_ANON)
-		if err != nil {
-			close(set)
-			return
-		}
-		defer func() { _ = Unmap(page) }() // a whole mapping of our own
-		list := (*robustList)(unsafe.Pointer(&page[0]))
-		list.first, list.entry = uintptr(unsafe.Pointer(&list.entry)), uintptr(unsafe.Pointer(list))
-		list.offset = uintptr(unsafe.Pointer(word)) - list.first
-
-		var former, size uintptr
-		_, _, errno := unix.RawSyscall(unix.SYS_GET_ROBUST_LIST, 0, uintptr(unsafe.Pointer(&former)), uintptr(unsafe.Pointer(&size)))
-		if errno == 0 && setRobustList(list.entry) {
-			defer setRobustList(former)
-			defer atomic.StoreUint32(word, 0)
-			atomic.StoreUint32(word, uint32(unix.Gettid()))
-		}
-		close(set)
-		<-stopping
-	}()
-	<-set
+	robust.Lock()
+	defer robust.Unlock()
+	entry := addRobust(uintptr(unsafe.Pointer(word)))
+	if entry == nil {
+		return func() {}
+	}
+	atomic.StoreUint32(word, libc.SetRobustList(uintptr(unsafe.Pointer(robust.head))))
 	return func() {
-		close(stopping)
-		<-stopped
+		robust.Lock()
+		defer robust.Unlock()
+		atomic.StoreUint32(word, 0)
+		removeRobust(entry)
 	}
 }
 
-func setRobustList(head uintptr) bool {
-	_, _, errno := unix.RawSyscall(unix.SYS_SET_ROBUST_LIST, head, unsafe.Offsetof(robustList{}.entry), 0)
-	return errno == 0
+// addRobust returns nil if the futex cannot be listed. The process may die at any
+// point, so the list changes by one store.
+func addRobust(futex uintptr) *atomic.Uintptr {
+	if robust.head == nil {
+		if robust.head = (*robustHead)(mapRobust(0)); robust.head == nil {
+			return nil
+		}
+		// Mappings lie close together, so the addresses this far below them are free.
+		robust.head.offset = RoundUp(futex/16, uintptr(PageSize)) + futex%unsafe.Sizeof(futex)
+		robust.head.first.Store(uintptr(unsafe.Pointer(robust.head)))
+		robust.links = append(robust.links, &robust.head.first)
+	}
+	at := futex - robust.head.offset
+	if len(robust.links) > robustLimit || at%unsafe.Sizeof(at) != 0 {
+		return nil
+	}
+	entry := (*atomic.Uintptr)(mapRobust(at))
+	if entry != nil {
+		last := robust.links[len(robust.links)-1]
+		entry.Store(last.Load())
+		last.Store(at)
+		robust.links = append(robust.links, entry)
+	}
+	return entry
+}
+
+func removeRobust(entry *atomic.Uintptr) {
+	i := slices.Index(robust.links, entry)
+	robust.links[i-1].Store(entry.Load())
+	if robust.links = slices.Delete(robust.links, i, i+1); len(robust.links) == 1 {
+		libc.ReleaseRobustList()
+	}
+	unmapRobust(unsafe.Pointer(entry))
+}
+
+// mapRobust maps the page at an address, or any page for 0, and returns nil if it
+// cannot. The page is shared, because the OOM reaper discards private ones before
+// the kernel reads the list.
+func mapRobust(at uintptr) unsafe.Pointer {
+	within := at % uintptr(PageSize)
+	hint := unsafe.Add(nil, at-within)
+	page, err := unix.MmapPtr(-1, 0, hint, uintptr(PageSize), readWrite, unix.MAP_SHARED|unix.MAP_ANON)
+	if err != nil {
+		return nil
+	}
+	if at != 0 && page != hint {
+		unmapRobust(page)
+		return nil
+	}
+	return unsafe.Add(page, within)
+}
+
+func unmapRobust(p unsafe.Pointer) {
+	_ = unmap(unsafe.Add(p, -int(uintptr(p)%uintptr(PageSize))), uintptr(PageSize)) // a whole mapping of our own
 }

@@ -50,3 +50,39 @@ func TestAVigilEndsWhenItIsStoppedOrItsProcessIsKilled(t *testing.T) {
 		t.Fatalf("the word is %#x after the kill", got)
 	}
 }
+
+// keepSomeVigils stops the first, a middle and the last of its vigils, and adds one more.
+func keepSomeVigils(path string) {
+	var stops []func()
+	for i := range 5 {
+		stops = append(stops, Vigil(nthWord(path, i)))
+	}
+	stops[0]()
+	stops[2]()
+	stops[4]()
+	Vigil(nthWord(path, 5))
+}
+
+// nthWord is in a mapping of its own, as each peer's is.
+func nthWord(path string, n int) *uint32 {
+	return (*uint32)(unsafe.Add(unsafe.Pointer(sharedWord(path)), 64*n))
+}
+
+func TestAKillMarksEveryVigilThatWasNotStopped(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "words")
+	testenv.Must(t, os.WriteFile(path, make([]byte, PageSize), 0o600))
+	child := testenv.Child(t, "vigils", path)
+	testenv.Must(t, child.Start())
+	last := nthWord(path, 5)
+	for deadline := time.Now().Add(30 * time.Second); atomic.LoadUint32(last) == 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	_ = child.Process.Kill()
+	_ = child.Wait()
+	const ownerDied = 1 << 30
+	for i, want := range []uint32{0, ownerDied, 0, ownerDied, 0, ownerDied} {
+		if got := atomic.LoadUint32(nthWord(path, i)); got != want {
+			t.Errorf("word %d is %#x after the kill, want %#x", i, got, want)
+		}
+	}
+}

@@ -1,11 +1,12 @@
 package topology
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
 
 const (
@@ -31,16 +32,16 @@ type Port struct {
 func Devices() []Device {
 	// A directory that is missing has no entries, which is the answer.
 	files := map[string]string{}
-	entries, _ := os.ReadDir(verbsDir)
+	entries, _ := stdio.ReadDir(verbsDir)
 	for _, entry := range entries {
 		files[read(filepath.Join(verbsDir, entry.Name(), "ibdev"))] = "/dev/infiniband/" + entry.Name()
 	}
 	var devices []Device
-	entries, _ = os.ReadDir(deviceDir)
+	entries, _ = stdio.ReadDir(deviceDir)
 	for _, entry := range entries {
 		d := Device{Name: entry.Name(), File: files[entry.Name()]}
 		dir := filepath.Join(deviceDir, d.Name, "ports")
-		ports, _ := os.ReadDir(dir)
+		ports, _ := stdio.ReadDir(dir)
 		for _, port := range ports {
 			number, _ := strconv.Atoi(port.Name())
 			_, state, _ := strings.Cut(read(filepath.Join(dir, port.Name(), "state")), ": ") // as in "4: ACTIVE"

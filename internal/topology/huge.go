@@ -2,11 +2,11 @@ package topology
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 
 // HugePageSizes returns the sizes of explicit huge pages, smallest first.
 func HugePageSizes() []int {
-	entries, _ := os.ReadDir(hugeDir) // a kernel without them has no such directory
+	entries, _ := stdio.ReadDir(hugeDir) // a kernel without them has no such directory
 	var sizes []int
 	for _, entry := range entries {
 		var kib int

@@ -4,10 +4,11 @@ package topology
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
 
 // MaxNodes is the most that a kernel can be built for.
@@ -80,7 +81,7 @@ func FormatNodes(nodes []int) string {
 
 // read returns "" for a file that cannot be read.
 func read(path string) string {
-	text, _ := os.ReadFile(path)
+	text, _ := stdio.ReadFile(path)
 	return strings.TrimSpace(string(text))
 }
 

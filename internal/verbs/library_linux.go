@@ -33,6 +33,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -90,4 +91,10 @@ var resolved = sync.OnceValue(func() error {
 
 // Load makes the library ready. A [Domain] that did not come from [Open] may be
 // used only after it has succeeded.
-func Load() error { return resolved() }
+func Load() error {
+	// The library opens a device's files itself, for writing and for good.
+	if err := sys.ReserveStdio(); err != nil {
+		return err
+	}
+	return resolved()
+}

@@ -2,7 +2,6 @@ package rdma
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -108,7 +108,7 @@ func (r *registrar) NUMANode() (node int, known bool) {
 }
 
 func nodeOf(sysfs string) (node int, known bool) {
-	text, err := os.ReadFile(filepath.Join(sysfs, "device", "numa_node"))
+	text, err := stdio.ReadFile(filepath.Join(sysfs, "device", "numa_node"))
 	if err != nil {
 		return 0, false
 	}

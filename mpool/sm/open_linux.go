@@ -15,6 +15,7 @@ import (
 	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -124,6 +125,9 @@ func (o Options) resolve(pool string) (shmfile.Options, error) {
 func lookupGroup(name string) (int, error) {
 	if gid, err := strconv.ParseUint(name, 10, 31); err == nil {
 		return int(gid), nil
+	}
+	if err := sys.ReserveStdio(); err != nil { // the name service may keep a socket
+		return 0, err
 	}
 	group, err := user.LookupGroup(name)
 	if err != nil {
