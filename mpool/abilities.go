@@ -79,7 +79,7 @@ type AllocContextPool interface {
 //   - Alloc's other errors, such as [ErrTooLarge] and [ErrInvalid], without a wait.
 //
 // A pool that is full of transfers whose handles were lost has room again only
-// once they expire: see [Transfer].
+// once they expire or are dropped: see [Transfer].
 func AllocContext(ctx context.Context, p Mpool, size, align int) (Buffer, error) {
 	q, err := ability[AllocContextPool](p, "cannot wait for room")
 	if err != nil {
@@ -158,7 +158,8 @@ func Share(p Mpool, b Buffer) (Handle, error) {
 // peer, or with sm.persist. It expires when the sender's sm.transit_ttl (TransitTTL
 // in sm.Options) passes. With neither that nor sm.persist, an allocation that would
 // be refused takes it back if the sender was killed, and it and the pool's last import
-// are five minutes old. [Stats] counts the blocks in transit, and those that expired.
+// are five minutes old. With sm.transit_ttl never, only mpoolctl drop frees it.
+// [Stats] counts the blocks in transit, and those that expired.
 //
 // After an error nothing is in transit, and a hold that the caller had is still
 // its to free. The errors are:

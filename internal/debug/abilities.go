@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -93,6 +95,9 @@ func (p *Pool) Import(h mpool.Handle) (mpool.Buffer, error) {
 
 // Register implements mpool.Mpool.
 func (p *Pool) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
+	if err := p.checkNotFreed(mem); err != nil {
+		return mpool.Registration{}, err
+	}
 	r, err := p.inner.Register(mem, access)
 	if !errors.Is(err, mpool.ErrNoMemory) {
 		return r, err
@@ -104,6 +109,18 @@ func (p *Pool) Register(mem []byte, access mpool.Access) (mpool.Registration, er
 		return r, err
 	}
 	return p.inner.Register(mem, access)
+}
+
+// checkNotFreed refuses a block that the pool within takes for held, since the quarantine holds it.
+func (p *Pool) checkNotFreed(mem []byte) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for addr, f := range p.quarantine.byAddr {
+		if p.options.Shelf == nil && raw.Overlaps(mem, addr, f.room) {
+			return fmt.Errorf("%w%v%v", pins.NotHeld(addr), f.made, f.ended)
+		}
+	}
+	return nil
 }
 
 // Deregister implements mpool.Mpool.

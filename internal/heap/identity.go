@@ -30,7 +30,7 @@ type Identity struct {
 	ID         uint64 // random and not zero; handles carry it
 	Size       int    // of the data
 	Persist    bool
-	MadeUpName bool          // the user did not choose the name, so nobody looks for its remains
+	MadeUpName bool          // its name is a default one by the rules of format 2
 	TransitTTL time.Duration // for senders that set none
 }
 

@@ -2,6 +2,7 @@ package heap
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/proc"
@@ -36,8 +37,11 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 	case reach != pins.Unreached:
 		// A full pool can still shrink it, by keeping the whole block. See span.sizeOf for the bound.
 		moved, err := h.relocate(b, size)
-		if !lacksRoom(err) || size > b.Size || b.Size-size > maxClassSize {
-			return moved, h.countRefusal(err)
+		if !lacksRoom(err) {
+			return moved, err
+		}
+		if size > b.Size || b.Size-size > maxClassSize {
+			return moved, fmt.Errorf("%s is registered, so Realloc must copy it unless you deregister it first: %w", describe(b), h.countRefusal(err))
 		}
 		return h.resizeInBlock(b, size)
 	case c.whole() && c != newRequest(size, UnitSize).class || c == exactClass:

@@ -173,7 +173,7 @@ type withheldError struct {
 func (e *withheldError) Unwrap() error { return e.refusal }
 
 func (e *withheldError) Error() string {
-	return fmt.Sprintf("%v; freed buffers that are still registered keep their room until Deregister: there are %d", e.refusal, e.blocks)
+	return fmt.Sprintf("%v; freed buffers that are still registered keep their room until Deregister, or for good if that failed: there are %d", e.refusal, e.blocks)
 }
 
 // Then calls f once every pin has ended or is stuck, after the releases and the

@@ -1,6 +1,7 @@
 package shmfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,23 +19,31 @@ import (
 
 // create makes the named files, or returns errAgain if another process did first.
 func (f *Files) create(o Options) error {
-	if o.MadeUpName && !o.Persist {
-		_ = f.removeLoneData(false) // if it stays, createData says what to do
-	}
 	if err := f.createMeta(o); err != nil {
 		return err
 	}
-	if err := f.createData(o); errors.Is(err, fs.ErrExist) {
-		// That file is not ours for Close to remove.
-		heap.SetPhase(f.mapped, heap.Removed)
-		return errors.Join(
-			fmt.Errorf("%w: %s is in the way, without the metadata that belongs to it: remove it with mpoolctl gc once no process uses it, or choose another sm.name",
-				mpool.ErrInvalid, f.dataPath()),
-			unlink(f.metaPath()))
-	} else if err != nil {
+	err := f.createData(o)
+	if errors.Is(err, fs.ErrExist) {
+		return f.giveWay(o)
+	}
+	if err != nil {
 		return err
 	}
 	return f.furnish(o)
+}
+
+// giveWay withdraws new metadata, because a data file has the name. That may be all
+// that is left of a persistent segment, so it goes only if the name is a default one.
+func (f *Files) giveWay(o Options) error {
+	heap.SetPhase(f.mapped, heap.Removed)
+	err := fmt.Errorf("%w: %s is in the way, without the metadata that belongs to it: remove it with mpoolctl gc once no process uses it, or choose another sm.name",
+		mpool.ErrInvalid, f.dataPath())
+	if o.MadeUpName && !o.Persist {
+		if stays := f.removeLoneData(false); stays == nil || errors.Is(stays, errAbsent) {
+			err = errAgain
+		}
+	}
+	return cmp.Or(unlink(f.metaPath()), err)
 }
 
 func (f *Files) createData(o Options) (err error) {
@@ -197,7 +206,7 @@ func (f *Files) explainShortage(o Options, err error) error {
 	if room, _ := volume.Room(f.meta); volume.Huge && !o.OnDemand && f.placement.Bound() != nil && room >= size {
 		volume, size = f.dataVolume(), f.Identity.Size
 	}
-	return fmt.Errorf("%w; sm.size is %s: lower it, or choose another sm.dir", volume.NoRoom(f.meta, size), quantity.Bytes(f.Identity.Size))
+	return fmt.Errorf("%w; sm.size is %s: lower it, choose another sm.dir, or see what mpoolctl ls and gc find there", volume.NoRoom(f.meta, size), quantity.Bytes(f.Identity.Size))
 }
 
 // CreateUnnamed makes a segment of two memfds.

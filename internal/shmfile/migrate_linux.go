@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/step"
@@ -56,8 +57,21 @@ func (f *Files) migrate() error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("migrating segment %q, which was left as it is: %w", f.name, err), unlink(path))
 	}
-	// A version 1 child may have inherited the old file, and not have joined yet.
 	f.present = false
+	return f.retireOldMeta()
+}
+
+// retireOldMeta turns away a version 1 child that has inherited the replaced file and
+// not joined yet. A file that still has a name, now or after a power cut, stays whole.
+func (f *Files) retireOldMeta() error {
+	dir, err := os.Open(f.Volume.Dir)
+	if err == nil {
+		err = errors.Join(dir.Sync(), dir.Close())
+	}
+	var info syscall.Stat_t
+	if err != nil || syscall.Fstat(int(f.meta.Fd()), &info) != nil || info.Nlink > 0 {
+		return nil
+	}
 	return f.editHead(f.Identity.Write)
 }
 

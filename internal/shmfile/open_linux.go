@@ -62,10 +62,13 @@ func Open(o Options) (*Files, error) {
 	}
 	o.Size = sys.RoundUp(o.Size, max(volume.PageSize, heap.UnitSize))
 	path := stem(o.Dir, o.Name+nodeSuffix(volume))
-	backed := func() int64 {
-		var info syscall.Stat_t
-		_ = syscall.Lstat(path+dataSuffix, &info) // a file that is not there has no blocks
-		return info.Blocks
+	backed := func() (blocks int64) {
+		for _, suffix := range [...]string{dataSuffix, nextSuffix} {
+			var info syscall.Stat_t
+			_ = syscall.Lstat(path+suffix, &info) // a file that is not there has no blocks
+			blocks += info.Blocks
+		}
+		return blocks
 	}
 	var f *Files
 	attempt := func(open func(*Files, Options) error) error {

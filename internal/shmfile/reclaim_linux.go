@@ -3,6 +3,7 @@ package shmfile
 import (
 	"errors"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/mcapool/mcapool/internal/rawfile"
@@ -15,20 +16,28 @@ import (
 // read or remove is left to mpoolctl gc, which says why.
 func Reclaim(dir string) {
 	rawfile.Reclaim(dir)
+	if UnknownVolume(dir) { // other machines may have peers there whose locks do not show
+		return
+	}
 	names, _ := List(dir)
 	for _, name := range names {
-		_ = visit(dir, name, func(f *Files) (err error) {
-			var info os.FileInfo
-			if f.meta, info, err = openPlain(f.metaPath(), os.O_RDWR); err != nil || ownerOf(info) != os.Geteuid() {
-				return err
-			}
-			if head, err := f.readHead(); err != nil || !head.MadeUpName {
-				return err
+		if !madeUp.MatchString(name) {
+			continue
+		}
+		_ = visit(dir, name, func(f *Files) error {
+			if info, err := os.Lstat(f.metaPath()); err == nil && ownerOf(info) != os.Geteuid() {
+				return nil
+			} else if info, err := os.Lstat(f.dataPath()); err == nil && ownerOf(info) != os.Geteuid() {
+				return nil
 			}
 			return f.removeIfIdle(false, false)
 		})
 	}
 }
+
+// madeUp matches the default names of every release, and those of mpoolctl demo. It
+// goes by the name, since a data file that has lost its metadata has nothing else.
+var madeUp = regexp.MustCompile(`^(u\d+-(job[0-9a-f]{16}-)?(default|pool.+|exe[0-9a-f]{16}-.*)|demo-[a-z2-7]{12})$`)
 
 // reclaimInterval keeps the refusals of a full file system from each reading its directory.
 const reclaimInterval = 250 * time.Millisecond

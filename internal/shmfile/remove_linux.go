@@ -22,17 +22,15 @@ var (
 // Remove deletes a segment that no living process has open. A persistent one
 // goes only if asked. A dry run gives the same answer, and deletes nothing.
 func Remove(dir, name string, persistent, dryRun bool) error {
-	return visit(dir, name, func(f *Files) (err error) {
-		if f.meta, _, err = openPlain(f.metaPath(), os.O_RDWR); errors.Is(err, errAbsent) {
-			return f.removeLoneData(dryRun)
-		} else if err != nil {
-			return err
-		}
-		return f.removeIfIdle(persistent, dryRun)
-	})
+	return visit(dir, name, func(f *Files) error { return f.removeIfIdle(persistent, dryRun) })
 }
 
-func (f *Files) removeIfIdle(persistent, dryRun bool) error {
+func (f *Files) removeIfIdle(persistent, dryRun bool) (err error) {
+	if f.meta, _, err = openPlain(f.metaPath(), os.O_RDWR); errors.Is(err, errAbsent) {
+		return f.removeLoneData(dryRun)
+	} else if err != nil {
+		return err
+	}
 	// Testing first keeps a sweep over many segments from holding up those in use.
 	busy, err := inUse(f.meta)
 	if err == nil && !busy && !dryRun {
@@ -62,6 +60,7 @@ func (f *Files) removeIfIdle(persistent, dryRun bool) error {
 }
 
 // removeLoneData removes a data file that has lost its metadata, unless it has peers.
+// The caller has found no metadata, or has just created it.
 func (f *Files) removeLoneData(dryRun bool) (err error) {
 	data, _, err := openPlain(f.dataPath(), os.O_RDWR)
 	if err != nil {
@@ -69,9 +68,12 @@ func (f *Files) removeLoneData(dryRun bool) (err error) {
 	}
 	defer func() { err = errors.Join(err, data.Close()) }()
 	if idle, err := sys.SetLock(data, dataByte, sys.Exclusive); !idle {
+		if peers, _ := sys.SetLock(data, dataByte, sys.Shared); !peers {
+			return cmp.Or(err, errAbsent) // another process is removing it
+		}
 		return cmp.Or(err, ErrInUse)
 	}
-	if _, err := os.Lstat(f.metaPath()); !errors.Is(err, fs.ErrNotExist) || !leadsTo(f.dataPath(), data) {
+	if _, err := os.Lstat(f.metaPath()); f.meta == nil && !errors.Is(err, fs.ErrNotExist) || !leadsTo(f.dataPath(), data) {
 		return errAbsent // another process has created or removed the segment since
 	}
 	if err := f.checkRemovable(data); err != nil || dryRun {

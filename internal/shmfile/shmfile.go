@@ -3,7 +3,7 @@
 //
 // The metadata file gets its name only once it has a header and its creator's
 // lock, and loses it last. So a name never leads to a half-written header, and a
-// data file never exists without its metadata.
+// data file is without its metadata only if somebody else removed that.
 //
 // Locks on single bytes of the metadata file do the rest. Every peer has a shared
 // lock on the presence byte, so whoever gets the exclusive one is alone: the

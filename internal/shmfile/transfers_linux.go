@@ -57,7 +57,11 @@ func (f *Files) openTransfers(write bool) (head heap.Head, err error) {
 	} else if err != nil {
 		return head, err
 	}
+	var hadPeers bool
 	if write {
+		if hadPeers, err = inUse(f.meta); err != nil {
+			return head, err
+		}
 		if f.locks, err = reopen(f.meta); err != nil {
 			return head, err
 		}
@@ -66,6 +70,6 @@ func (f *Files) openTransfers(write bool) (head heap.Head, err error) {
 		}
 	}
 	head, err = f.readHead()
-	f.present = write && err == nil // the last peer may leave meanwhile
+	f.present = hadPeers && err == nil // the last peer may leave meanwhile
 	return head, err
 }

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -179,10 +180,14 @@ func (p *directPool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 	}
 	var resized mpool.Buffer
 	var align int
+	if err := p.withBlock(b, func(*directBlock) error { return nil }); err != nil {
+		return mpool.Buffer{}, err
+	}
+	unreached := p.pins.Guard.Evict(b.Addr()) == pins.Unreached
 	err := p.withBlock(b, func(block *directBlock) error {
 		align = block.align
 		// A pin covers exactly its buffer, so a pinned buffer always moves.
-		if block.pin == nil && size > 0 && size <= block.mapped && sys.RoundUp(size, p.pageSize) > block.mapped/2 {
+		if block.pin == nil && unreached && size > 0 && size <= block.mapped && sys.RoundUp(size, p.pageSize) > block.mapped/2 {
 			block.buffer.Size = size
 			block.buffer.Word++
 			resized = block.buffer.Public()

@@ -180,6 +180,26 @@ func TestReallocLeavesNoPartOfARegisteredBlockToOthers(t *testing.T) {
 	})
 }
 
+func TestNoKeyFollowsABufferThatShrinksALittle(t *testing.T) {
+	eachPool(t, func(t *testing.T, d *device, p, through mpool.Mpool) {
+		b := must(p.Alloc(8000, 0))
+		r := must(through.Register(b.Bytes(), remote))
+		if b = must(p.Realloc(b, 7000)); d.reaches(b) {
+			t.Error("the old key opens the new buffer")
+		}
+		want(t, errors.Join(through.Deregister(r), p.Free(b)), nil)
+	})
+}
+
+func TestDebugModeRefusesToRegisterAFreedBuffer(t *testing.T) {
+	p := must(base.New(base.Anonymous(), base.Spec{Size: smallPool}, base.Options{Debug: true}))
+	b := must(p.Alloc(100, 0))
+	want(t, p.Free(b), nil)
+	_, err := p.Register(b.Bytes(), 0)
+	want(t, err, mpool.ErrStale)
+	want(t, p.Finalize(), nil)
+}
+
 func TestDeregisterWakesAnAllocationThatWaitsForTheBlock(t *testing.T) {
 	eachPool(t, func(t *testing.T, _ *device, p, through mpool.Mpool) {
 		b := must(p.Alloc(100, 0))

@@ -9,12 +9,9 @@ import (
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
-// These are read at the start, before an upgrade moves the file aside or the
-// program changes its directory. They fail without /proc, as Open then does.
-var (
-	executable, _ = os.Executable()
-	startDir, _   = os.Readlink("/proc/self/cwd")
-)
+// executable is read at the start, before an upgrade moves the file aside. That fails
+// without /proc, as Open then does.
+var executable, _ = os.Executable()
 
 // executableName identifies the program by what a rebuild keeps: its path, with
 // symbolic links resolved, and its main package. The package tells apart the
@@ -29,7 +26,8 @@ func executableName() string {
 	if regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/$`).MatchString(dir) {
 		dir = ""
 		if mainPackage == "command-line-arguments" { // as after any "go run main.go"
-			dir = startDir
+			program, _ := os.ReadFile("/proc/self/exe")
+			dir = string(program)
 		}
 	}
 	label := regexp.MustCompile(`[^\w-]`).ReplaceAllString(base, "_")

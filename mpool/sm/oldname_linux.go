@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -13,19 +14,22 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// checkOldName refuses to create the segment of a default name while this user has
-// a persistent one under the name that the first release gave the same pool.
-func checkOldName(dir, name, pool string) error {
+// checkOldName refuses to create the segment of a default name while this user has a
+// persistent one under a name that the same pool had before: in the first release, or
+// in a user namespace with another mapping.
+func checkOldName(dir, name, pool string, persist bool) error {
 	old := oldName(pool)
+	withoutUser := func(name string) string { return userPrefix.ReplaceAllString(name, "/") }
 	listed, _ := shmfile.List(dir) // Open reports what is wrong with the directory
 	for _, stored := range append([]string{old}, listed...) {
 		// Each spelling of a pool's name had a segment of its own.
-		if stored == name || spelling.Fold(stored) != spelling.Fold(old) {
+		released := spelling.Fold(stored) == spelling.Fold(old)
+		remapped := persist && withoutUser(stored) == withoutUser(name)
+		if stored == name || !released && !remapped {
 			continue
 		}
-		// Only later releases mark a name as made up, and their names have not changed.
 		report, err := shmfile.Inspect(dir, stored, false)
-		if err != nil || !report.Persist || report.MadeUpName || int(report.Info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		if err != nil || !report.Persist || report.MadeUpName && !remapped || int(report.Info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
 			continue
 		}
 		if _, err := shmfile.Inspect(dir, name, false); !errors.Is(err, fs.ErrNotExist) {
@@ -36,6 +40,8 @@ func checkOldName(dir, name, pool string) error {
 	}
 	return nil
 }
+
+var userPrefix = regexp.MustCompile(`^u\d+-`)
 
 func oldName(pool string) string {
 	name := fmt.Sprintf("u%d-", os.Geteuid())

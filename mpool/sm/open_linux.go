@@ -29,7 +29,8 @@ func available() error {
 
 // open is Open for the configured pool of the given name.
 func open(options Options, pool string) (mpool.Mpool, error) {
-	if err := available(); err != nil {
+	// Even a file that is only read starts the Go runtime's poller, which keeps descriptors.
+	if err := cmp.Or(available(), sys.ReserveStdio()); err != nil {
 		return nil, err
 	}
 	if err := options.check(); err != nil {
@@ -119,7 +120,7 @@ func (o Options) resolve(pool string) (shmfile.Options, error) {
 	if resolved.Name, err = defaultName(resolved.Dir, pool, o.Persist); err != nil {
 		return resolved, err
 	}
-	return resolved, checkOldName(resolved.Dir, resolved.Name, pool)
+	return resolved, checkOldName(resolved.Dir, resolved.Name, pool, o.Persist)
 }
 
 func lookupGroup(name string) (int, error) {

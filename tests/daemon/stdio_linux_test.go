@@ -51,6 +51,10 @@ var openers = map[string]func(dir string) error{
 		_, _ = sm.Open(sm.Options{Group: "no-such-group"})
 		return nil
 	},
+	"default name": func(dir string) error {
+		_, err := sm.Open(sm.Options{Dir: dir, Size: 1 << 20})
+		return err
+	},
 	"libibverbs": func(string) error {
 		_, _ = verbs.Open("")
 		return nil

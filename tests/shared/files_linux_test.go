@@ -96,8 +96,34 @@ func TestALoneDataFileDoesNotBlockADefaultName(t *testing.T) {
 	names, err := shmfile.List(o.Dir)
 	testenv.Must(t, err)
 	testenv.Must(t, os.Remove(metaPath(sm.Options{Dir: o.Dir, Name: names[0]})))
-	join(t, o).do(request{Op: opFinalize})
+	peers := []*peer{start(t), start(t), start(t), start(t)}
+	atOnce(peers, request{Op: opOpen, Options: o})
+	atOnce(peers, request{Op: opFinalize})
 	wantEmpty(t, o.Dir)
+}
+
+func TestRemainsUnderEveryMadeUpNameMakeWay(t *testing.T) {
+	inDocker(t, func() {
+		for _, name := range []string{"u0-default", "u0-job0123456789abcdef-pool-frames", "demo-abcdefgh2345"} {
+			o := sm.Options{Name: name, Dir: "/dev/shm"}
+			for _, lone := range []bool{false, true} {
+				if join(t, o).kill(); lone {
+					testenv.Must(t, os.Remove(metaPath(o)))
+				}
+				testenv.Must(t, open(t, sm.Options{}).Finalize())
+				wantEmpty(t, o.Dir)
+			}
+		}
+	})
+}
+
+func TestAPersistentDefaultPoolIsNotHiddenByAnotherMappingOfItsUser(t *testing.T) {
+	o := fresh(t)
+	o.Name, o.Persist = fmt.Sprintf("u%d-default", os.Geteuid()+1), true
+	finalize(join(t, o))
+	stored := o.Name
+	o.Name = ""
+	testenv.WantError(t, refusal(o), mpool.ErrInvalid, stored, "sm.name")
 }
 
 func TestKilledJobsMakeWayForTheNext(t *testing.T) {
