@@ -14,10 +14,10 @@ import (
 // Discard returns private pages to the system and leaves them mapped. The error
 // matches EINVAL if they are locked or huge, and Linux is older than 5.18.
 func Discard(mem []byte) error {
-	err := libc.DontNeed(mem)
+	libc.Invalidate(mem)
+	err := unix.Madvise(mem, unix.MADV_DONTNEED)
 	if errors.Is(err, unix.EINVAL) {
 		// As under mlockall. The pages are locked again when they are next touched.
-		// The hooks of package libc do not know this advice, but have seen the first call.
 		err = unix.Madvise(mem, unix.MADV_DONTNEED_LOCKED)
 	}
 	if err != nil {
@@ -53,7 +53,6 @@ func Replace(mem, with []byte) error {
 	if errno != 0 {
 		return Failed(errno, "mremap of %s", quantity.Bytes(len(mem)))
 	}
-	// The C library's mremap will not do: some of its hooks lose the last argument.
 	libc.Invalidate(mem)
 	libc.Invalidate(with)
 	return nil

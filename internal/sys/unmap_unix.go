@@ -18,6 +18,7 @@ import (
 // which it refuses at vm.max_map_count. The pages then go at once if they are
 // private, and the addresses with a later call.
 func Unmap(mem []byte) error {
+	libc.Invalidate(mem) // first, since another thread may be given the addresses at once
 	if err := unmap(unsafe.Pointer(unsafe.SliceData(mem)), uintptr(len(mem))); err != nil {
 		return Failed(err, "munmap of %s at %#x", quantity.Bytes(len(mem)), raw.Addr(mem))
 	}
@@ -31,23 +32,24 @@ var refused struct {
 }
 
 func unmap(p unsafe.Pointer, length uintptr) error {
-	for mem := unsafe.Slice((*byte)(p), length); ; {
-		err := libc.Munmap(mem)
+	for err := unix.MunmapPtr(p, length); ; err = unix.MunmapPtr(p, length) {
 		if errors.Is(err, unix.ENOMEM) {
-			postpone(mem)
+			postpone(unsafe.Slice((*byte)(p), length))
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		if mem = nextRefused(); mem == nil {
+		next := nextRefused()
+		if next == nil {
 			return nil
 		}
+		p, length = unsafe.Pointer(&next[0]), uintptr(len(next))
 	}
 }
 
 func postpone(mem []byte) {
-	_ = libc.DontNeed(mem) // or else the pages go with the addresses
+	_ = unix.Madvise(mem, unix.MADV_DONTNEED) // or else the pages go with the addresses
 	refused.Lock()
 	defer refused.Unlock()
 	refused.queue = append(refused.queue, mem)

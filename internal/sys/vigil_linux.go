@@ -25,7 +25,7 @@ type robustHead struct {
 // robust is the process's one list.
 var robust struct {
 	sync.Mutex
-	head  *robustHead
+	head  robustHead
 	links []*atomic.Uintptr // head.first, and then the entries in order
 }
 
@@ -34,7 +34,8 @@ var robust struct {
 // as the process dies, which is before the process's file locks go.
 //
 // A word without an id proves nothing. It stays zero if the kernel has no robust
-// futexes, or no page or thread to spare.
+// futexes, or no page or thread to spare. An id outlasts the process if the OOM
+// reaper takes the list first, which since Linux 5.18 it waits to avoid.
 func Vigil(word *uint32) (stop func()) {
 	robust.Lock()
 	defer robust.Unlock()
@@ -42,7 +43,7 @@ func Vigil(word *uint32) (stop func()) {
 	if entry == nil {
 		return func() {}
 	}
-	atomic.StoreUint32(word, libc.SetRobustList(uintptr(unsafe.Pointer(robust.head))))
+	atomic.StoreUint32(word, libc.SetRobustList(uintptr(unsafe.Pointer(&robust.head))))
 	return func() {
 		robust.Lock()
 		defer robust.Unlock()
@@ -54,13 +55,10 @@ func Vigil(word *uint32) (stop func()) {
 // addRobust returns nil if the futex cannot be listed. The process may die at any
 // point, so the list changes by one store.
 func addRobust(futex uintptr) *atomic.Uintptr {
-	if robust.head == nil {
-		if robust.head = (*robustHead)(mapRobust(0)); robust.head == nil {
-			return nil
-		}
+	if robust.links == nil {
 		// Mappings lie close together, so the addresses this far below them are free.
 		robust.head.offset = RoundUp(futex/16, uintptr(PageSize)) + futex%unsafe.Sizeof(futex)
-		robust.head.first.Store(uintptr(unsafe.Pointer(robust.head)))
+		robust.head.first.Store(uintptr(unsafe.Pointer(&robust.head)))
 		robust.links = append(robust.links, &robust.head.first)
 	}
 	at := futex - robust.head.offset
@@ -86,17 +84,15 @@ func removeRobust(entry *atomic.Uintptr) {
 	unmapRobust(unsafe.Pointer(entry))
 }
 
-// mapRobust maps the page at an address, or any page for 0, and returns nil if it
-// cannot. The page is shared, because the OOM reaper discards private ones before
-// the kernel reads the list.
+// mapRobust maps the page at an address, and returns nil if it cannot.
 func mapRobust(at uintptr) unsafe.Pointer {
 	within := at % uintptr(PageSize)
 	hint := unsafe.Add(nil, at-within)
-	page, err := unix.MmapPtr(-1, 0, hint, uintptr(PageSize), readWrite, unix.MAP_SHARED|unix.MAP_ANON)
+	page, err := unix.MmapPtr(-1, 0, hint, uintptr(PageSize), readWrite, anonymous)
 	if err != nil {
 		return nil
 	}
-	if at != 0 && page != hint {
+	if page != hint {
 		unmapRobust(page)
 		return nil
 	}

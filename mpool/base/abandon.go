@@ -8,6 +8,7 @@ import (
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/sys/libc"
 )
 
 // maxUnmappedGaps bounds the mappings that are left of a region, since the kernel
@@ -30,7 +31,7 @@ func (m *mapping) Abandon(leaked [][]byte) error {
 		if kept := append(guard.Reached(m.data), leaked...); len(kept) > 0 {
 			return m.shrink(m.gaps(kept))
 		}
-		return m.core.source.Unmap(m.region)
+		return m.unmap()
 	}
 	reached := guard.Reached(m.data)
 	if len(reached) == 0 {
@@ -64,6 +65,7 @@ func (m *mapping) gaps(kept [][]byte) (gaps []gap) {
 func (m *mapping) discard(gaps []gap) error {
 	for _, g := range gaps {
 		var err error
+		libc.Invalidate(m.data[g.offset:][:g.size])
 		switch source := m.core.source.(type) {
 		case heap.Divisible:
 			err = source.DiscardPart(m.data[g.offset:][:g.size])

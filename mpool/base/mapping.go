@@ -9,6 +9,7 @@ import (
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/sys/libc"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -130,6 +131,7 @@ func (m *mapping) Release(offset, size int) (bool, error) {
 	if !ok || m.pin != nil {
 		return false, nil
 	}
+	libc.Invalidate(m.region.Bytes[offset:][:size]) // as in unmap
 	err := pager.Release(m.region, offset, size)
 	if errors.Is(err, heap.ErrPagesKept) {
 		return false, nil
@@ -166,5 +168,11 @@ func (m *mapping) Unmap() error {
 	if err := m.detach(); err != nil {
 		return err
 	}
+	return m.unmap()
+}
+
+// unmap allows for a source from elsewhere, whose system calls no registration cache sees.
+func (m *mapping) unmap() error {
+	libc.Invalidate(m.region.Bytes)
 	return m.core.source.Unmap(m.region)
 }

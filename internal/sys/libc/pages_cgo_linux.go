@@ -3,47 +3,26 @@
 package libc
 
 /*
-#define _GNU_SOURCE
-#include <errno.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
-static int unmap(uintptr_t at, size_t length) { return munmap((void *)at, length) ? errno : 0; }
-static int discard(uintptr_t at, size_t length) { return madvise((void *)at, length, MADV_DONTNEED) ? errno : 0; }
+static void invalidate(uintptr_t at, size_t length) { munmap((void *)(at | 1), length - 1); }
 */
 import "C"
 
-import (
-	"syscall"
+import "github.com/mcapool/mcapool/internal/raw"
 
-	"github.com/mcapool/mcapool/internal/raw"
-)
-
-// Munmap is munmap. The error is the bare errno.
-func Munmap(mem []byte) error {
-	return errorOf(C.unmap(C.uintptr_t(raw.Addr(mem)), C.size_t(len(mem))))
-}
-
-// DontNeed is madvise with MADV_DONTNEED. The error is the bare errno.
-func DontNeed(mem []byte) error {
-	return errorOf(C.discard(C.uintptr_t(raw.Addr(mem)), C.size_t(len(mem))))
-}
-
-// Invalidate makes the caches drop their idle registrations of mem, which starts at
-// a page, and changes nothing else. It follows a change that no hook reports.
+// Invalidate makes registration caches forget mem, which is whole pages. It goes
+// with every call that drops or replaces pages, and changes nothing itself.
 //
-// The hooks report a munmap before they make it, and the kernel refuses this one
-// because it starts within a page. That also keeps Open MPI from ending the process,
-// as it does when a range starts where a registration in use does.
+// UCX, Open MPI and libfabric cache registrations by address, and hook the C library
+// to learn that the pages there have changed. They see no raw system call and no
+// hole in a file, and old hooks of mremap lose its last argument. But all report a
+// munmap before they make it, and the kernel refuses one that starts within a page.
+// Such a start also keeps Open MPI from ending the process, as it does when a range
+// starts where a registration in use does.
 func Invalidate(mem []byte) {
-	if len(mem) > 1 && raw.Addr(mem)%2 == 0 {
-		_ = Munmap(mem[1:])
+	if len(mem) > 1 {
+		C.invalidate(C.uintptr_t(raw.Addr(mem)), C.size_t(len(mem)))
 	}
-}
-
-func errorOf(errno C.int) error {
-	if errno == 0 {
-		return nil
-	}
-	return syscall.Errno(errno)
 }

@@ -14,6 +14,8 @@ package libc
 static pthread_t thread;
 static sem_t started, stopping;
 static uint32_t owner;
+// A stack from the C library has megabytes, and stays mapped after its thread.
+static _Alignas(64) char stack[256 << 10];
 
 static void await(sem_t *s) {
 	while (sem_wait(s))
@@ -34,8 +36,7 @@ static uint32_t start(uintptr_t head) {
 		return owner;
 	sem_init(&started, 0, 0);
 	sem_init(&stopping, 0, 0);
-	// The default stack has megabytes, which mlockall would commit.
-	pthread_attr_setstacksize(&attr, 256 << 10);
+	pthread_attr_setstack(&attr, stack, sizeof stack);
 	// The thread inherits this mask, and so runs none of the program's handlers.
 	sigset_t all, former;
 	sigfillset(&all);

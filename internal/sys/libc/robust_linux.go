@@ -11,7 +11,7 @@ import (
 )
 
 // SetRobustList returns the id of a thread whose robust list is the one at head, or
-// 0 if there can be none. The head must stay mapped for good.
+// 0 if there can be none. The head must last as long as the process.
 //
 // Go has no use for a thread's list, so the calling thread will do. Should it end
 // before the process, the kernel marks its futexes early.

@@ -63,6 +63,9 @@ var cases = map[string]func(){
 		}
 		trimmed(must(p, err), trimHere)
 	},
+	"own-source-trim":     func() { trimmed(ownPool(base.Bucket), trimHere) },
+	"own-source-finalize": func() { finalized(ownPool(base.Bucket)) },
+	"own-source-direct":   func() { finalized(ownPool(base.Direct)) },
 	"plugin-finalize": func() {
 		finalized(must(plugin.Open(plugin.Options{Path: filepath.Join(filepath.Dir(os.Args[0]), "mpool-plugin-memfd")})))
 	},
@@ -137,6 +140,23 @@ func main() {
 		require(status == 0, "UCX made no cache")
 		cases[os.Args[1]]()
 	}
+}
+
+// ownSource gives pages back by raw system calls, as a user's source would.
+type ownSource struct{ base.Source }
+
+func (ownSource) Commit(base.Region, int, int) error { return nil }
+
+func (ownSource) Release(r base.Region, offset, size int) error {
+	return unix.Madvise(r.Bytes[offset:][:size], unix.MADV_DONTNEED)
+}
+
+func (ownSource) Unmap(r base.Region) error {
+	return unix.MunmapPtr(unsafe.Pointer(&r.Bytes[0]), uintptr(len(r.Bytes)))
+}
+
+func ownPool(allocator base.Allocator) mpool.Mpool {
+	return must(base.New(ownSource{base.Anonymous()}, base.Spec{}, base.Options{Allocator: allocator}))
 }
 
 func shared() mpool.Mpool { return must(sm.Open(sm.Options{Backing: sm.Memfd, OnDemand: true})) }
