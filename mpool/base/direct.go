@@ -178,26 +178,27 @@ func (p *directPool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 	if b == (mpool.Buffer{}) {
 		return p.Alloc(size, 0)
 	}
-	var resized mpool.Buffer
 	var align int
-	if err := p.withBlock(b, func(*directBlock) error { return nil }); err != nil {
-		return mpool.Buffer{}, err
-	}
-	unreached := p.pins.Guard.Evict(b.Addr()) == pins.Unreached
+	var fits bool
 	err := p.withBlock(b, func(block *directBlock) error {
-		align = block.align
 		// A pin covers exactly its buffer, so a pinned buffer always moves.
-		if block.pin == nil && unreached && size > 0 && size <= block.mapped && sys.RoundUp(size, p.pageSize) > block.mapped/2 {
-			block.buffer.Size = size
-			block.buffer.Word++
-			resized = block.buffer.Public()
-		}
+		align, fits = block.align, block.pin == nil && size > 0 && size <= block.mapped && sys.RoundUp(size, p.pageSize) > block.mapped/2
 		return nil
 	})
-	if err != nil || resized != (mpool.Buffer{}) {
-		return resized, err
+	if err != nil {
+		return mpool.Buffer{}, err
 	}
-	if resized, err = p.Alloc(size, align); err != nil {
+	if fits && p.pins.Guard.Evict(b.Addr()) == pins.Unreached {
+		return p.relabel(b, size)
+	}
+	resized, err := p.alloc(size, align)
+	if errors.Is(err, mpool.ErrNoMemory) {
+		if fits && size <= len(b.Bytes()) {
+			return p.relabel(b, size)
+		}
+		p.countRefusal()
+	}
+	if err != nil {
 		return mpool.Buffer{}, err
 	}
 	block, err := p.detach(b)
@@ -214,6 +215,17 @@ func (p *directPool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 	// It is too late to fail. Pages that the source cannot take back stay in the statistics.
 	_ = p.discard(block)
 	return resized, nil
+}
+
+// relabel gives b another size within its block.
+func (p *directPool) relabel(b mpool.Buffer, size int) (resized mpool.Buffer, err error) {
+	err = p.withBlock(b, func(block *directBlock) error {
+		block.buffer.Size = size
+		block.buffer.Word++
+		resized = block.buffer.Public()
+		return nil
+	})
+	return resized, err
 }
 
 func (p *directPool) Finalize() error {
