@@ -226,24 +226,32 @@ func Locate(p Mpool, b Buffer) (Location, error) {
 	return q.Locate(b)
 }
 
-// maxDecorators stops the search at a decorator that unwraps to itself.
-const maxDecorators = 100
+// maxWrappers stops the search at a wrapper that unwraps to itself.
+const maxWrappers = 100
 
-// ability returns the outermost pool that is a T, following Unwrap() Mpool.
-func ability[T any](p Mpool, lack string) (T, error) {
-	var none T
-	if p == nil {
-		return none, fmt.Errorf("%w: the pool is nil: check the error from Open", ErrInvalid)
-	}
-	for range maxDecorators {
-		if q, ok := p.(T); ok {
-			return q, nil
-		}
-		decorator, ok := p.(interface{ Unwrap() Mpool })
-		if !ok {
+// As returns the outermost pool that is a T, following the method Unwrap() Mpool. It
+// is how a package reaches an ability of its own through wrappers.
+func As[T any](p Mpool) (found T, ok bool) {
+	for range maxWrappers {
+		if found, ok = p.(T); ok {
 			break
 		}
-		p = decorator.Unwrap()
+		wrapper, wraps := p.(interface{ Unwrap() Mpool })
+		if !wraps {
+			break
+		}
+		p = wrapper.Unwrap()
 	}
-	return none, fmt.Errorf("mpool: %w: this pool %s", errors.ErrUnsupported, lack)
+	return found, ok
+}
+
+func ability[T any](p Mpool, lack string) (T, error) {
+	q, ok := As[T](p)
+	switch {
+	case p == nil:
+		return q, fmt.Errorf("%w: the pool is nil: check the error from Open", ErrInvalid)
+	case !ok:
+		return q, fmt.Errorf("mpool: %w: this pool %s", errors.ErrUnsupported, lack)
+	}
+	return q, nil
 }
