@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
@@ -60,7 +60,7 @@ func (p page) lines(name string, r shmfile.Report) []string {
 	return append(lines, peers...)
 }
 
-func (p page) drawMap(stretches []heap.Stretch) (lines []string) {
+func (p page) drawMap(stretches []format.Stretch) (lines []string) {
 	var offset int64
 	for row := range slices.Chunk(stretches, p.columns) {
 		line := fmt.Appendf(nil, "%*s ", mapMargin-1, roughly(offset))
@@ -72,7 +72,7 @@ func (p page) drawMap(stretches []heap.Stretch) (lines []string) {
 	return append(lines, fmt.Sprintf("%*s %s:  . free  - under half  + over half  # full", mapMargin-1, "each", roughly(stretches[0].Size)))
 }
 
-func mark(s heap.Stretch) byte {
+func mark(s format.Stretch) byte {
 	switch {
 	case s.Used == 0:
 		return '.'
@@ -86,7 +86,7 @@ func mark(s heap.Stretch) byte {
 
 // peersByUse is the table of peers, with those who hold most first.
 func peersByUse(r shmfile.Report) []string {
-	r.Peers = slices.SortedStableFunc(slices.Values(r.Peers), func(a, b heap.Peer) int {
+	r.Peers = slices.SortedStableFunc(slices.Values(r.Peers), func(a, b format.PeerUsage) int {
 		return cmp.Compare(b.Held.Bytes+b.Shared.Bytes, a.Held.Bytes+a.Shared.Bytes)
 	})
 	var text strings.Builder

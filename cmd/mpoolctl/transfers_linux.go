@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
@@ -21,7 +21,7 @@ type transferJSON struct {
 	ExpiresInSeconds float64 `json:"expires_in_seconds,omitempty"`
 }
 
-var senderStates = map[heap.SenderState]string{heap.SenderAttached: "alive", heap.SenderLeft: "left", heap.SenderKilled: "killed"}
+var senderStates = map[format.SenderWord]string{format.SenderAttached: "alive", format.SenderLeft: "left", format.SenderKilled: "killed"}
 
 // transferFilter selects the transfers that meet all of its conditions.
 type transferFilter struct {
@@ -42,8 +42,8 @@ func (f *transferFilter) addTo(cmd *cobra.Command) {
 	})
 }
 
-func (f *transferFilter) matches(t heap.Transfer) bool {
-	return (!f.killed || t.Sender == heap.SenderKilled) && (f.pid == 0 || t.PID == f.pid) && t.Age >= f.olderThan
+func (f *transferFilter) matches(t format.Transfer) bool {
+	return (!f.killed || t.Sender == format.SenderKilled) && (f.pid == 0 || t.PID == f.pid) && t.Age >= f.olderThan
 }
 
 func transfersCommand() *cobra.Command {
@@ -86,7 +86,7 @@ func dropCommand() *cobra.Command {
 	})
 }
 
-func writeTransfers(w io.Writer, transfers []heap.Transfer, asJSON bool) error {
+func writeTransfers(w io.Writer, transfers []format.Transfer, asJSON bool) error {
 	if asJSON {
 		rows := []transferJSON{}
 		for _, t := range transfers {

@@ -14,9 +14,7 @@ var _ interface {
 	mpool.TrimPool
 	mpool.LookupPool
 	mpool.AllocContextPool
-	mpool.CachePool
 	mpool.SharePool
-	mpool.LocatePool
 } = (*Pool)(nil)
 
 // Stats implements mpool.StatsPool.
@@ -28,7 +26,7 @@ func (p *Pool) Stats() (mpool.Stats, error) {
 		return s, err
 	}
 	s.Refusals -= p.retried
-	if p.options.Shelf == nil {
+	if p.options.Shared == nil {
 		for _, f := range p.quarantine.byAddr {
 			s.LiveBuffers--
 			s.LiveBytes -= int64(len(f.buffer.Bytes()))
@@ -50,14 +48,11 @@ func (p *Pool) Lookup(mem []byte) (mpool.Buffer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	b, err := mpool.Lookup(p.inner, mem)
-	if f := p.quarantine.byAddr[b.Addr()]; f != nil && f.seized == b {
+	if f := p.quarantine.byAddr[b.Addr()]; f != nil && f.reissued == b {
 		return mpool.Buffer{}, fmt.Errorf("%w: this process holds no buffer at %#x%v%v", mpool.ErrStale, b.Addr(), f.made, f.ended)
 	}
 	return b, err
 }
-
-// Locate implements mpool.LocatePool.
-func (p *Pool) Locate(b mpool.Buffer) (mpool.Location, error) { return mpool.Locate(p.inner, b) }
 
 // Share implements mpool.SharePool.
 func (p *Pool) Share(b mpool.Buffer) (mpool.Handle, error) { return mpool.Share(p.inner, b) }
@@ -105,7 +100,7 @@ func (p *Pool) Register(mem []byte, access mpool.Access) (mpool.Registration, er
 	// The quarantine may be all that keeps a pinned region.
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.relieve(err) {
+	if !p.flushFor(err) {
 		return r, err
 	}
 	return p.inner.Register(mem, access)
@@ -116,7 +111,7 @@ func (p *Pool) checkNotFreed(mem []byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for addr, f := range p.quarantine.byAddr {
-		if p.options.Shelf == nil && raw.Overlaps(mem, addr, f.room) {
+		if p.options.Shared == nil && raw.Overlaps(mem, addr, f.room) {
 			return fmt.Errorf("%w%v%v", pins.NotHeld(addr), f.made, f.ended)
 		}
 	}
@@ -125,9 +120,3 @@ func (p *Pool) checkNotFreed(mem []byte) error {
 
 // Deregister implements mpool.Mpool.
 func (p *Pool) Deregister(r mpool.Registration) error { return p.inner.Deregister(r) }
-
-// Cache implements mpool.CachePool.
-func (p *Pool) Cache(mem []byte) error { return mpool.Cache(p.inner, mem) }
-
-// Uncache implements mpool.CachePool.
-func (p *Pool) Uncache(mem []byte) error { return mpool.Uncache(p.inner, mem) }

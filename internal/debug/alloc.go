@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -17,19 +18,19 @@ func (p *Pool) Alloc(size, align int) (mpool.Buffer, error) {
 }
 
 func (p *Pool) alloc(size, align int, at site) (mpool.Buffer, error) {
-	p.peek()
-	return p.obtain(size, size+guardSize, at, func(n int) (mpool.Buffer, error) { return p.inner.Alloc(n, align) })
+	p.inspectNew()
+	return p.allocPadded(size, size+guardSize, at, func(n int) (mpool.Buffer, error) { return p.inner.Alloc(n, align) })
 }
 
-// obtain asks for padded bytes, and gives up first the quarantine and then the
+// allocPadded asks for padded bytes, and gives up first the quarantine and then the
 // padding. An error is therefore the one that the caller's own size earns.
-func (p *Pool) obtain(size, padded int, at site, ask func(size int) (mpool.Buffer, error)) (mpool.Buffer, error) {
-	if size > 0 && size <= heap.MaxRegion {
+func (p *Pool) allocPadded(size, padded int, at site, ask func(size int) (mpool.Buffer, error)) (mpool.Buffer, error) {
+	if size > 0 && size <= format.MaxRegion {
 		b, err := ask(padded)
-		p.excuse(err)
-		if err != nil && p.relieve(err) {
+		p.uncount(err)
+		if err != nil && p.flushFor(err) {
 			b, err = ask(padded)
-			p.excuse(err)
+			p.uncount(err)
 		}
 		if err == nil {
 			return p.track(b, size, at)
@@ -42,17 +43,17 @@ func (p *Pool) obtain(size, padded int, at site, ask func(size int) (mpool.Buffe
 	return p.track(b, size, at)
 }
 
-// relieve empties the quarantine if that might cure err, and reports whether it did.
-func (p *Pool) relieve(err error) bool {
-	if errors.Is(err, mpool.ErrInvalid) || p.options.Shelf != nil || p.quarantine.len() == 0 {
+// flushFor empties the quarantine if that might cure err, and reports whether it did.
+func (p *Pool) flushFor(err error) bool {
+	if errors.Is(err, mpool.ErrInvalid) || p.options.Shared != nil || p.quarantine.len() == 0 {
 		return false
 	}
 	p.flush()
 	return true
 }
 
-// excuse keeps a refusal that is not the last word out of the statistics.
-func (p *Pool) excuse(err error) {
+// uncount keeps a refusal that is not the last word out of the statistics.
+func (p *Pool) uncount(err error) {
 	if errors.Is(err, mpool.ErrNoMemory) {
 		p.retried++
 	}
@@ -61,7 +62,7 @@ func (p *Pool) excuse(err error) {
 // track makes a new hold the caller's, at the size that was asked for.
 func (p *Pool) track(b mpool.Buffer, size int, at site) (mpool.Buffer, error) {
 	if p.closed {
-		return mpool.Buffer{}, heap.ErrClosed
+		return mpool.Buffer{}, core.ErrClosed
 	}
 	p.reused(b)
 	if size < len(b.Bytes()) {
@@ -79,7 +80,7 @@ func (p *Pool) track(b mpool.Buffer, size int, at site) (mpool.Buffer, error) {
 
 // AllocContext implements mpool.AllocContextPool.
 func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {
-	if err := heap.CheckContext(ctx); err != nil {
+	if err := core.CheckContext(ctx); err != nil {
 		return mpool.Buffer{}, err
 	}
 	at := here("allocated")
@@ -89,7 +90,7 @@ func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer,
 	if !errors.Is(err, mpool.ErrNoMemory) {
 		return b, err
 	}
-	p.excuse(err)
+	p.uncount(err)
 	if b, err = p.wait(ctx, size, align); err != nil {
 		return b, err
 	}
@@ -130,12 +131,12 @@ func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 		if err == nil {
 			return p.move(r, moved, at)
 		}
-		p.excuse(err)
+		p.uncount(err)
 		padded = size + guardSize // a block may yet grow where it is
 	}
-	resized, err := p.obtain(size, padded, at, func(n int) (mpool.Buffer, error) {
+	resized, err := p.allocPadded(size, padded, at, func(n int) (mpool.Buffer, error) {
 		resized, err := p.inner.Realloc(b, n)
-		p.forget(resized.Addr()) // if it moved to a shelved block, what lies there is not poison to mend
+		p.forget(resized.Addr()) // if it moved to a watched block, what lies there is not poison to mend
 		return resized, err
 	})
 	if err == nil {
@@ -145,14 +146,14 @@ func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 }
 
 func (p *Pool) move(from *record, to mpool.Buffer, at site) (mpool.Buffer, error) {
-	seized, err := p.options.Blocks.Seize(from.buffer)
+	reissued, err := p.options.Blocks.Reissue(from.buffer)
 	if err != nil {
 		delete(p.live, to)
 		return mpool.Buffer{}, errors.Join(err, p.inner.Free(to))
 	}
-	copy(to.Bytes(), seized.Bytes())
+	copy(to.Bytes(), reissued.Bytes())
 	delete(p.live, from.buffer)
-	p.retire(from, seized, at)
+	p.retire(from, reissued, at)
 	return to, nil
 }
 
@@ -167,8 +168,8 @@ func (p *Pool) Free(b mpool.Buffer) error {
 	}
 	delete(p.live, b)
 	err := r.checkGuard("Free", at)
-	if seized, notLast := p.options.Blocks.Seize(b); notLast == nil {
-		p.retire(r, seized, at)
+	if reissued, notLast := p.options.Blocks.Reissue(b); notLast == nil {
+		p.retire(r, reissued, at)
 	} else {
 		err = errors.Join(err, p.inner.Free(b))
 	}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/mcapool/mcapool/internal/debug"
 	"github.com/mcapool/mcapool/internal/heap"
-	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
+	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
@@ -63,8 +63,8 @@ func TestThereIsNoDecoratorUnlessAskedFor(t *testing.T) {
 
 func TestComponentsFindTheirStateThroughTheDecorator(t *testing.T) {
 	p := join(segment(t, poolSize), true)
-	if _, wrapped := p.(*debug.Pool); !wrapped || parts.Of(p).Registrar == nil {
-		t.Errorf("the pool is a %T with the registrar %v", p, parts.Of(p).Registrar)
+	if _, wrapped := p.(*debug.Pool); !wrapped || base.RegistrarOf(p) == nil {
+		t.Errorf("the pool is a %T with the registrar %v", p, base.RegistrarOf(p))
 	}
 	ok(t, errors.Join(sm.Export(p, exec.Command("true")), p.Finalize()))
 }

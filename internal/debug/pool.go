@@ -3,7 +3,7 @@
 //
 // Each hold has a record with the stack that made it. A buffer is allocated with
 // padding and then shortened, and the guard is the start of what its block has
-// to spare. Free seizes the block, which succeeds only for its last hold and
+// to spare. Free reissues the block, which succeeds only for its last hold and
 // makes the buffer stale, poisons it and puts it in quarantine.
 //
 // A private pool's quarantine holds its blocks, and lets go of them before any
@@ -25,29 +25,29 @@ import (
 
 // Blocks is what an allocator offers beyond mpool's contract. See heap.Blocks.
 type Blocks interface {
-	Seize(b mpool.Buffer) (mpool.Buffer, error)
+	Reissue(b mpool.Buffer) (mpool.Buffer, error)
 	Shorten(b mpool.Buffer, size int) (mpool.Buffer, error)
 	Shape(b mpool.Buffer) (room, align int)
 }
 
-// Shelf frees blocks so that they can be inspected later. See heap.Blocks.
-type Shelf interface {
-	Shelve(seized mpool.Buffer) error
-	Unshelve(shelved mpool.Buffer, inspect func()) error
-	Peek(shelved mpool.Buffer, inspect func()) error
-	Follows(b, shelved mpool.Buffer) bool
+// Shared frees a shared pool's blocks so that they can be inspected later. See heap.Blocks.
+type Shared interface {
+	FreeUnhinted(reissued mpool.Buffer) error
+	InspectAndFree(watched mpool.Buffer, inspect func()) error
+	Inspect(watched mpool.Buffer, inspect func()) error
+	Follows(b, watched mpool.Buffer) bool
 }
 
 // Options describe the pool to watch.
 type Options struct {
 	Blocks     Blocks
-	Shelf      Shelf    // nil unless the pool is shared
+	Shared     Shared   // nil unless the pool is shared
 	Quarantine int      // the most bytes of freed blocks to watch
 	Profile    *Profile // may be nil; Finalize closes it
 }
 
-// Pool is a pool in debug mode. It has every ability, and answers as the pool
-// within does to one which that lacks.
+// Pool is a pool in debug mode. The abilities that it need not watch are reached
+// through Unwrap.
 type Pool struct {
 	inner    mpool.Mpool
 	options  Options
@@ -69,7 +69,7 @@ func Wrap(inner mpool.Mpool, options Options) *Pool {
 	return p
 }
 
-// Unwrap lets a component find its state behind the pool.
+// Unwrap is for mpool.As.
 func (p *Pool) Unwrap() mpool.Mpool { return p.inner }
 
 // usage returns what is held, or after Finalize what was leaked.

@@ -19,10 +19,10 @@ const (
 // freed is a block in quarantine.
 type freed struct {
 	*record
-	seized mpool.Buffer
-	ended  site
-	place  *list.Element
-	peeked bool
+	reissued  mpool.Buffer
+	ended     site
+	place     *list.Element
+	inspected bool
 }
 
 func (f *freed) poisoned() []byte {
@@ -65,18 +65,18 @@ func (q *quarantine) remove(f *freed) {
 	q.bytes -= f.room
 }
 
-// retire poisons a seized block and puts it in quarantine, if it may stay there.
-func (p *Pool) retire(r *record, seized mpool.Buffer, at site) {
-	r.room, _ = p.options.Blocks.Shape(seized) // an import had none while it was shared
-	f := &freed{record: r, seized: seized, ended: at}
+// retire poisons a reissued block and puts it in quarantine, if it may stay there.
+func (p *Pool) retire(r *record, reissued mpool.Buffer, at site) {
+	r.room, _ = p.options.Blocks.Shape(reissued) // an import had none while it was shared
+	f := &freed{record: r, reissued: reissued, ended: at}
 	fill(f.poisoned(), poisonByte)
-	shelf := p.options.Shelf
-	if f.room > p.options.Quarantine || shelf == nil && p.waiters > 0 {
-		p.findings.add(p.inner.Free(seized))
+	shared := p.options.Shared
+	if f.room > p.options.Quarantine || shared == nil && p.waiters > 0 {
+		p.findings.add(p.inner.Free(reissued))
 		return
 	}
-	if shelf != nil {
-		p.findings.add(shelf.Shelve(seized))
+	if shared != nil {
+		p.findings.add(shared.FreeUnhinted(reissued))
 	}
 	p.quarantine.add(f)
 	for p.quarantine.bytes > p.options.Quarantine || p.quarantine.len() > maxQuarantined {
@@ -89,12 +89,12 @@ func (p *Pool) evict() {
 	f := p.quarantine.order.Front().Value.(*freed)
 	p.quarantine.remove(f)
 	inspect := func() { p.findings.add(f.checkPoison()) }
-	if shelf := p.options.Shelf; shelf != nil {
-		p.findings.add(shelf.Unshelve(f.seized, inspect))
+	if shared := p.options.Shared; shared != nil {
+		p.findings.add(shared.InspectAndFree(f.reissued, inspect))
 		return
 	}
 	inspect()
-	p.findings.add(p.inner.Free(f.seized))
+	p.findings.add(p.inner.Free(f.reissued))
 }
 
 func (p *Pool) flush() {
@@ -103,27 +103,27 @@ func (p *Pool) flush() {
 	}
 }
 
-// peek checks the blocks that were shelved since the last allocation, since the
+// inspectNew checks the blocks that were freed since the last allocation, since the
 // next may sweep their spans away.
-func (p *Pool) peek() {
-	if p.options.Shelf == nil {
+func (p *Pool) inspectNew() {
+	if p.options.Shared == nil {
 		return
 	}
-	for e := p.quarantine.order.Back(); e != nil && !e.Value.(*freed).peeked; e = e.Prev() {
+	for e := p.quarantine.order.Back(); e != nil && !e.Value.(*freed).inspected; e = e.Prev() {
 		f := e.Value.(*freed)
-		f.peeked = true
-		p.findings.add(p.options.Shelf.Peek(f.seized, func() { p.findings.add(f.checkPoison()) }))
+		f.inspected = true
+		p.findings.add(p.options.Shared.Inspect(f.reissued, func() { p.findings.add(f.checkPoison()) }))
 	}
 }
 
-// reused checks a shelved block that has been allocated again as b.
+// reused checks a watched block that has been allocated again as b.
 func (p *Pool) reused(b mpool.Buffer) {
-	if f := p.forget(b.Addr()); f != nil && p.options.Shelf.Follows(b, f.seized) {
+	if f := p.forget(b.Addr()); f != nil && p.options.Shared.Follows(b, f.reissued) {
 		p.findings.add(f.checkPoison())
 	}
 }
 
-// forget ends the watch on a shelved block at addr, and returns it if there is one.
+// forget ends the watch on a watched block at addr, and returns it if there is one.
 func (p *Pool) forget(addr uintptr) *freed {
 	f := p.quarantine.byAddr[addr]
 	if f != nil {

@@ -2,9 +2,9 @@ package heap
 
 import (
 	"errors"
-	"math/bits"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -17,103 +17,71 @@ import (
 func (h *Heap) Alloc(size, align int) (mpool.Buffer, error) {
 	rounded, held := size, h.held
 	if align != 0 {
-		if uint(align) > UnitSize || align&(align-1) != 0 {
-			return h.allocSlow(size, align)
+		if uint(align) > format.UnitSize || align&(align-1) != 0 {
+			return h.Pool.Alloc(size, align)
 		}
-		rounded, held = sys.RoundUp(size, align), held|alignBits(align)
+		rounded, held = sys.RoundUp(size, align), held|format.AlignBits(align)
 	}
-	if uint(rounded-1) >= maxClassSize {
-		return h.allocSlow(size, align)
+	if uint(rounded-1) >= format.MaxClassSize {
+		return h.Pool.Alloc(size, align)
 	}
-	if p := uint(proc.Pin()); p < nearCaches {
+	if p := uint(proc.LockP()); p < nearCaches {
 		if c := h.near[p].Load(); c != nil {
-			b := &c.bins[classOf(rounded)]
+			b := &c.bins[format.ClassOf(rounded)]
 			if n := b.n - 1; n < binSize {
 				b.n = n
 				t := &b.hints[n]
-				if w, e := t.word^blockFree^held, t.entry; e.swap(t.word, w) {
-					e.note = uint64(size)
+				if w, e := t.word^format.BlockFree^held, t.entry; e.CAS(t.word, w) {
+					e.Note = uint64(size)
 					data, origin := t.data, (*raw.Origin)(unsafe.Pointer(t.region))
-					proc.Unpin()
+					proc.UnlockP()
 					proc.Acquired(data)
 					return raw.Buffer{Data: data, Size: size, Origin: origin, Word: uint64(w)}.Public(), nil
 				}
 			}
 		}
 	}
-	proc.Unpin()
-	return h.allocSlow(size, align)
-}
-
-func alignBits(align int) blockWord {
-	return blockWord(bits.Len(uint(align-1)/minAlign)) << alignShift
+	proc.UnlockP()
+	return h.Pool.Alloc(size, align)
 }
 
 // request is a valid call of Alloc.
 type request struct {
 	size, align int
-	class       class
+	class       format.Class
 }
 
 func newRequest(size, align int) request {
-	want := request{size: size, align: max(align, minAlign), class: exactClass}
-	if rounded := sys.RoundUp(size, min(want.align, UnitSize)); rounded <= maxClassSize {
-		want.class = classOf(rounded)
+	want := request{size: size, align: max(align, format.MinAlign), class: format.ExactClass}
+	if rounded := sys.RoundUp(size, min(want.align, format.UnitSize)); rounded <= format.MaxClassSize {
+		want.class = format.ClassOf(rounded)
 	}
 	return want
 }
 
 // take tries to turn a free block into the buffer that is wanted.
-func (h *Heap) take(r *region, offset int, e *entry, free blockWord, want request) (raw.Buffer, bool) {
-	w := free.as(h.held) | alignBits(want.align)
-	if !e.swap(free, w) {
+func (h *Heap) take(r *region, offset int, e *format.Entry, free format.BlockWord, want request) (raw.Buffer, bool) {
+	w := free.As(h.held) | format.AlignBits(want.align)
+	if !e.CAS(free, w) {
 		return raw.Buffer{}, false
 	}
-	e.note = uint64(uint32(want.size))
+	e.Note = uint64(uint32(want.size))
 	return r.buffer(offset, want.size, w), true
 }
 
-func (h *Heap) allocSlow(size, align int) (mpool.Buffer, error) {
-	b, err := h.find(size, align)
-	if err != nil {
-		err = h.countRefusal(err)
-	}
-	return b.Public(), err
-}
-
-// countRefusal counts err if it is a refusal, and returns it.
-func (h *Heap) countRefusal(err error) error {
-	if errors.Is(err, mpool.ErrNoMemory) {
-		h.refusals.Add(1)
-	}
-	return err
-}
-
-// find is Alloc without the fast path.
-func (h *Heap) find(size, align int) (raw.Buffer, error) {
-	if h.closed.Load() {
-		return raw.Buffer{}, ErrClosed
-	}
-	if err := h.limits.Check(size, align); err != nil || size == 0 {
-		return raw.Buffer{}, err
-	}
-	b, err := h.search(newRequest(size, align))
-	if err != nil {
-		return raw.Buffer{}, h.pins.Guard.Explain(err)
-	}
-	h.invalidatePunched()
-	proc.Acquired(b.Data)
-	return b, nil
-}
-
-// search tries each way of finding a block, the cheapest first.
-func (h *Heap) search(want request) (raw.Buffer, error) {
+// Search implements core.Allocator. It tries each way of finding a block, the cheapest first.
+func (h *Heap) Search(size, align int) (raw.Buffer, error) {
+	want := newRequest(size, align)
 	b, err := h.reuse(want)
 	if lacksRoom(err) {
 		b, err = h.expand(want)
 	}
 	if lacksRoom(err) {
-		b, err = h.squeeze(want, err)
+		b, err = h.lastResort(want, err)
+	}
+	if err == nil {
+		h.invalidatePunched()
+		proc.Acquired(b.Data)
 	}
 	return b, err
 }
@@ -125,7 +93,7 @@ func lacksRoom(err error) bool {
 
 // reuse serves a request from this P's cache and the spans on offer.
 func (h *Heap) reuse(want request) (raw.Buffer, error) {
-	if want.class == exactClass {
+	if want.class == format.ExactClass {
 		return raw.Buffer{}, errNoRoom
 	}
 	return h.fromCache(want)

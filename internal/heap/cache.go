@@ -3,11 +3,13 @@ package heap
 import (
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 )
 
-// A cache belongs to whichever goroutine is pinned to its P. The race detector
+// A cache belongs to whichever goroutine has locked its P. The race detector
 // does not know that, so the functions that touch one are go:norace, and tell it
 // about each region that they learn of through a cache.
 
@@ -23,20 +25,21 @@ const (
 type hint struct {
 	region *region
 	data   unsafe.Pointer
-	entry  *entry
-	word   blockWord
+	entry  *format.Entry
+	word   format.BlockWord
 }
 
 // bin is a stack of hints for one class.
 type bin struct {
-	hints [binSize]hint
-	n     uint
-	span  span // where refill goes on, if span.r is set
-	next  int  // the offset there
+	hints  [binSize]hint
+	n      uint
+	region *region // where refill goes on, if it is set
+	span   format.Span
+	next   int // the offset there
 }
 
 type cache struct {
-	bins [numClasses]bin
+	bins [format.NumClasses]bin
 }
 
 // cacheOf returns P's cache, or nil if it has none yet or the heap is closed.
@@ -47,30 +50,30 @@ func (h *Heap) cacheOf(p int) *cache {
 	return nil
 }
 
-// pin pins the goroutine and returns its P's cache. If the heap is closed it
-// returns nil, and the goroutine is not pinned.
-func (h *Heap) pin() *cache {
+// lockCache locks the goroutine's P and returns its cache. If the pool is closed it
+// returns nil, and the P is not locked.
+func (h *Heap) lockCache() *cache {
 	for {
-		p := proc.Pin()
+		p := proc.LockP()
 		if c := h.cacheOf(p); c != nil {
 			return c
 		}
-		proc.Unpin()
+		proc.UnlockP()
 		if !h.addCache(p) {
 			return nil
 		}
 	}
 }
 
-// pinFor is pin for work on b, which it checks to be of this heap.
-func (h *Heap) pinFor(b raw.Buffer) (*cache, error) {
-	c := h.pin()
+// lockCacheFor is lockCache for work on b, which it checks to be of this heap.
+func (h *Heap) lockCacheFor(b raw.Buffer) (*cache, error) {
+	c := h.lockCache()
 	if c == nil {
-		return nil, ErrClosed
+		return nil, core.ErrClosed
 	}
 	if !h.owns(b) {
-		proc.Unpin()
-		return nil, Stranger(b)
+		proc.UnlockP()
+		return nil, core.NotOwned(b)
 	}
 	return c, nil
 }
@@ -78,14 +81,14 @@ func (h *Heap) pinFor(b raw.Buffer) (*cache, error) {
 func (h *Heap) addCache(p int) bool {
 	h.cacheMu.Lock()
 	defer h.cacheMu.Unlock()
-	if h.closed.Load() {
+	if h.Closed.Load() {
 		return false
 	}
 	if h.cacheOf(p) != nil {
 		return true
 	}
 	c := new(cache)
-	c.bins[exactClass].n = binSize // always full, so that Free offers these blocks instead
+	c.bins[format.ExactClass].n = binSize // always full, so that Free offers these blocks instead
 	var old []*cache
 	if caches := h.caches.Load(); caches != nil {
 		old = *caches
@@ -100,8 +103,8 @@ func (h *Heap) addCache(p int) bool {
 	return true
 }
 
-// dropCaches forgets every hint, and returns when no goroutine is still pinned
-// to an old cache.
+// dropCaches forgets every hint, and returns when no goroutine still uses an
+// old cache.
 func (h *Heap) dropCaches() {
 	h.cacheMu.Lock()
 	h.caches.Store(nil)
@@ -117,9 +120,9 @@ func (h *Heap) dropCaches() {
 //go:norace
 func (h *Heap) fromCache(want request) (raw.Buffer, error) {
 	for {
-		c := h.pin()
+		c := h.lockCache()
 		if c == nil {
-			return raw.Buffer{}, ErrClosed
+			return raw.Buffer{}, core.ErrClosed
 		}
 		b := &c.bins[want.class]
 		for b.n > 0 && uintptr(b.hints[b.n-1].data)&uintptr(want.align-1) == 0 {
@@ -127,21 +130,21 @@ func (h *Heap) fromCache(want request) (raw.Buffer, error) {
 			t := &b.hints[b.n]
 			proc.Acquired(unsafe.Pointer(t.region))
 			if got, ok := h.take(t.region, t.region.offset(t.data), t.entry, t.word, want); ok {
-				proc.Unpin()
+				proc.UnlockP()
 				return got, nil
 			}
 		}
-		// One span at a time keeps the goroutine pinned briefly.
-		more, rang := want.align <= UnitSize, false
-		if more && b.span.r == nil {
+		// One span at a time keeps the P locked only briefly.
+		more, disarmed := want.align <= format.UnitSize, false
+		if more && b.region == nil {
 			more = h.adoptOffer(b, want.class)
-			rang = more && h.ring()
+			disarmed = more && h.wakeWord.Disarm()
 		}
 		missed := h.missedPunches()
 		if more && !missed {
 			b.refill()
 		}
-		h.unpin(rang)
+		h.unlockCache(disarmed)
 		if missed {
 			h.invalidatePunched()
 		}
@@ -152,12 +155,12 @@ func (h *Heap) fromCache(want request) (raw.Buffer, error) {
 }
 
 //go:norace
-func (h *Heap) adoptOffer(b *bin, c class) bool {
+func (h *Heap) adoptOffer(b *bin, c format.Class) bool {
 	for _, r := range h.allRegions() {
 		if head, ok := r.nextOffer(c); ok && !r.lost() {
-			r.withdraw(c, head)
-			if s := r.spanFrom(head); s.open() && s.class() == c {
-				b.span, b.next = s, s.start()
+			r.Withdraw(c, head)
+			if s := r.SpanFrom(head); s.Open() && s.Class() == c {
+				b.region, b.span, b.next = r, s, s.Start()
 			}
 			return true
 		}
@@ -168,12 +171,12 @@ func (h *Heap) adoptOffer(b *bin, c class) bool {
 // adopt has this P refill from s, so that Ps do not share cache lines.
 //
 //go:norace
-func (h *Heap) adopt(s span) {
-	if c := h.pin(); c != nil {
-		if b := &c.bins[s.class()]; !s.r.lost() {
-			b.span, b.next = s, s.start()
+func (h *Heap) adopt(r *region, s format.Span) {
+	if c := h.lockCache(); c != nil {
+		if b := &c.bins[s.Class()]; !r.lost() {
+			b.region, b.span, b.next = r, s, s.Start()
 		}
-		proc.Unpin()
+		proc.UnlockP()
 	}
 }
 
@@ -181,28 +184,28 @@ func (h *Heap) adopt(s span) {
 //
 //go:norace
 func (b *bin) refill() {
-	s := b.span
-	if s.r == nil {
+	r, s := b.region, b.span
+	if r == nil {
 		return
 	}
-	proc.Acquired(unsafe.Pointer(s.r))
-	size, c := s.blockSize(), s.class()
-	last := s.start() + s.units()<<unitShift - size
+	proc.Acquired(unsafe.Pointer(r))
+	size, c := s.BlockSize(), s.Class()
+	last := s.Start() + s.Units()<<format.UnitShift - size
 	n := uint(0)
 	for ; b.next <= last && n < batch; b.next += size {
-		e := s.r.entry(c, b.next)
-		if w := e.load(); w.state() == blockFree && w.class() == c {
-			b.hints[n] = hint{s.r, unsafe.Add(s.r.base, b.next), e, w}
+		e := r.Entry(c, b.next)
+		if w := e.Load(); w.State() == format.BlockFree && w.Class() == c {
+			b.hints[n] = hint{r, unsafe.Add(r.base, b.next), e, w}
 			n++
 		}
 	}
 	// The words are this span's only if it is still there.
-	if !s.current() {
-		b.span.r = nil
+	if !s.Current() {
+		b.region = nil
 		return
 	}
 	if b.next > last {
-		b.span.r = nil
+		b.region = nil
 	}
 	for i := range n / 2 { // low addresses first, for the prefetcher
 		b.hints[i], b.hints[n-1-i] = b.hints[n-1-i], b.hints[i]
@@ -217,14 +220,8 @@ func (b *bin) spill() {
 	for i := range batch {
 		t := &b.hints[i]
 		proc.Acquired(unsafe.Pointer(t.region))
-		t.region.offerBlock(t.region.offset(t.data))
+		t.region.OfferBlock(t.region.offset(t.data))
 		*t = b.hints[batch+i]
 	}
 	b.n = batch
-}
-
-func (r *region) offerBlock(offset int) {
-	if s := r.spanAt(offset >> unitShift); s.open() && !r.room(s.class()).has(s.head) {
-		s.offer()
-	}
 }

@@ -4,18 +4,21 @@ import (
 	"bytes"
 	"errors"
 	"runtime"
+	"slices"
 	"testing"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 func TestARefusalReadsNoBlockOfAFullPool(t *testing.T) {
-	h := private(t, 16*UnitSize, true)
+	h := newPrivate(t, 16*format.UnitSize, true)
 	var last mpool.Buffer
-	for range 16 * UnitSize / 64 {
+	for range 16 * format.UnitSize / 64 {
 		last = must(h.Alloc(64, 0))
 	}
 	refuse := func(size int) {
@@ -27,10 +30,10 @@ func TestARefusalReadsNoBlockOfAFullPool(t *testing.T) {
 	refuse(64) // this one sweeps
 
 	// A scan would now fault.
-	r := h.shared()
-	entries := r.meta[r.layout.tables[smallTable]:r.layout.private]
+	r := h.allRegions()[0]
+	entries := smallEntries(r)
 	ok(t, unix.Mprotect(entries, unix.PROT_NONE))
-	for _, size := range []int{64, 4096, UnitSize, 16 * UnitSize} {
+	for _, size := range []int{64, 4096, format.UnitSize, 16 * format.UnitSize} {
 		refuse(size)
 	}
 	ok(t, unix.Mprotect(entries, unix.PROT_READ|unix.PROT_WRITE))
@@ -42,15 +45,15 @@ func TestARefusalReadsNoBlockOfAFullPool(t *testing.T) {
 
 func TestTheFastPathWritesNothingSharedButItsBlock(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	h := private(t, UnitSize, true)
+	h := newPrivate(t, format.UnitSize, true)
 	ok(t, h.Free(must(h.Alloc(64, 0))))
-	r := h.shared()
-	e := r.entry(classOf(64), 0)
+	r := h.allRegions()[0]
+	e := r.Entry(format.ClassOf(64), 0)
 	snapshot := func() []byte {
 		saved := *(*[2]uint64)(unsafe.Pointer(e))
 		clear((*[2]uint64)(unsafe.Pointer(e))[:])
 		defer func() { *(*[2]uint64)(unsafe.Pointer(e)) = saved }()
-		return bytes.Join([][]byte{r.meta, bytesOf(h), bytesOf(r)}, nil)
+		return bytes.Join([][]byte{r.Bytes, bytesOf(h), bytesOf(h.Pool), bytesOf(r)}, nil)
 	}
 	idle := snapshot()
 	b := must(h.Alloc(64, 0))
@@ -64,3 +67,9 @@ func TestTheFastPathWritesNothingSharedButItsBlock(t *testing.T) {
 }
 
 func bytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }
+
+// smallEntries returns the pages with the entries of r's smallest blocks.
+func smallEntries(r *region) []byte {
+	pages := slices.Collect(r.EntryPages(0, len(r.Units), sys.PageSize))
+	return pages[len(pages)-1]
+}

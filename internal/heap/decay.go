@@ -1,6 +1,10 @@
 package heap
 
-import "time"
+import (
+	"time"
+
+	"github.com/mcapool/mcapool/internal/format"
+)
 
 // Small blocks that are freed at random empty no page until nearly all are gone,
 // so a shift to large ones commits twice the live bytes for a while. Decay gives
@@ -22,9 +26,6 @@ type decay struct {
 	timer  *time.Timer   // nil unless it is set, or its function is running
 }
 
-// SetDecay makes a new private heap release pages that stay unused for period.
-func SetDecay(h *Heap, period time.Duration) { h.decay.period = period }
-
 func (h *Heap) scheduleDecay() {
 	if h.decay.timer == nil && h.decay.period > 0 && h.committed > decayFloor {
 		h.decay.timer = time.AfterFunc(h.decay.period, h.runDecay)
@@ -33,10 +34,10 @@ func (h *Heap) scheduleDecay() {
 
 func (h *Heap) runDecay() {
 	for _, r := range h.allRegions() {
-		for u, more := 0, r.Paged; more; {
+		for u, more := 0, h.Paged(); more; {
 			u, more = h.releaseIdle(r, u)
 		}
-		for u, more := 0, r.Paged; more; {
+		for u, more := 0, h.Paged(); more; {
 			u, more = h.sweepSome(r, u)
 		}
 	}
@@ -54,10 +55,10 @@ func (h *Heap) runDecay() {
 func (h *Heap) markIdle() {
 	vacant := 0
 	for _, r := range h.allRegions() {
-		for i := 0; i < len(r.idle) && r.Paged; i++ {
-			r.idle[i].store(r.backed[i].load() &^ r.used[i].load())
+		for i := 0; i < len(r.idle) && h.Paged(); i++ {
+			r.idle[i].Store(r.Backed[i].Load() &^ r.Used[i].Load())
 		}
-		vacant += r.idle.count(0, len(r.units)) << unitShift
+		vacant += r.idle.Count(0, len(r.Units)) << format.UnitShift
 	}
 	if vacant <= h.committed/decaySlack {
 		h.forgetIdle()
@@ -67,9 +68,9 @@ func (h *Heap) markIdle() {
 // forgetIdle lets searches for backed units see all of them again.
 func (h *Heap) forgetIdle() {
 	for _, r := range h.allRegions() {
-		if end := len(r.units); r.idle != nil && r.idle.nextSet(0, end) < end {
-			r.idle.clearRange(0, end)
-			r.header.releases.advance()
+		if end := len(r.Units); r.idle != nil && r.idle.NextSet(0, end) < end {
+			r.idle.ClearRange(0, end)
+			r.Header.Releases.Advance()
 		}
 	}
 }
@@ -80,14 +81,14 @@ func (h *Heap) sweepSome(r *region, from int) (to int, more bool) {
 		return 0, false
 	}
 	defer h.mu.Unlock()
-	end := len(r.units)
+	end := len(r.Units)
 	if r.Gone() {
 		return end, false
 	}
-	from = r.dirty.nextSet(from, end)
+	from = r.Dirty.NextSet(from, end)
 	to = min(from+decayRun, end)
 	if _, retired := h.sweepUnits(r, from, to); retired > 0 {
-		h.announce()
+		h.wakeWaiters()
 	}
 	return to, to < end
 }
@@ -98,11 +99,11 @@ func (h *Heap) releaseIdle(r *region, from int) (to int, more bool) {
 		return 0, false
 	}
 	defer h.mu.Unlock()
-	end, page := len(r.units), unitsFor(r.PageSize)
-	if from = r.idle.nextSet(from, end); from == end || r.Gone() {
+	end, page := len(r.Units), format.UnitsFor(h.PageSize)
+	if from = r.idle.NextSet(from, end); from == end || r.Gone() {
 		return end, false
 	}
-	to = r.idle.nextClear(from, min(from+max(decayRun, 2*page), end))
+	to = r.idle.NextClear(from, min(from+max(decayRun, 2*page), end))
 	if first, last := (from+page-1)&^(page-1), to&^(page-1); first < last {
 		_, _ = h.releaseRun(r, first, last) // the pages stay, and Trim reports why
 	}

@@ -5,45 +5,45 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
-	"unsafe"
 
-	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// pages is a Supply of ordinary memory.
-type pages struct{ paged bool }
-
-func (pages) Grain() int    { return UnitSize }
-func (p pages) Paged() bool { return p.paged }
-
-func (p pages) Map(size int) (Memory, error) {
-	data, err := sys.MapPrivate(size, MaxAlign)
-	return Memory{Data: data, PageSize: sys.PageSize, Paged: p.paged, Backing: backing(data)}, err
+// configOf returns ordinary memory, as package base would.
+func configOf(capacity int, paged bool) core.Config {
+	c := core.Config{
+		Limits: core.Limits{Capacity: capacity, Parameter: "the size"}, PageSize: sys.PageSize,
+		Map: func(size, align int) (core.Region, error) {
+			mem, err := sys.MapPrivate(size, align)
+			return core.Region{Bytes: mem}, err
+		},
+		Unmap: func(r core.Region) error { return sys.Unmap(r.Bytes) },
+	}
+	if paged {
+		c.Commit = func(core.Region, int, int) error { return nil }
+		c.Release = func(r core.Region, offset, size int) error { return sys.Discard(r.Bytes[offset:][:size]) }
+	}
+	return c
 }
 
-type backing []byte
-
-func (backing) Commit(int, int) error  { return nil }
-func (backing) Registered() bool       { return false }
-func (backing) Path() (string, error)  { return "", ErrNoFile }
-func (b backing) Unmap() error         { return sys.Unmap(b) }
-func (backing) Abandon([][]byte) error { return nil }
-
-func (b backing) Release(offset, size int) (bool, error) {
-	return true, sys.Discard(b[offset:][:size])
-}
-
-func private(t *testing.T, capacity int, paged bool) *Heap {
+func newPrivate(t *testing.T, capacity int, paged bool) *Heap {
 	t.Helper()
-	h := NewPrivate(pages{paged}, Limits{capacity, "the size"}, pins.NewTable(nil, pins.Limits{}))
+	h := must(core.New(configOf(capacity, paged), func(p *core.Pool) (*Heap, error) { return NewPrivate(p, 0), nil }))
 	t.Cleanup(func() {
-		if err := errors.Join(h.pins.Close(ErrClosed), Close(h)); err != nil && !errors.Is(err, mpool.ErrLeak) {
+		if err := h.Finalize(); err != nil && !errors.Is(err, mpool.ErrLeak) {
 			t.Error(err)
 		}
 	})
 	return h
+}
+
+// denyPages makes the source commit and release nothing more.
+func denyPages(h *Heap) {
+	h.Commit = func(core.Region, int, int) error { return mpool.ErrNoMemory }
+	h.Release = func(core.Region, int, int) error { return core.ErrPagesKept }
 }
 
 func must[T any](v T, err error) T {
@@ -60,59 +60,10 @@ func ok(t *testing.T, err error) {
 	}
 }
 
-func TestTheFormatHasItsDocumentedSizes(t *testing.T) {
-	var h header
-	got := []uintptr{
-		unsafe.Offsetof(h.phase), unsafe.Offsetof(h.bell), unsafe.Offsetof(h.releases), unsafe.Offsetof(h.slotsUsed),
-		unsafe.Offsetof(h.offers), unsafe.Offsetof(h.slots), unsafe.Sizeof(h), unsafe.Sizeof(entry{}), unsafe.Sizeof(record{}),
-	}
-	for i, want := range []uintptr{64, 128, 192, 256, 320, 4096, 36864, 16, 96} {
-		if got[i] != want {
-			t.Errorf("figure %d is %d, want %d", i, got[i], want)
-		}
-	}
-}
-
-func TestAClassHoldsItsSizesAndWastesAtMostAnEighth(t *testing.T) {
-	previous := 0
-	for c := class(1); c < exactClass; c++ {
-		if classOf(previous+1) != c || classOf(c.size()) != c {
-			t.Fatalf("class %d should hold %d to %d", c, previous+1, c.size())
-		}
-		if previous >= 512 && c.size()-previous > previous/8 {
-			t.Errorf("class %d of %d follows one of %d", c, c.size(), previous)
-		}
-		if !c.whole() && classes[c].units > maxSmallSpan || classes[c].table != largeTable && classes[c].units != 1 {
-			t.Errorf("class %d has spans of %d units", c, classes[c].units)
-		}
-		previous = c.size()
-	}
-	if previous != maxClassSize {
-		t.Errorf("the last class has %d bytes", previous)
-	}
-}
-
-func TestEachBlockOfASpanHasAnEntryOfItsOwnWithinTheSpan(t *testing.T) {
-	size, _ := MetadataSize(maxClassSize + UnitSize)
-	r := newRegion(make([]byte, size), maxClassSize+UnitSize)
-	for c := class(1); c < exactClass; c++ {
-		s := span{r, 1, unitWord(0).then(unitOpen, 0, c, int(classes[c].units))}
-		x := r.indexes[c]
-		next := uintptr(x.table) + uintptr(x.perUnit)
-		end := next + uintptr(s.units())*uintptr(x.perUnit)
-		for offset, e := range s.blocks() {
-			if at := uintptr(unsafe.Pointer(e)); at < next || at >= end {
-				t.Fatalf("class %d: the entry for offset %d is out of place", c, offset)
-			}
-			next = uintptr(unsafe.Pointer(e)) + unsafe.Sizeof(*e)
-		}
-	}
-}
-
 func TestInvariantsHoldThroughRandomCalls(t *testing.T) {
 	for seed := range uint64(6) {
 		const capacity = 16 << 20
-		h, random := private(t, capacity, seed%2 == 0), rand.New(rand.NewPCG(seed, 0))
+		h, random := newPrivate(t, capacity, seed%2 == 0), rand.New(rand.NewPCG(seed, 0))
 		var live []mpool.Buffer
 		for step := range 3000 {
 			var err error
@@ -138,7 +89,7 @@ func TestInvariantsHoldThroughRandomCalls(t *testing.T) {
 				t.Fatalf("seed %d, step %d: %v", seed, step, err)
 			}
 			if step%10 == 0 {
-				ok(t, Check(h))
+				ok(t, h.Check())
 			}
 		}
 		for _, b := range live {
@@ -149,28 +100,30 @@ func TestInvariantsHoldThroughRandomCalls(t *testing.T) {
 }
 
 func TestCheckFindsDamage(t *testing.T) {
-	for name, damage := range map[string]func(r *region, s span){
-		"a lost tail":       func(r *region, s span) { r.units[s.head+1].store(0) },
-		"an orphan tail":    func(r *region, _ span) { r.units[40].store(uint64(unitWord(0).then(unitTail, 0, 0, 3))) },
-		"an absent holder":  func(r *region, s span) { r.entry(s.class(), 0).word.set(5 << peerShift) },
-		"a closed block":    func(r *region, s span) { r.entry(s.class(), 0).word.clear(stateMask) },
-		"a stuck used bit":  func(r *region, _ span) { r.used.set(40) },
-		"a missing record":  func(r *region, s span) { r.entry(s.class(), 0).word.set(uint64(blockShared)) },
-		"uncommitted pages": func(r *region, s span) { r.backed.clear(s.head) },
+	for name, damage := range map[string]func(r *region, s format.Span){
+		"a lost tail": func(r *region, s format.Span) { r.Units[s.Head+1].Store(0) },
+		"an orphan tail": func(r *region, _ format.Span) {
+			r.Units[40].Store(uint64(format.UnitWord(0).Then(format.UnitTail, 0, 0, 3)))
+		},
+		"an absent holder":  func(r *region, s format.Span) { r.Entry(s.Class(), 0).Word.Set(uint64(format.HeldBy(5))) },
+		"a closed block":    func(r *region, s format.Span) { r.Entry(s.Class(), 0).Word.Clear(uint64(format.BlockImport)) },
+		"a stuck used bit":  func(r *region, _ format.Span) { r.Used.Set(40) },
+		"a missing record":  func(r *region, s format.Span) { r.Entry(s.Class(), 0).Word.Set(uint64(format.BlockShared)) },
+		"uncommitted pages": func(r *region, s format.Span) { r.Backed.Clear(s.Head) },
 	} {
-		h := private(t, 4<<20, true)
+		h := newPrivate(t, 4<<20, true)
 		must(h.Alloc(1<<20, 0))
-		ok(t, Check(h))
-		damage(h.shared(), h.shared().spanFrom(0))
-		if err := Check(h); !errors.Is(err, mpool.ErrCorrupt) {
+		ok(t, h.Check())
+		damage(h.allRegions()[0], h.allRegions()[0].SpanFrom(0))
+		if err := h.Check(); !errors.Is(err, mpool.ErrCorrupt) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
 
 func TestAllocAndFreeMakeNoGoAllocation(t *testing.T) {
-	h := private(t, 0, true)
-	for _, size := range []int{1, 4096, 1 << 20, maxClassSize + 1} {
+	h := newPrivate(t, 0, true)
+	for _, size := range []int{1, 4096, 1 << 20, format.MaxClassSize + 1} {
 		if n := testing.AllocsPerRun(200, func() { ok(t, h.Free(must(h.Alloc(size, 0)))) }); n != 0 {
 			t.Errorf("%d bytes: %v Go allocations", size, n)
 		}
@@ -179,7 +132,7 @@ func TestAllocAndFreeMakeNoGoAllocation(t *testing.T) {
 
 func TestFreedMemoryIsReusedBeforeAnUnlimitedHeapGrows(t *testing.T) {
 	const live = 32 << 20
-	h := private(t, 0, true)
+	h := newPrivate(t, 0, true)
 	for _, size := range []int{256, 1 << 20, 5000, 100 << 10, 256} {
 		var buffers []mpool.Buffer
 		for range live / size {
@@ -195,7 +148,7 @@ func TestFreedMemoryIsReusedBeforeAnUnlimitedHeapGrows(t *testing.T) {
 }
 
 func TestSmallSpansDoNotSplitTheRoomForLargeBlocks(t *testing.T) {
-	h := private(t, 64<<20, true)
+	h := newPrivate(t, 64<<20, true)
 	large := must(h.Alloc(40<<20, 0))
 	must(h.Alloc(64, 0))
 	ok(t, h.Free(large))
@@ -203,7 +156,7 @@ func TestSmallSpansDoNotSplitTheRoomForLargeBlocks(t *testing.T) {
 }
 
 func TestASmallBufferTakesALargerBlockRatherThanBeRefused(t *testing.T) {
-	h := private(t, UnitSize, true)
+	h := newPrivate(t, format.UnitSize, true)
 	must(h.Alloc(1024, 0))
 	if b := must(h.Alloc(10, 128)); len(b.Bytes()) != 10 || b.Addr()%128 != 0 {
 		t.Fatalf("got %d bytes at %#x", len(b.Bytes()), b.Addr())
@@ -211,7 +164,7 @@ func TestASmallBufferTakesALargerBlockRatherThanBeRefused(t *testing.T) {
 }
 
 func TestALargeBlockGrowsAndShrinksInPlace(t *testing.T) {
-	h := private(t, 8<<20, true)
+	h := newPrivate(t, 8<<20, true)
 	b := must(h.Alloc(1<<20, 0))
 	ok(t, h.Free(must(h.Alloc(1<<20, 0)))) // a cached neighbour
 	for _, size := range []int{3 << 20, 8<<20 - 1, 100} {
@@ -220,14 +173,14 @@ func TestALargeBlockGrowsAndShrinksInPlace(t *testing.T) {
 			t.Fatalf("the buffer moved for %d bytes", size)
 		}
 		b = resized
-		ok(t, Check(h))
+		ok(t, h.Check())
 	}
-	must(h.Alloc(8<<20-UnitSize, 0))
+	must(h.Alloc(8<<20-format.UnitSize, 0))
 }
 
 func TestEverLargerRequestsDoNotPileUpRegions(t *testing.T) {
 	for _, paged := range []bool{true, false} {
-		h := private(t, 0, paged)
+		h := newPrivate(t, 0, paged)
 		for size := 300 << 20; size < 1500<<20; size += 50 << 20 {
 			ok(t, h.Free(must(h.Alloc(size, 0))))
 			if committed := must(h.Stats()).CommittedBytes; committed > int64(size) {
@@ -238,7 +191,7 @@ func TestEverLargerRequestsDoNotPileUpRegions(t *testing.T) {
 }
 
 func TestDecayReleasesOnlyWhatStayedUnusedForAPeriod(t *testing.T) {
-	h := private(t, 0, true)
+	h := newPrivate(t, 0, true)
 	kept, reused, unused := must(h.Alloc(4<<20, 0)), must(h.Alloc(8<<20, 0)), must(h.Alloc(16<<20, 0))
 	kept.Bytes()[0] = 1
 	ok(t, errors.Join(h.Free(reused), h.Free(unused)))
@@ -248,13 +201,13 @@ func TestDecayReleasesOnlyWhatStayedUnusedForAPeriod(t *testing.T) {
 			t.Fatalf("%d bytes are committed, want %d", got, want)
 		}
 		ok(t, h.Free(must(h.Alloc(8<<20, 0))))
-		ok(t, Check(h))
+		ok(t, h.Check())
 	}
 }
 
 func TestDecayRunsByItself(t *testing.T) {
-	h := private(t, 0, true)
-	SetDecay(h, time.Millisecond)
+	h := newPrivate(t, 0, true)
+	h.decay.period = time.Millisecond
 	ok(t, h.Free(must(h.Alloc(32<<20, 0))))
 	for deadline := time.Now().Add(time.Minute); must(h.Stats()).CommittedBytes > 0; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -264,7 +217,7 @@ func TestDecayRunsByItself(t *testing.T) {
 }
 
 func TestAStaleBufferStaysStaleWhenItsEntryIsReleased(t *testing.T) {
-	h := private(t, 4<<20, true)
+	h := newPrivate(t, 4<<20, true)
 	must(h.Alloc(1<<20, 0)) // keeps the region mapped
 	stale := must(h.Alloc(64, 0))
 	ok(t, errors.Join(h.Free(stale), h.Trim()))

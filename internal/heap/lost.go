@@ -14,7 +14,7 @@ import (
 // test nothing for this: the caches are dropped, the slow paths put no lost block in
 // them, and the region gets another owner, which sends its Frees to the slow path.
 
-func (r *region) lost() bool { return r.Lost != nil && r.Lost.Load() }
+func (r *region) lost() bool { return r.mapping.Lost() }
 
 // lostOwner is any address of the heap's other than its own.
 func (h *Heap) lostOwner() unsafe.Pointer { return unsafe.Pointer(&h.held) }
@@ -24,7 +24,7 @@ func (h *Heap) owns(b raw.Buffer) bool {
 }
 
 // retireLost is called when regions have been lost. It takes neither h.mu nor
-// h.growMu, whose holders may be waiting for that process to end.
+// private.growMu, whose holders may be waiting for that process to end.
 func (h *Heap) retireLost() {
 	h.cacheMu.Lock()
 	for _, r := range h.allRegions() {
@@ -41,12 +41,12 @@ func (h *Heap) atCapacity(size int) error {
 	lost := 0
 	for _, r := range h.allRegions() {
 		if r.lost() {
-			lost += r.size()
+			lost += r.Size()
 		}
 	}
 	if lost == 0 {
 		return errNoRoom
 	}
 	return fmt.Errorf("%w: no pinned room for %s: %s of the pool's %s lost their pins when the plugin died: free the buffers from before that, or raise %s",
-		mpool.ErrNoMemory, quantity.Bytes(size), quantity.Bytes(lost), quantity.Bytes(h.limits.Capacity), h.limits.Parameter)
+		mpool.ErrNoMemory, quantity.Bytes(size), quantity.Bytes(lost), quantity.Bytes(h.Limits.Capacity), h.Limits.Parameter)
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -21,7 +22,7 @@ func fits(t *testing.T, h *Heap, size, align int) int {
 		ok(t, err)
 		held = append(held, b)
 	}
-	ok(t, Check(h))
+	ok(t, h.Check())
 	for _, b := range held {
 		ok(t, h.Free(b))
 	}
@@ -30,11 +31,11 @@ func fits(t *testing.T, h *Heap, size, align int) int {
 
 func TestAFreedBufferCostsAnEmptyPoolNoRoom(t *testing.T) {
 	sizes := []int{1000, 40 << 10, 128 << 10, 192 << 10, 256 << 10, 300_000, 512 << 10, 640 << 10, 1 << 20, 1900 << 10}
-	for _, capacity := range []int{2 << 20, 75 * UnitSize} {
+	for _, capacity := range []int{2 << 20, 75 * format.UnitSize} {
 		for _, size := range sizes[1:] {
-			want := fits(t, private(t, capacity, true), size, 0)
+			want := fits(t, newPrivate(t, capacity, true), size, 0)
 			for _, earlier := range sizes {
-				h := private(t, capacity, true)
+				h := newPrivate(t, capacity, true)
 				ok(t, h.Free(must(h.Alloc(earlier, 0))))
 				if got := fits(t, h, size, 0); got != want {
 					t.Errorf("after one buffer of %d, a pool of %d holds %d of %d, not %d", earlier, capacity, got, size, want)
@@ -72,12 +73,12 @@ func scramble(t *testing.T, h *Heap, random *rand.Rand, avoid int) {
 func TestAnEmptyPoolHoldsAsMuchAsANewOneWhateverOtherSizesItHeld(t *testing.T) {
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		capacity, size, align := (32+random.IntN(100))*UnitSize, (1+random.IntN(32))*UnitSize/2, 0
+		capacity, size, align := (32+random.IntN(100))*format.UnitSize, (1+random.IntN(32))*format.UnitSize/2, 0
 		if seed%5 == 0 {
-			size, align = (2+random.IntN(8))*2*UnitSize, 2*UnitSize
+			size, align = (2+random.IntN(8))*2*format.UnitSize, 2*format.UnitSize
 		}
-		want := fits(t, private(t, capacity, true), size, align)
-		h := private(t, capacity, true)
+		want := fits(t, newPrivate(t, capacity, true), size, align)
+		h := newPrivate(t, capacity, true)
 		scramble(t, h, random, size)
 		if got := fits(t, h, size, align); got < want {
 			t.Errorf("seed %d: a pool of %d holds %d buffers of %d, not %d", seed, capacity, got, size, want)
@@ -86,7 +87,7 @@ func TestAnEmptyPoolHoldsAsMuchAsANewOneWhateverOtherSizesItHeld(t *testing.T) {
 }
 
 func TestTrimForgetsThePlacesOfFreedBlocks(t *testing.T) {
-	h := private(t, 2<<20, true)
+	h := newPrivate(t, 2<<20, true)
 	small, frame := must(h.Alloc(1000, 0)), must(h.Alloc(256<<10, 0))
 	ok(t, errors.Join(h.Free(small), h.Free(frame), h.Trim()))
 	if got := fits(t, h, 256<<10, 0); got != 8 {
@@ -95,7 +96,7 @@ func TestTrimForgetsThePlacesOfFreedBlocks(t *testing.T) {
 }
 
 func TestALongSpanTakesThePlaceOfAShortEmptyOne(t *testing.T) {
-	h := private(t, 64<<20, true)
+	h := newPrivate(t, 64<<20, true)
 	ok(t, h.Free(must(h.Alloc(1<<20, 0))))
 	must(h.Alloc(20<<20, 0))
 	must(h.Alloc(44<<20, 0))
@@ -103,7 +104,7 @@ func TestALongSpanTakesThePlaceOfAShortEmptyOne(t *testing.T) {
 
 func TestSizesThatTakeTurnsStopRetiringEachOthersSpans(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	h := private(t, 64<<20, true)
+	h := newPrivate(t, 64<<20, true)
 	sizes := []int{1000, 128 << 10, 192 << 10, 256 << 10, 640 << 10, 1 << 20}
 	releases := func() uint64 {
 		for range sizes {
@@ -111,32 +112,25 @@ func TestSizesThatTakeTurnsStopRetiringEachOthersSpans(t *testing.T) {
 				ok(t, h.Free(must(h.Alloc(size, 0))))
 			}
 		}
-		return h.shared().header.releases.load()
+		return h.allRegions()[0].Header.Releases.Load()
 	}
 	if settled, later := releases(), releases(); later != settled {
 		t.Errorf("%d more spans were retired", later-settled)
 	}
 }
 
-type noPages struct{ Backing }
-
-func (noPages) Commit(int, int) error { return mpool.ErrNoMemory }
-
-func (noPages) Release(int, int) (bool, error) { return false, nil }
-
 func TestBackedPagesOffTheGridServeWhenThereAreNoOthers(t *testing.T) {
-	h := private(t, 2<<20, true)
+	h := newPrivate(t, 2<<20, true)
 	must(h.Alloc(1000, 0)) // keeps the region mapped
-	ok(t, h.Free(must(h.Alloc(9*UnitSize, 0))))
-	r := h.shared()
-	r.Backing = noPages{r.Backing}
-	if got := fits(t, h, 7*UnitSize, 0); got != 1 {
+	ok(t, h.Free(must(h.Alloc(9*format.UnitSize, 0))))
+	denyPages(h)
+	if got := fits(t, h, 7*format.UnitSize, 0); got != 1 {
 		t.Errorf("nine backed units hold %d buffers of seven", got)
 	}
 }
 
 func TestABulkyBlockDoesNotSkipALongerEmptySpan(t *testing.T) {
-	h := private(t, 64<<20, true)
+	h := newPrivate(t, 64<<20, true)
 	ok(t, h.Free(must(h.Alloc(64<<20, 0)))) // so that every page is committed, as in a shared pool
 	ok(t, h.Free(must(h.Alloc(12<<20, 0))))
 	first := must(h.Alloc(10<<20, 0))

@@ -10,28 +10,18 @@ import (
 // whose count is behind invalidates its mapping before it grants a block. Alloc's
 // fast path need not look: a hint fails once its span has gone, as it must for a hole.
 
-// release returns the pages of units that this peer has claimed. The count comes
-// first, in case the peer dies.
-func (r *region) release(offset, size int) (bool, error) {
-	r.header.punches.advance()
-	return r.Backing.Release(offset, size)
-}
+// missedPunches is for a caller that has locked its P.
+func (h *Heap) missedPunches() bool { return h.peers.Punches() != h.punchesSeen.Load() }
 
-// missedPunches is for a caller that is pinned.
-func (h *Heap) missedPunches() bool {
-	return h.segment != nil && h.shared().header.punches.load() != h.punchesSeen.Load()
-}
-
-// invalidatePunched is for a caller that is not pinned.
+// invalidatePunched is for a caller that has not.
 func (h *Heap) invalidatePunched() {
-	if h.segment == nil || h.pin() == nil {
+	if h.lockCache() == nil {
 		return
 	}
-	r := h.shared()
-	punches := r.header.punches.load()
-	proc.Unpin()
+	punches := h.peers.Punches()
+	proc.UnlockP()
 	if punches != h.punchesSeen.Load() {
-		libc.Invalidate(r.Data)
+		libc.Invalidate(h.allRegions()[0].mapping.Data)
 		h.punchesSeen.Store(punches)
 	}
 }

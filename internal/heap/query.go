@@ -1,125 +1,94 @@
 package heap
 
 import (
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Stats implements mpool.StatsPool.
-func (h *Heap) Stats() (mpool.Stats, error) {
+// AddStats implements core.Allocator.
+func (h *Heap) AddStats(stats *mpool.Stats) error {
 	if err := h.lock(); err != nil {
-		return mpool.Stats{}, err
+		return err
 	}
 	defer h.mu.Unlock()
-	if _, err := h.reap(); err != nil {
-		return mpool.Stats{}, err
+	if _, err := h.peers.Recover(); err != nil {
+		return err
 	}
-	stats := mpool.Stats{CapacityBytes: int64(h.limits.Capacity), Refusals: h.refusals.Load(), Waits: h.waits.Load(), Peers: 1}
 	for _, r := range h.allRegions() {
-		stats.CommittedBytes += int64(r.backed.count(0, len(r.units))) << unitShift
-		live, transit := r.tally()
+		stats.CommittedBytes += int64(r.Backed.Count(0, len(r.Units))) << format.UnitShift
+		live, transit := r.CountBlocks()
 		stats.LiveBuffers += live.Buffers
 		stats.LiveBytes += live.Bytes
 		stats.TransitBuffers += transit.Buffers
 		stats.TransitBytes += transit.Bytes
 	}
-	if h.segment != nil {
-		r := h.shared()
-		stats.Recoveries = int64(r.header.recoveries.load())
-		stats.TransitExpiries = int64(r.header.expiries.load())
-		stats.Unlinked = h.segment.Unlinked()
-		for i := range r.slots() {
-			if i != h.peer && r.header.slots[i].occupied() {
-				stats.Peers++
-			}
-		}
-	}
-	h.pins.AddStats(&stats)
-	return stats, nil
-}
-
-// tally counts the blocks that a caller holds or has transferred, and those of them that are in transit.
-func (r *region) tally() (live, transit Tally) {
-	r.liveBlocks(func(w blockWord, size int) {
-		if w.state() != blockWithheld {
-			live.Add(size)
-		}
-		if w.state() == blockTransit {
-			transit.Add(size)
-		}
-	})
-	return live, transit
-}
-
-// liveBlocks visits them, and only counts the transfers that have expired.
-func (r *region) liveBlocks(visit func(w blockWord, size int)) (expired int64) {
-	for s := range r.spans() {
-		if !s.cut() {
-			continue
-		}
-		for _, e := range s.blocks() {
-			if w := e.load(); e.expired(w) {
-				expired++
-			} else if w.live() {
-				visit(w, s.sizeOf(e.loadNote()))
-			}
-		}
-	}
-	return expired
+	h.peers.AddStats(stats)
+	return nil
 }
 
 // Lookup implements mpool.LookupPool.
 func (h *Heap) Lookup(mem []byte) (mpool.Buffer, error) {
-	if h.pin() == nil {
-		return mpool.Buffer{}, ErrClosed
+	if h.lockCache() == nil {
+		return mpool.Buffer{}, core.ErrClosed
 	}
 	if cap(mem) == 0 {
-		proc.Unpin()
+		proc.UnlockP()
 		return mpool.Buffer{}, nil
 	}
 	if r, offset := h.regionAt(raw.Addr(mem)); r != nil {
 		return h.lookupIn(r, offset, mem)
 	}
-	proc.Unpin()
-	return mpool.Buffer{}, NotABuffer(mem)
+	proc.UnlockP()
+	return mpool.Buffer{}, core.NotABuffer(mem)
 }
 
-// lookupIn is called pinned, and unpins.
+// lookupIn is called with the P locked, and unlocks it.
 func (h *Heap) lookupIn(r *region, offset int, mem []byte) (mpool.Buffer, error) {
-	s := r.spanAt(offset >> unitShift)
-	if s.startsBlock(offset) {
-		e := r.entry(s.class(), offset)
-		if w, ok := h.holder(e.load()); ok && s.admits(w.class()) {
-			b := r.buffer(offset, s.sizeOf(e.loadNote()), w)
-			proc.Unpin()
+	s := r.SpanAt(offset >> format.UnitShift)
+	if s.StartsBlock(offset) {
+		e := r.Entry(s.Class(), offset)
+		if w, ok := h.holder(e.Load()); ok && s.AllowsClass(w.Class()) {
+			b := r.buffer(offset, s.SizeOf(e.LoadNote()), w)
+			proc.UnlockP()
 			return b.Public(), nil
 		}
 	}
-	proc.Unpin()
-	if s.cut() && !s.startsBlock(offset) {
-		return mpool.Buffer{}, NotABuffer(mem)
+	proc.UnlockP()
+	if s.HasBlocks() && !s.StartsBlock(offset) {
+		return mpool.Buffer{}, core.NotABuffer(mem)
 	}
-	if err := h.lockHolds(); err != nil {
-		return mpool.Buffer{}, err
+	if b, ok := h.peers.Lookup(offset); ok {
+		return b.Public(), nil
 	}
-	defer h.holds.mu.Unlock()
-	if block := h.holds.blocks[offset]; len(block.words) > 0 {
-		return r.buffer(offset, block.size, block.words[0]).Public(), nil
-	}
-	return mpool.Buffer{}, notHeld(mem)
+	return mpool.Buffer{}, core.NotHeld(mem)
 }
 
-// Locate implements mpool.LocatePool.
-func (h *Heap) Locate(buffer mpool.Buffer) (mpool.Location, error) {
-	b := raw.OpenBuffer(buffer)
+// Position implements core.Allocator.
+func (h *Heap) Position(b raw.Buffer) (*core.Mapping, int, error) {
 	if err := h.verify(b, false); err != nil {
-		return mpool.Location{}, err
+		return nil, 0, err
 	}
-	r := regionOf(b)
-	path, err := r.Backing.Path()
-	if err != nil {
-		return mpool.Location{}, err
+	return regionOf(b).mapping, regionOf(b).offset(b.Data), nil
+}
+
+// Check verifies a heap on which no call is in progress. Errors match mpool.ErrCorrupt.
+func (h *Heap) Check() error {
+	if err := h.lock(); err != nil {
+		return err
 	}
-	return mpool.Location{Path: path, Offset: r.Offset + int64(r.offset(b.Data)), Size: b.Size}, nil
+	defer h.mu.Unlock()
+	var errs []error
+	_, quiet := h.peers.(noPeers)
+	for _, r := range h.allRegions() {
+		for _, problem := range r.Check(quiet) {
+			errs = append(errs, fmt.Errorf("%w: %s", mpool.ErrCorrupt, problem))
+		}
+	}
+	return errors.Join(errs...)
 }

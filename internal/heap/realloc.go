@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -20,40 +22,40 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 	if err != nil {
 		return mpool.Buffer{}, err
 	}
-	if err := h.limits.Check(size, 0); err != nil {
+	if err := h.Limits.Check(size, 0); err != nil {
 		return mpool.Buffer{}, err
 	}
-	c := blockWord(b.Word).class()
+	c := format.BlockWord(b.Word).Class()
 	switch {
 	case size == 0:
-		seized, err := h.seize(b)
+		reissued, err := h.reissue(b)
 		if err != nil {
 			return mpool.Buffer{}, err
 		}
-		return mpool.Buffer{}, h.Free(seized.Public())
+		return mpool.Buffer{}, h.Free(reissued.Public())
 	case regionOf(b).lost():
 		moved, err := h.relocate(b, size)
-		return moved, h.countRefusal(err)
+		return moved, h.CountRefusal(err)
 	case reach != pins.Unreached:
-		// A full pool can still shrink it, by keeping the whole block. See span.sizeOf for the bound.
+		// A full pool can still shrink it, by keeping the whole block. See Span.SizeOf for the bound.
 		moved, err := h.relocate(b, size)
 		if !lacksRoom(err) {
 			return moved, err
 		}
-		if size > b.Size || b.Size-size > maxClassSize {
-			return moved, fmt.Errorf("%s is registered, so Realloc must copy it unless you deregister it first: %w", describe(b), h.countRefusal(err))
+		if size > b.Size || b.Size-size > format.MaxClassSize {
+			return moved, fmt.Errorf("%s is registered, so Realloc must copy it unless you deregister it first: %w", core.Describe(b), h.CountRefusal(err))
 		}
 		return h.resizeInBlock(b, size)
-	case c.whole() && c != newRequest(size, UnitSize).class || c == exactClass:
+	case c.Whole() && c != newRequest(size, format.UnitSize).class || c == format.ExactClass:
 		if resized, err := h.resizeSpan(b, size); !lacksRoom(err) {
 			h.invalidatePunched()
 			return resized.Public(), err
 		}
 	}
-	if size <= c.size() {
+	if size <= c.Size() {
 		return h.resizeInBlock(b, size)
 	}
-	moved, err := h.Alloc(size, blockWord(b.Word).align())
+	moved, err := h.Alloc(size, format.BlockWord(b.Word).Align())
 	if err != nil {
 		return mpool.Buffer{}, err
 	}
@@ -61,30 +63,30 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 }
 
 func (h *Heap) resizeInBlock(b raw.Buffer, size int) (mpool.Buffer, error) {
-	resized, err := h.seize(b)
+	resized, err := h.reissue(b)
 	if err == nil {
-		resized, err = h.relabel(resized, blockWord(b.Word).class(), size)
+		resized, err = h.relabel(resized, format.BlockWord(b.Word).Class(), size)
 	}
 	return resized.Public(), err
 }
 
 // relocate puts b in a new block, and leaves a refusal to the caller to count.
 func (h *Heap) relocate(b raw.Buffer, size int) (mpool.Buffer, error) {
-	moved, err := h.find(size, blockWord(b.Word).align())
+	moved, err := h.Find(size, format.BlockWord(b.Word).Align())
 	if err != nil {
 		return mpool.Buffer{}, err
 	}
-	return h.move(moved.Public(), b)
+	return h.move(moved, b)
 }
 
 func (h *Heap) move(moved mpool.Buffer, b raw.Buffer) (mpool.Buffer, error) {
-	seized, err := h.seize(b)
+	reissued, err := h.reissue(b)
 	if err != nil {
 		_ = h.Free(moved) // fails only once the pool is closed, which err then says too
 		return mpool.Buffer{}, err
 	}
-	copy(moved.Bytes(), seized.Public().Bytes())
-	if err := h.Free(seized.Public()); err != nil {
+	copy(moved.Bytes(), reissued.Public().Bytes())
+	if err := h.Free(reissued.Public()); err != nil {
 		return mpool.Buffer{}, err
 	}
 	return moved, nil
@@ -98,52 +100,56 @@ func (h *Heap) verify(b raw.Buffer, sole bool) error {
 
 // inspect is verify that also reports whether the block is marked.
 func (h *Heap) inspect(b raw.Buffer, sole bool) (marked bool, err error) {
-	if _, err := h.pinFor(b); err != nil {
+	if _, err := h.lockCacheFor(b); err != nil {
 		return false, err
 	}
-	r, w := regionOf(b), blockWord(b.Word)
-	stored := r.entry(w.class(), r.offset(b.Data)).load()
-	proc.Unpin()
-	if stored == w || stored == w.marked() {
+	r, w := regionOf(b), format.BlockWord(b.Word)
+	stored := r.Entry(w.Class(), r.offset(b.Data)).Load()
+	proc.UnlockP()
+	if stored == w || stored == w.Marked() {
 		return stored != w, nil
 	}
-	return h.verifyHold(b, sole)
+	marked, err = h.peers.VerifyHold(b, sole)
+	if errors.Is(err, mpool.ErrInvalid) && h.recoverNow() { // the other holders may have been dead
+		marked, err = h.peers.VerifyHold(b, sole)
+	}
+	return marked, err
 }
 
-// seize moves the only hold on a block to the next generation, which makes b and
+// reissue moves the only hold on a block to the next generation, which makes b and
 // its handles stale. Nobody else has the buffer that it returns, so its note may
 // be written. A marked block stays marked.
-func (h *Heap) seize(b raw.Buffer) (raw.Buffer, error) {
-	if _, err := h.pinFor(b); err != nil {
+func (h *Heap) reissue(b raw.Buffer) (raw.Buffer, error) {
+	if _, err := h.lockCacheFor(b); err != nil {
 		return raw.Buffer{}, err
 	}
-	r, w := regionOf(b), blockWord(b.Word)
-	e := r.entry(w.class(), r.offset(b.Data))
-	ok := e.swap(w, w.next()) || e.swapMarked(w, w.next().marked())
-	proc.Unpin()
+	r, w := regionOf(b), format.BlockWord(b.Word)
+	e := r.Entry(w.Class(), r.offset(b.Data))
+	ok := e.CAS(w, w.Next()) || e.CASMarked(w, w.Next().Marked())
+	proc.UnlockP()
 	if !ok {
-		return h.unshare(b)
+		return h.peers.Unshare(b)
 	}
-	b.Word = uint64(w.next())
+	b.Word = uint64(w.Next())
 	return b, nil
 }
 
-// relabel gives a seized buffer another size. A class other than its own must be
+// relabel gives a reissued buffer another size. A class other than its own must be
 // whole, as its own is, so that the entry is the same.
-func (h *Heap) relabel(b raw.Buffer, c class, size int) (raw.Buffer, error) {
-	if h.pin() == nil {
-		return raw.Buffer{}, ErrClosed
+func (h *Heap) relabel(b raw.Buffer, c format.Class, size int) (raw.Buffer, error) {
+	if h.lockCache() == nil {
+		return raw.Buffer{}, core.ErrClosed
 	}
-	defer proc.Unpin()
+	defer proc.UnlockP()
 	return regionOf(b).relabel(b, c, size), nil
 }
 
-func (r *region) relabel(b raw.Buffer, c class, size int) raw.Buffer {
-	offset, w := r.offset(b.Data), blockWord(b.Word).inClass(c)
-	e := r.entry(c, offset)
-	e.note = uint64(uint32(size))
+func (r *region) relabel(b raw.Buffer, c format.Class, size int) raw.Buffer {
+	offset, w := r.offset(b.Data), format.BlockWord(b.Word).InClass(c)
+	e := r.Entry(c, offset)
+	e.Note = uint64(uint32(size))
 	if uint64(w) != b.Word {
-		e.word.store(uint64(w))
+		e.Word.Store(uint64(w))
 	}
 	return r.buffer(offset, size, w)
 }
@@ -155,11 +161,11 @@ func (h *Heap) resizeSpan(b raw.Buffer, size int) (raw.Buffer, error) {
 	}
 	defer h.mu.Unlock()
 	if !h.owns(b) {
-		return raw.Buffer{}, Stranger(b)
+		return raw.Buffer{}, core.NotOwned(b)
 	}
-	h.beginWork()
-	defer h.endWork()
-	want := newRequest(size, UnitSize)
+	h.peers.BeginWork()
+	defer h.peers.EndWork()
+	want := newRequest(size, format.UnitSize)
 	resized, err := h.resizeTo(want.bestShape(), b, size)
 	if least := want.leastShape(); errors.Is(err, errNoRoom) && least != want.bestShape() {
 		resized, err = h.resizeTo(least, b, size)
@@ -169,43 +175,43 @@ func (h *Heap) resizeSpan(b raw.Buffer, size int) (raw.Buffer, error) {
 
 func (h *Heap) resizeTo(form shape, b raw.Buffer, size int) (raw.Buffer, error) {
 	r := regionOf(b)
-	s := r.spanFrom(r.offset(b.Data) >> unitShift)
+	s := r.SpanFrom(r.offset(b.Data) >> format.UnitShift)
 	was := s
-	if !s.open() || !s.class().whole() || s.head+form.units > len(r.units) {
+	if !s.Open() || !s.Class().Whole() || s.Head+form.units > len(r.Units) {
 		return raw.Buffer{}, errNoRoom
 	}
-	from, to := s.head+s.units(), s.head+form.units
-	for u := r.used.nextSet(from, to); u < to; u = r.used.nextSet(u+1, to) {
-		if h.tidy(r.spanAt(u)) == 0 {
+	from, to := s.Head+s.Units(), s.Head+form.units
+	for u := r.Used.NextSet(from, to); u < to; u = r.Used.NextSet(u+1, to) {
+		if h.sweepSpan(r.SpanAt(u)) == 0 {
 			return raw.Buffer{}, errNoRoom
 		}
 	}
 	// The exact class has one block at any length, so recovery can take over anywhere.
-	if !s.occupy(h.peer, exactClass, s.units()) {
+	if !s.MakeBusy(h.slot, format.ExactClass, s.Units()) {
 		return raw.Buffer{}, errNoRoom
 	}
-	err := h.extend(s, form.units)
+	err := h.extend(r, s, form.units)
 	if err == nil {
-		b, err = h.seize(b)
+		b, err = h.reissue(b)
 	}
 	if err == nil {
 		b = r.relabel(b, form.class, size)
 	} else {
-		b, form.class, form.units = raw.Buffer{}, was.class(), was.units()
+		b, form.class, form.units = raw.Buffer{}, was.Class(), was.Units()
 	}
-	s.releaseTails(form.units)
-	s.become(unitBusy, h.peer, form.class, form.units)
-	s.publish()
-	r.header.releases.advance()
-	h.announce()
+	s.ReleaseTails(form.units)
+	s.SetState(format.UnitBusy, h.slot, form.class, form.units)
+	s.Publish()
+	r.Header.Releases.Advance()
+	h.wakeWaiters()
 	return b, err
 }
 
 // extend makes a busy span at least units long, without saying so in its head.
-func (h *Heap) extend(s span, units int) error {
-	if s.claimTails(s.units(), units) < units {
+func (h *Heap) extend(r *region, s format.Span, units int) error {
+	if s.ClaimTails(s.Units(), units) < units {
 		return errNoRoom
 	}
-	s.r.used.setRange(s.head+s.units(), s.head+units)
-	return h.commit(s.r, s.head+s.units(), s.head+units)
+	r.Used.SetRange(s.Head+s.Units(), s.Head+units)
+	return h.commit(r, s.Head+s.Units(), s.Head+units)
 }

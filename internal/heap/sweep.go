@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/raw"
 )
 
@@ -14,70 +15,68 @@ const maxRounds = 16
 // It returns whether any was dirty, and the bytes retired. The caller holds h.mu.
 func (h *Heap) sweep() (found bool, retired int) {
 	for _, r := range h.allRegions() {
-		swept, bytes := h.sweepUnits(r, 0, len(r.units))
+		swept, bytes := h.sweepUnits(r, 0, len(r.Units))
 		found, retired = found || swept, retired+bytes
-	}
-	if h.segment != nil {
-		r := h.shared()
-		for i := range r.slots() {
-			if u := r.header.slots[i].sweeping.load() - 1; u < uint64(len(r.units)) {
-				retired += h.tidy(r.spanAt(int(u)))
+		slots := r.Slots()
+		for i := range slots { // a peer may have stopped in the middle of a unit
+			if u := slots[i].Sweeping.Load() - 1; u < uint64(len(r.Units)) {
+				retired += h.sweepSpan(r.SpanAt(int(u)))
 			}
 		}
 	}
 	if retired > 0 {
-		h.announce()
+		h.wakeWaiters()
 	}
 	return found, retired
 }
 
 // sweepUnits is sweep for the units [from, to) of one region.
 func (h *Heap) sweepUnits(r *region, from, to int) (found bool, retired int) {
-	sweeping := &r.header.slots[h.peer].sweeping
-	for u := r.dirty.nextSet(from, to); u < to; u = r.dirty.nextSet(u+1, to) {
+	sweeping := &r.Header.Slots[h.slot].Sweeping
+	for u := r.Dirty.NextSet(from, to); u < to; u = r.Dirty.NextSet(u+1, to) {
 		found = true
-		sweeping.store(uint64(u + 1))
-		r.dirty.clear(u)
-		retired += h.tidy(r.spanAt(u))
+		sweeping.Store(uint64(u + 1))
+		r.Dirty.Clear(u)
+		retired += h.sweepSpan(r.SpanAt(u))
 	}
 	if found {
-		sweeping.store(0)
+		sweeping.Store(0)
 	}
 	return found, retired
 }
 
-// tidy retires or offers one span, and returns the bytes retired.
-func (h *Heap) tidy(s span) int {
-	if !s.open() {
+// sweepSpan retires or offers one span, and returns the bytes retired.
+func (h *Heap) sweepSpan(s format.Span) int {
+	if !s.Open() {
 		return 0 // its owner marks it dirty when it is published
 	}
 	var free, live bool
-	for _, e := range s.blocks() {
-		w := e.load()
-		free, live = free || w.state() == blockFree, live || w.live()
+	for _, e := range s.Blocks() {
+		w := e.Load()
+		free, live = free || w.State() == format.BlockFree, live || w.Live()
 		if free && live {
-			s.offer()
+			s.Offer()
 			break
 		}
 	}
 	if live {
 		return 0
 	}
-	h.beginWork()
-	defer h.endWork()
-	if !s.occupy(h.peer, s.class(), s.units()) {
+	h.peers.BeginWork()
+	defer h.peers.EndWork()
+	if !s.MakeBusy(h.slot, s.Class(), s.Units()) {
 		return 0
 	}
-	if !s.retire() {
-		h.announce()
+	if !s.Retire() {
+		h.wakeWaiters()
 		return 0
 	}
-	return s.units() << unitShift
+	return s.Units() << format.UnitShift
 }
 
-// squeeze is the last resort. Cause says why the heap could not grow.
-func (h *Heap) squeeze(want request, cause error) (raw.Buffer, error) {
-	b, err := h.scavenge(want)
+// lastResort is for a request that the heap could not grow for. Cause says why.
+func (h *Heap) lastResort(want request, cause error) (raw.Buffer, error) {
+	b, err := h.searchUntilQuiet(want)
 	if !lacksRoom(err) {
 		return b, err
 	}
@@ -86,50 +85,46 @@ func (h *Heap) squeeze(want request, cause error) (raw.Buffer, error) {
 	}
 	// What is idle may be in the wrong place: in regions too short for the
 	// request, or in pages that a full file system counts against it.
-	if pages := !errors.Is(cause, errNoRoom); pages || h.supply != nil {
-		freed, err := h.giveBack(pages)
-		if err != nil {
-			return raw.Buffer{}, err
-		}
-		if freed {
-			if b, cause = h.expand(want); errors.Is(cause, errNoRoom) {
-				b, cause = h.scavenge(want)
-			}
+	freed, err := h.releaseUnused(!errors.Is(cause, errNoRoom))
+	if err != nil {
+		return raw.Buffer{}, err
+	}
+	if freed {
+		if b, cause = h.expand(want); errors.Is(cause, errNoRoom) {
+			b, cause = h.searchUntilQuiet(want)
 		}
 	}
-	if lacksRoom(cause) && h.expireOrphans(want, cause) {
-		if b, err = h.scavenge(want); !lacksRoom(err) {
-			return b, err
-		}
+	if !lacksRoom(cause) {
+		return b, cause
 	}
-	return b, h.refuse(want.size, cause)
+	return h.supply.refuse(want, cause)
 }
 
-// scavenge looks for room until a round passes in which nothing moved.
-func (h *Heap) scavenge(want request) (b raw.Buffer, err error) {
+// searchUntilQuiet looks for room until a round passes in which nothing moved.
+func (h *Heap) searchUntilQuiet(want request) (b raw.Buffer, err error) {
 	if err := h.lock(); err != nil {
 		return b, err
 	}
 	defer h.mu.Unlock()
 	h.forgetIdle()
 	for range maxRounds {
-		before := h.othersWork() + h.offersOf(want.class)
+		before := h.peers.OthersWork() + h.offersOf(want.class)
 		swept, _ := h.sweep()
-		if b, err = h.placeAnyhow(want); !lacksRoom(err) {
+		if b, err = h.placeAnywhere(want); !lacksRoom(err) {
 			return b, err
 		}
-		reaped, reapErr := h.reap()
-		if reapErr != nil {
-			return b, reapErr
+		recovered, recoverErr := h.peers.Recover()
+		if recoverErr != nil {
+			return b, recoverErr
 		}
-		h.awaitOthers()
-		if !swept && !reaped && !h.anyDirty() && h.othersWork()+h.offersOf(want.class) == before {
+		h.peers.AwaitOthers()
+		if !swept && !recovered && !h.anyDirty() && h.peers.OthersWork()+h.offersOf(want.class) == before {
 			break
 		}
 	}
 	// A small buffer in a larger block wastes less than a refusal does.
-	for c := want.class + 1; c < classOf(largeSize); c++ {
-		if b, ok := h.poach(c, want); ok {
+	for c := want.class + 1; c < format.ClassOf(format.LargeSize); c++ {
+		if b, ok := h.takeOffered(c, want); ok {
 			return b, nil
 		}
 	}
@@ -137,22 +132,22 @@ func (h *Heap) scavenge(want request) (b raw.Buffer, err error) {
 }
 
 func (h *Heap) anyDirty() bool {
-	return slices.ContainsFunc(h.allRegions(), func(r *region) bool { return r.dirty.nextSet(0, len(r.units)) < len(r.units) })
+	return slices.ContainsFunc(h.allRegions(), func(r *region) bool { return r.Dirty.NextSet(0, len(r.Units)) < len(r.Units) })
 }
 
 // offersOf changes whenever a span of the class is put on offer.
-func (h *Heap) offersOf(c class) (sum uint64) {
+func (h *Heap) offersOf(c format.Class) (sum uint64) {
 	for _, r := range h.allRegions() {
-		sum += r.header.offers[c].load()
+		sum += r.Header.Offers[c].Load()
 	}
 	return sum
 }
 
-// placeAnyhow tries every shape of span that would serve. A failure to commit
+// placeAnywhere tries every shape of span that would serve. A failure to commit
 // says more than errNoRoom does, so that is the error that it keeps.
-func (h *Heap) placeAnyhow(want request) (raw.Buffer, error) {
+func (h *Heap) placeAnywhere(want request) (raw.Buffer, error) {
 	b, err := h.reuse(want)
-	tryOn := func(form shape, on terms) {
+	tryOn := func(form shape, on constraints) {
 		if !lacksRoom(err) {
 			return
 		}
@@ -162,7 +157,7 @@ func (h *Heap) placeAnyhow(want request) (raw.Buffer, error) {
 		}
 	}
 	try := func(form shape) {
-		tryOn(form, orderly|backedOnly)
+		tryOn(form, onGrid|backedOnly)
 		tryOn(form, 0)
 		if !errors.Is(err, errNoRoom) { // no pages are to be had, so any that are backed will do
 			tryOn(form, backedOnly)
@@ -175,7 +170,7 @@ func (h *Heap) placeAnyhow(want request) (raw.Buffer, error) {
 	}
 	// The large table is always backed, so committed pages still serve small
 	// buffers when the file system has no room for more entries.
-	if classes[want.class].table != largeTable && !errors.Is(err, errNoRoom) {
+	if want.class.Small() && !errors.Is(err, errNoRoom) {
 		try(newRequest(4096, want.align).leastShape())
 	}
 	return b, err

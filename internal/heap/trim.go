@@ -2,43 +2,32 @@ package heap
 
 import (
 	"errors"
-	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
 // trimRun bounds the units that Trim keeps from other peers at a time.
 const trimRun = 512
 
-// Trim implements mpool.TrimPool.
-func (h *Heap) Trim() error {
-	evictErr := h.pins.Trim()
-	_, err := h.trim(true)
-	h.invalidatePunched() // or a cache would keep the old pages in memory
-	return errors.Join(evictErr, err)
-}
-
-func (h *Heap) trim(pages bool) (freed bool, err error) {
+// ReleaseIdle implements core.Allocator.
+func (h *Heap) ReleaseIdle(pages bool) (freed bool, err error) {
 	if err := h.lock(); err != nil {
 		return false, err
 	}
-	_, err = h.reap()
+	_, err = h.peers.Recover()
 	h.sweep()
 	h.mu.Unlock()
 	if err != nil {
 		return false, err
 	}
-	return h.giveBack(pages)
+	return h.releaseUnused(pages)
 }
 
-// giveBack returns idle regions to the system, and vacant pages too if asked.
+// releaseUnused returns idle regions to the system, and vacant pages too if asked.
 // It reports whether there were any.
-func (h *Heap) giveBack(pages bool) (freed bool, err error) {
-	if h.supply != nil {
-		h.growMu.Lock()
-		freed, err = h.unmapIdle()
-		h.growMu.Unlock()
-	}
+func (h *Heap) releaseUnused(pages bool) (freed bool, err error) {
+	freed, err = h.supply.unmapIdle()
 	if !pages || err != nil {
 		return freed, err
 	}
@@ -55,17 +44,17 @@ func (h *Heap) giveBack(pages bool) (freed bool, err error) {
 
 // releaseVacant releases each whole page of r that is vacant and backed.
 func (h *Heap) releaseVacant(r *region) (released bool, err error) {
-	if !r.Paged {
+	if !h.Paged() {
 		return false, nil
 	}
-	page, end := unitsFor(r.PageSize), len(r.units)
+	page, end := format.UnitsFor(h.PageSize), len(r.Units)
 	vacant := vacancies{r: r}
 	for u := 0; ; {
-		if u = vacant.run(r.backed.nextSet(u, end)&^(page-1), shape{units: page, step: page}); u >= end {
+		if u = vacant.run(r.Backed.NextSet(u, end)&^(page-1), shape{units: page, step: page}); u >= end {
 			return released, nil
 		}
 		to := vacant.next(u, min(u+sys.RoundUp(trimRun, page), end), ^uint64(0)) &^ (page - 1)
-		if to > u && r.backed.nextSet(u, to) < to {
+		if to > u && r.Backed.NextSet(u, to) < to {
 			ok, err := h.releaseRun(r, u, to)
 			if err != nil {
 				return released, err
@@ -79,67 +68,44 @@ func (h *Heap) releaseVacant(r *region) (released bool, err error) {
 // releaseRun claims the units first, so that it cannot punch a hole in a span
 // that another peer has just opened.
 func (h *Heap) releaseRun(r *region, from, to int) (bool, error) {
-	h.beginWork()
-	defer h.endWork()
-	s, _, ok := r.claim(h.peer, from, to-from)
+	h.peers.BeginWork()
+	defer h.peers.EndWork()
+	s, _, ok := r.Claim(h.slot, from, to-from)
 	if !ok {
 		return false, nil
 	}
 	// If this peer dies, a clear bit costs a needless commit; a set one, SIGBUS.
 	var was [][2]int
-	for u := r.backed.nextSet(from, to); u < to; u = r.backed.nextSet(u, to) {
-		was = append(was, [2]int{u, r.backed.nextClear(u, to)})
+	for u := r.Backed.NextSet(from, to); u < to; u = r.Backed.NextSet(u, to) {
+		was = append(was, [2]int{u, r.Backed.NextClear(u, to)})
 		u = was[len(was)-1][1]
 	}
-	r.backed.clearRange(from, to)
-	released, err := r.release(from<<unitShift, (to-from)<<unitShift)
+	r.Backed.ClearRange(from, to)
+	released, err := h.supply.release(r, from, to)
 	for _, run := range was {
-		// A failure may have punched part of a file, while private pages are backed either way.
-		if released || err != nil && h.segment != nil {
-			h.committed = max(h.committed-(run[1]-run[0])<<unitShift, 0)
+		if released {
+			h.committed = max(h.committed-(run[1]-run[0])<<format.UnitShift, 0)
 		} else {
-			r.backed.setRange(run[0], run[1])
+			r.Backed.SetRange(run[0], run[1])
 		}
 	}
-	if released && h.segment == nil {
-		err = r.releaseEntries(from, to)
-	}
-	s.release()
+	s.Release()
 	if released {
-		h.announce()
+		h.wakeWaiters()
 	}
 	return released, err
-}
-
-// releaseEntries returns the pages that hold the entries of a private region's
-// units, which are up to a quarter of their size.
-func (r *region) releaseEntries(from, to int) (err error) {
-	for _, t := range [...]int{mediumTable, smallTable} {
-		at := func(u int) int { return r.layout.tables[t] + u<<tableShift[t]*int(unsafe.Sizeof(entry{})) }
-		if first, last := sys.RoundUp(at(from), sys.PageSize), at(to)&^(sys.PageSize-1); first < last {
-			err = errors.Join(err, sys.Discard(r.meta[first:last]))
-		}
-	}
-	return err
 }
 
 // releaseUnmarked releases the pages of owned units that are not marked as
 // backed, but may be: a commit failed halfway, or a peer died in one or in Trim.
 // Nothing else would ever give them back.
-func (r *region) releaseUnmarked(from, to int) {
-	for from = r.backed.nextClear(from, to); from < to && r.Paged; from = r.backed.nextClear(from, to) {
-		end := r.backed.nextSet(from, to)
-		if first, last := sys.RoundUp(from<<unitShift, r.PageSize), end<<unitShift&^(r.PageSize-1); first < last {
-			_, _ = r.release(first, last-first) // pages that stay are used by the next span here
+func (h *Heap) releaseUnmarked(r *region, from, to int) {
+	page := format.UnitsFor(h.PageSize)
+	for from = r.Backed.NextClear(from, to); from < to && h.Paged(); from = r.Backed.NextClear(from, to) {
+		end := r.Backed.NextSet(from, to)
+		if first, last := sys.RoundUp(from, page), end&^(page-1); first < last {
+			_, _ = h.supply.release(r, first, last) // pages that stay are used by the next span here
 		}
 		from = end
-	}
-}
-
-// noteGeneration keeps region.newest from falling behind a closed block, even
-// when generations wrap round.
-func (r *region) noteGeneration(w blockWord) {
-	if w &^= 1<<generationShift - 1; int64(w-r.newest) > 0 {
-		r.newest = w
 	}
 }

@@ -1,6 +1,10 @@
 package heap
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/mcapool/mcapool/internal/format"
+)
 
 // maxSmallSpan is the longest span that is placed from the top of a region.
 // Longer ones are placed from the bottom. Small spans then do not split the room
@@ -9,27 +13,27 @@ const maxSmallSpan = 15
 
 // shape is what a span needs of its place.
 type shape struct {
-	class class
+	class format.Class
 	units int
 	step  int // its head is a multiple of this
 }
 
 func (s shape) fromTop() bool {
-	return s.step == 1 && s.units <= maxSmallSpan && s.class != exactClass && s.class.size() < largeSize
+	return s.step == 1 && s.units <= maxSmallSpan && s.class != format.ExactClass && s.class.Size() < format.LargeSize
 }
 
-// terms narrow a search for vacant units.
-type terms uint8
+// constraints narrow a search for vacant units.
+type constraints uint8
 
 const (
-	backedOnly terms = 1 << iota // the pages are committed already
-	orderly                      // see grid.go
+	backedOnly constraints = 1 << iota // the pages are committed already
+	onGrid                             // see grid.go
 
-	numTerms = 1 << iota
+	numConstraints = 1 << iota
 )
 
 // search remembers that no run of units starts before position, for as long as
-// header.releases stays the same. Filling a region is then linear in its size.
+// header.Releases stays the same. Filling a region is then linear in its size.
 type search struct {
 	releases        uint64
 	units, position int
@@ -41,7 +45,7 @@ type vacancies struct {
 	fromTop, backedOnly bool
 }
 
-func (v vacancies) end() int { return (len(v.r.units) + 63) &^ 63 }
+func (v vacancies) end() int { return (len(v.r.Units) + 63) &^ 63 }
 
 // mirror converts between a run's position and its first unit, either way.
 func (v vacancies) mirror(start, units int) int {
@@ -53,15 +57,15 @@ func (v vacancies) mirror(start, units int) int {
 
 func (v vacancies) word(position int) uint64 {
 	first := v.mirror(position&^63, 64)
-	w := ^v.r.used[first>>6].load()
+	w := ^v.r.Used[first>>6].Load()
 	if v.backedOnly {
-		w &= v.r.backed[first>>6].load()
+		w &= v.r.Backed[first>>6].Load()
 		// Pages on their way out count as gone, or the caches would take them all back.
 		if v.r.idle != nil {
-			w &^= v.r.idle[first>>6].load()
+			w &^= v.r.idle[first>>6].Load()
 		}
 	}
-	if n := len(v.r.units) - first; n < 64 {
+	if n := len(v.r.Units) - first; n < 64 {
 		w &= 1<<n - 1
 	}
 	if v.fromTop {
@@ -73,7 +77,7 @@ func (v vacancies) word(position int) uint64 {
 // next returns the first position in [from, to) that is vacant, or with invert
 // all ones, that is not; or else to.
 func (v vacancies) next(from, to int, invert uint64) int {
-	return firstBit(from, to, func(at int) uint64 { return v.word(at) ^ invert })
+	return format.FirstBit(from, to, func(at int) uint64 { return v.word(at) ^ invert })
 }
 
 // run returns the first position at or after from where want fits, or the end.
@@ -93,9 +97,9 @@ func (v vacancies) run(from int, want shape) int {
 }
 
 // claimRun claims the first vacant run that fits. The caller holds Heap.mu.
-func (h *Heap) claimRun(r *region, want shape, on terms) (span, bool) {
-	if r.size() < h.limits.Capacity || h.limits.Capacity == 0 {
-		on &^= orderly // the region is not the whole pool, so no count of blocks depends on it
+func (h *Heap) claimRun(r *region, want shape, on constraints) (format.Span, bool) {
+	if r.Size() < h.Limits.Capacity || h.Limits.Capacity == 0 {
+		on &^= onGrid // the region is not the whole pool, so no count of blocks depends on it
 	}
 	v := vacancies{r, want.fromTop(), on&backedOnly != 0}
 	memo := &r.searches[on]
@@ -103,7 +107,7 @@ func (h *Heap) claimRun(r *region, want shape, on terms) (span, bool) {
 	if v.fromTop {
 		last = &memo[want.units]
 	}
-	now := search{releases: r.header.releases.load(), units: want.units}
+	now := search{releases: r.Header.Releases.Load(), units: want.units}
 	if last.releases == now.releases && last.units <= now.units {
 		now.position = last.position
 	}
@@ -114,24 +118,24 @@ func (h *Heap) claimRun(r *region, want shape, on terms) (span, bool) {
 	}()
 	for {
 		if now.position = v.run(now.position, want); now.position == v.end() {
-			return span{}, false
+			return format.Span{}, false
 		}
-		if on&orderly != 0 {
-			if better := h.orderlyPlace(v, now.position, want); better != now.position {
+		if on&onGrid != 0 {
+			if better := h.gridPlace(v, now.position, want); better != now.position {
 				now.position = better
 				continue
 			}
 		}
-		h.beginWork()
-		s, obstacle, ok := r.claim(h.peer, v.mirror(now.position, want.units), want.units)
+		h.peers.BeginWork()
+		s, obstacle, ok := r.Claim(h.slot, v.mirror(now.position, want.units), want.units)
 		if ok {
 			return s, true // the caller ends the work
 		}
-		h.endWork()
+		h.peers.EndWork()
 		// Go round all that a rival is claiming, or each might get half a run.
 		blocked := 1
-		if w := r.unit(obstacle); w.state() == unitClaimed {
-			blocked = max(w.count(), 1)
+		if w := r.Unit(obstacle); w.State() == format.UnitClaimed {
+			blocked = max(w.Count(), 1)
 		}
 		now.position = max(v.mirror(obstacle, blocked)+blocked, now.position+1)
 	}

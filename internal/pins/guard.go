@@ -176,9 +176,9 @@ func (e *withheldError) Error() string {
 	return fmt.Sprintf("%v; freed buffers that are still registered keep their room until Deregister, or for good if that failed: there are %d", e.refusal, e.blocks)
 }
 
-// Then calls f once every pin has ended or is stuck, after the releases and the
+// AfterUnpin calls f once every pin has ended or is stuck, after the releases and the
 // functions given before. It returns f's error if that is at once.
-func (g *Guard) Then(f func() error) error {
+func (g *Guard) AfterUnpin(f func() error) error {
 	g.mu.Lock()
 	g.busy++
 	g.later = append(g.later, f)

@@ -69,16 +69,19 @@ func NewTable(pinner Pinner, limits Limits) *Table {
 // PinRegion pins memory that the pool cuts into buffers. Register finds it.
 func (t *Table) PinRegion(mem []byte, access mpool.Access) (*Pin, error) {
 	p, err := t.PinBuffer(mem, access)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		t.addRegion(p)
 	}
+	return p, err
+}
+
+func (t *Table) addRegion(p *Pin) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed == nil {
 		t.all[p] = struct{}{}
 		t.list(p)
 	}
-	return p, nil
 }
 
 // PinBuffer pins memory that may be freed at any time, so Register does not find it.

@@ -10,19 +10,19 @@ import (
 	_ "unsafe" // for go:linkname
 )
 
-// Pin keeps the goroutine on its P, with preemption off, and returns the P's
-// number. The goroutine must not block before it calls Unpin.
+// LockP keeps the goroutine on its P, with preemption off, and returns the P's
+// number. The goroutine must not block before it calls UnlockP.
 //
-//go:linkname Pin runtime.procPin
-func Pin() int
+//go:linkname LockP runtime.procPin
+func LockP() int
 
-// Unpin undoes Pin.
+// UnlockP undoes LockP.
 //
-//go:linkname Unpin runtime.procUnpin
-func Unpin()
+//go:linkname UnlockP runtime.procUnpin
+func UnlockP()
 
-// Quiesce returns once every goroutine that was pinned has unpinned. It stops
-// the world for some microseconds, which a pinned goroutine holds up; sync.Pool
+// Quiesce returns once every goroutine that had locked its P has unlocked it. It stops
+// the world for some microseconds, which a locked P holds up; sync.Pool
 // rests on the same rule. ReadMemStats has always stopped it, but need not.
 func Quiesce() {
 	var stats runtime.MemStats

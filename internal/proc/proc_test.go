@@ -11,13 +11,13 @@ func TestQuiesceWaitsForAPinnedGoroutine(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	var pinned, finished atomic.Bool
 	go func() {
-		Pin()
+		LockP()
 		pinned.Store(true)
 		for start := time.Now(); time.Since(start) < 50*time.Millisecond; {
 			continue
 		}
 		finished.Store(true)
-		Unpin()
+		UnlockP()
 	}()
 	for !pinned.Load() {
 		runtime.Gosched()

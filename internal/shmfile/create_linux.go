@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -29,13 +29,13 @@ func (f *Files) create(o Options) error {
 	if err != nil {
 		return err
 	}
-	return f.furnish(o)
+	return f.finishCreating(o)
 }
 
 // giveWay withdraws new metadata, because a data file has the name. That may be all
 // that is left of a persistent segment, so it goes only if the name is a default one.
 func (f *Files) giveWay(o Options) error {
-	heap.SetPhase(f.mapped, heap.Removed)
+	format.SetPhase(f.mapped, format.Removed)
 	err := fmt.Errorf("%w: %s is in the way, without the metadata that belongs to it: remove it with mpoolctl gc once no process uses it, or choose another sm.name",
 		mpool.ErrInvalid, f.dataPath())
 	if o.MadeUpName && !o.Persist {
@@ -120,7 +120,7 @@ func (f *Files) startMeta(o Options) (err error) {
 
 // writeHeader sizes and maps an empty f.meta, and makes it a new segment's.
 func (f *Files) writeHeader(o Options) error {
-	f.Identity = heap.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, MadeUpName: o.MadeUpName, TransitTTL: o.TransitTTL}
+	f.Identity = format.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, MadeUpName: o.MadeUpName, TransitTTL: o.TransitTTL}
 	if o.Size == 0 {
 		f.Identity.Size = sys.RoundUp(DefaultSize, f.Volume.PageSize)
 	}
@@ -133,11 +133,11 @@ func (f *Files) writeHeader(o Options) error {
 	if err := f.mapMeta(); err != nil {
 		return err
 	}
-	if err := f.backMeta(0, f.Volume.PageSize); err != nil {
+	if err := f.CommitMeta(0, f.Volume.PageSize); err != nil {
 		return f.explainShortage(o, err)
 	}
 	f.Identity.Write(f.mapped)
-	heap.SetPhase(f.mapped, heap.Creating)
+	format.SetPhase(f.mapped, format.Creating)
 	return nil
 }
 
@@ -153,16 +153,16 @@ func (f *Files) checkHugePages(o Options) error {
 	return nil
 }
 
-// furnish backs new files, and lets other peers in.
-func (f *Files) furnish(o Options) error {
+// finishCreating backs new files, and lets other peers in.
+func (f *Files) finishCreating(o Options) error {
 	if err := f.data.Truncate(int64(f.Identity.Size)); err != nil {
 		return sys.Failed(err, "sizing a segment of %s", quantity.Bytes(f.Identity.Size))
 	}
 	if f.lacks(f.Volume, f.needed(o)-f.Volume.PageSize) {
 		return f.explainShortage(o, mpool.ErrNoMemory)
 	}
-	_, fixed := heap.MetadataSize(f.Identity.Size)
-	err := f.backMeta(0, fixed)
+	_, fixed := format.MetadataSize(f.Identity.Size)
+	err := f.CommitMeta(0, fixed)
 	if err == nil {
 		err = f.prepareData(o)
 	}
@@ -170,7 +170,7 @@ func (f *Files) furnish(o Options) error {
 		_ = f.data.Truncate(0) // so that the message gives the room that there was
 		return f.explainShortage(o, err)
 	}
-	heap.SetPhase(f.mapped, heap.Ready)
+	format.SetPhase(f.mapped, format.Ready)
 	return f.admitOthers()
 }
 
@@ -184,14 +184,14 @@ func (f *Files) prepareData(o Options) error {
 		return sys.Unmap(mem)
 	}
 	if err = f.back(f.dataVolume(), f.data, 0, mem); err == nil {
-		heap.MarkCommitted(f.mapped, f.Identity.Size)
+		format.MarkCommitted(f.mapped, f.Identity.Size)
 	}
 	return errors.Join(err, sys.Unmap(mem))
 }
 
 // needed returns what a new segment takes of its file system at once.
 func (f *Files) needed(o Options) int {
-	_, size := heap.MetadataSize(f.Identity.Size)
+	_, size := format.MetadataSize(f.Identity.Size)
 	if size = sys.RoundUp(size, f.Volume.PageSize); !o.OnDemand {
 		size += f.Identity.Size
 	}
@@ -229,11 +229,11 @@ func CreateUnnamed(o Options) (_ *Files, err error) {
 	if f.Volume, err = sys.VolumeOf(sys.ProcPath(f.meta), unnamedDir); err != nil {
 		return nil, sys.Failed(err, "examining a memfd, which needs /proc")
 	}
-	o.Size = sys.RoundUp(o.Size, max(f.Volume.PageSize, heap.UnitSize))
+	o.Size = sys.RoundUp(o.Size, max(f.Volume.PageSize, format.UnitSize))
 	if err := f.startMeta(o); err != nil {
 		return nil, err
 	}
-	if err := f.furnish(o); err != nil {
+	if err := f.finishCreating(o); err != nil {
 		return nil, err
 	}
 	// No peer can then make another fault by cutting the files short.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -20,7 +20,7 @@ import (
 
 // Files is one peer's hold on a segment's files.
 type Files struct {
-	Identity heap.Identity
+	Identity format.Identity
 	Volume   sys.Volume
 
 	name       string // for messages
@@ -45,7 +45,7 @@ func (f *Files) metaPath() string { return f.stem + metaSuffix }
 func (f *Files) dataPath() string { return f.stem + dataSuffix }
 
 func (f *Files) metaSize() int {
-	size, _ := heap.MetadataSize(f.Identity.Size)
+	size, _ := format.MetadataSize(f.Identity.Size)
 	return sys.RoundUp(size, f.Volume.PageSize)
 }
 
@@ -69,18 +69,18 @@ func checkLength(file *os.File, want int) error {
 }
 
 // readHead checks that f.meta is a whole metadata file, and sets f.Identity.
-func (f *Files) readHead() (heap.Head, error) {
-	start := make([]byte, heap.HeadSize)
+func (f *Files) readHead() (format.Head, error) {
+	start := make([]byte, format.HeadSize)
 	n, err := f.meta.ReadAt(start, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return heap.Head{}, sys.Failed(err, "reading a segment's header")
+		return format.Head{}, sys.Failed(err, "reading a segment's header")
 	}
-	head, err := heap.ReadHead(start[:n])
+	head, err := format.ReadHead(start[:n])
 	if err != nil {
 		return head, corrupt(f.meta, err)
 	}
 	f.Identity = head.Identity
-	if head.Phase == heap.Ready && head.Version == heap.FormatVersion {
+	if head.Phase == format.Ready && head.Version == format.Version {
 		err = checkLength(f.meta, f.metaSize())
 	}
 	return head, err
@@ -96,12 +96,12 @@ func (f *Files) editHead(edit func(meta []byte)) error {
 	return sys.Unmap(page)
 }
 
-func (f *Files) setPhase(phase heap.Phase) error {
+func (f *Files) setPhase(phase format.Phase) error {
 	if f.mapped != nil {
-		heap.SetPhase(f.mapped, phase)
+		format.SetPhase(f.mapped, phase)
 		return nil
 	}
-	return f.editHead(func(meta []byte) { heap.SetPhase(meta, phase) })
+	return f.editHead(func(meta []byte) { format.SetPhase(meta, phase) })
 }
 
 func (f *Files) mapMeta() (err error) {
@@ -147,8 +147,8 @@ func leadsTo(path string, file *os.File) bool {
 // named reports whether the segment's name still leads to this metadata.
 func (f *Files) named() bool { return f.stem != "" && leadsTo(f.metaPath(), f.meta) }
 
-// unlinked reports whether the name has ceased to lead to either file.
-func (f *Files) unlinked() bool {
+// Unlinked reports whether the name has ceased to lead to either file.
+func (f *Files) Unlinked() bool {
 	return f.stem != "" && (!f.named() || !leadsTo(f.dataPath(), f.data))
 }
 
@@ -219,4 +219,4 @@ func (f *Files) removeAsLast() error {
 }
 
 // disposable reports whether the files should go once they have no peer.
-func disposable(head heap.Head) bool { return !head.Persist || head.Phase != heap.Ready }
+func disposable(head format.Head) bool { return !head.Persist || head.Phase != format.Ready }

@@ -11,7 +11,7 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-func FuzzABequestIsTakenOnlyForTheFilesThatItDescribes(f *testing.F) {
+func FuzzAnInheritanceIsTakenOnlyForTheFilesThatItDescribes(f *testing.F) {
 	for _, seed := range []string{`{"meta":A,"data":B,"stem":"L2E=","transit_ttl":1,"later":0}`, `{"meta":A,"data":A}`, `{"meta":{"fd":-1},"data":B}`, "null"} {
 		f.Add(seed)
 	}
@@ -31,7 +31,7 @@ func FuzzABequestIsTakenOnlyForTheFilesThatItDescribes(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		t.Setenv(inheritVariable, strings.NewReplacer(append(names, "\x00", "")...).Replace(text))
-		b, err := takeBequest()
+		b, err := takeInheritance()
 		if _, kept := os.LookupEnv(inheritVariable); kept != (err != nil) || err != nil && !errors.Is(err, mpool.ErrInvalid) {
 			t.Errorf("got %v, and the variable is kept: %v", err, kept)
 		}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -16,10 +16,10 @@ func (f *Files) fillHoles() error {
 	if !f.Identity.Persist {
 		return nil
 	}
-	if done, err := sys.AnyLocked(f.locks, firstSlotByte, heap.MaxPeers); done || err != nil {
+	if done, err := sys.AnyLocked(f.locks, firstSlotByte, format.MaxPeers); done || err != nil {
 		return err
 	}
-	view := heap.NewView(f.mapped, f.Identity)
+	view := format.NewView(f.mapped, f.Identity)
 	err := f.fillMeta(view)
 	if err == nil {
 		err = f.fillData(view)
@@ -30,16 +30,16 @@ func (f *Files) fillHoles() error {
 	return err
 }
 
-func (f *Files) fillMeta(view heap.View) error {
+func (f *Files) fillMeta(view format.View) error {
 	// The view reads this part, and on tmpfs even reading a hole takes a page.
-	_, fixed := heap.MetadataSize(f.Identity.Size)
-	if err := f.backMeta(0, fixed); err != nil {
+	_, fixed := format.MetadataSize(f.Identity.Size)
+	if err := f.CommitMeta(0, fixed); err != nil {
 		return err
 	}
-	return view.CommitMeta(f.backMeta)
+	return view.CommitMeta(f.CommitMeta)
 }
 
-func (f *Files) fillData(view heap.View) (err error) {
+func (f *Files) fillData(view format.View) (err error) {
 	backed, err := f.backedBytes()
 	if err != nil || backed >= f.Identity.Size {
 		return err

@@ -13,16 +13,16 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// inheritVariable holds a bequest as JSON. Parent and child may be different
+// inheritVariable holds an inheritance as JSON. Parent and child may be different
 // releases, so fields are only ever added.
 const inheritVariable = "MCAPOOL_SM_INHERIT"
 
-type bequest struct {
+type inheritance struct {
 	Meta       descriptor    `json:"meta"`
 	Data       descriptor    `json:"data"`
 	Stem       []byte        `json:"stem"` // a path need not be UTF-8
@@ -63,7 +63,7 @@ func (f *Files) Export(cmd *exec.Cmd) error {
 	const firstExtraFile = 3
 	meta.FD = firstExtraFile + len(cmd.ExtraFiles)
 	data.FD = meta.FD + 1
-	text, err := json.Marshal(bequest{meta, data, []byte(f.stem), f.ttl, f.name, lock})
+	text, err := json.Marshal(inheritance{meta, data, []byte(f.stem), f.ttl, f.name, lock})
 	if err := errors.Join(metaErr, dataErr, err); err != nil {
 		return sys.Failed(err, "exporting a pool")
 	}
@@ -92,8 +92,8 @@ func (f *Files) lockForChild() (at int, err error) {
 
 var inheritMu sync.Mutex
 
-// takeBequest reads the variable, and removes it once the descriptors are known good.
-func takeBequest() (b bequest, err error) {
+// takeInheritance reads the variable, and removes it once the descriptors are known good.
+func takeInheritance() (b inheritance, err error) {
 	inheritMu.Lock()
 	defer inheritMu.Unlock()
 	text, ok := os.LookupEnv(inheritVariable)
@@ -122,7 +122,7 @@ func Inherit() (*Files, error) {
 	if err := sys.ReserveStdio(); err != nil {
 		return nil, err
 	}
-	b, err := takeBequest()
+	b, err := takeInheritance()
 	if err != nil {
 		return nil, err
 	}
@@ -164,10 +164,10 @@ func (f *Files) joinInherited(inherited *os.File) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case head.Version != heap.FormatVersion:
+	case head.Version != format.Version:
 		return fmt.Errorf("%w: the parent's pool has format version %d, and this program uses version %d: upgrade the parent too",
-			mpool.ErrUnavailable, head.Version, heap.FormatVersion)
-	case head.Phase != heap.Ready:
+			mpool.ErrUnavailable, head.Version, format.Version)
+	case head.Phase != format.Ready:
 		return fmt.Errorf("%w: the inherited pool has ended with its last peer: call sm.Export for each child", mpool.ErrUnavailable)
 	}
 	f.present = true

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -41,8 +41,8 @@ func List(dir string) ([]string, error) {
 
 // Report describes a segment at about one moment.
 type Report struct {
-	heap.Identity
-	heap.Usage
+	format.Identity
+	format.Usage
 	Version  int         // of the format; 0 if the data file has lost its metadata
 	Info     fs.FileInfo // of the metadata file, or else of the data file
 	DataPath string
@@ -50,7 +50,7 @@ type Report struct {
 	InUse    bool         // a living process has it open
 	Alive    map[int]bool // by slot
 	Problems []string     // only if they were asked for
-	Space    heap.Space   // only from Survey
+	Space    format.Space // only from Survey
 }
 
 // Inspect reads a segment without joining it, and changes nothing. With check it
@@ -59,19 +59,19 @@ func Inspect(dir, name string, check bool) (Report, error) {
 	if !check {
 		return inspect(dir, name, nil)
 	}
-	return inspect(dir, name, func(f *Files, view heap.View, report *Report) {
+	return inspect(dir, name, func(f *Files, view format.View, report *Report) {
 		report.Problems = append(f.dataProblems(), view.Problems()...)
 	})
 }
 
 // Survey is [Inspect] with a map of the data in at most so many stretches.
 func Survey(dir, name string, stretches int) (Report, error) {
-	return inspect(dir, name, func(_ *Files, view heap.View, report *Report) { report.Space = view.Space(stretches) })
+	return inspect(dir, name, func(_ *Files, view format.View, report *Report) { report.Space = view.Space(stretches) })
 }
 
 // inspect lets more add to the report of a segment that is ready. If there is more,
 // the segment must have metadata of the current version.
-func inspect(dir, name string, more func(*Files, heap.View, *Report)) (report Report, err error) {
+func inspect(dir, name string, more func(*Files, format.View, *Report)) (report Report, err error) {
 	err = visit(dir, name, func(f *Files) error {
 		report = Report{DataPath: f.dataPath(), Alive: map[int]bool{}}
 		if f.meta, report.Info, err = openPlain(f.metaPath(), os.O_RDONLY); errors.Is(err, errAbsent) {
@@ -83,15 +83,15 @@ func inspect(dir, name string, more func(*Files, heap.View, *Report)) (report Re
 		if err != nil {
 			return err
 		}
-		report.Identity, report.Version, report.Ready = head.Identity, head.Version, head.Phase == heap.Ready
+		report.Identity, report.Version, report.Ready = head.Identity, head.Version, head.Phase == format.Ready
 		// Until it is ready, the metadata may have holes that a full tmpfs cannot fill.
 		if report.InUse, err = inUse(f.meta); err != nil || !report.Ready {
 			return err
 		}
-		if head.Version != heap.FormatVersion && more == nil {
+		if head.Version != format.Version && more == nil {
 			report.Usage, _, err = f.readVersion1()
 		} else {
-			err = f.view(head, func(view heap.View) error {
+			err = f.view(head, func(view format.View) error {
 				if report.Usage = view.Usage(); more != nil {
 					more(f, view, &report)
 				}
@@ -141,7 +141,7 @@ func (f *Files) dataProblems() []string {
 	if err == nil && info.Mode().IsRegular() && info.Size() >= int64(f.Identity.Size) {
 		return nil
 	}
-	if head, err := f.readHead(); err == nil && head.Phase != heap.Ready {
+	if head, err := f.readHead(); err == nil && head.Phase != format.Ready {
 		return nil
 	}
 	return []string{fmt.Sprintf("the data file %s is missing, too short or not a regular file", f.dataPath())}
@@ -165,9 +165,9 @@ func visit(dir, name string, use func(*Files) error) (err error) {
 }
 
 // view maps a segment that is ready for use, which may write if f has its locks open.
-func (f *Files) view(head heap.Head, use func(heap.View) error) (err error) {
+func (f *Files) view(head format.Head, use func(format.View) error) (err error) {
 	switch {
-	case head.Version != heap.FormatVersion:
+	case head.Version != format.Version:
 		return fmt.Errorf("%w: segment %q has format version %d, which only ls, peers, gc and rm read: stop its peers, and a program of this release migrates it at Open",
 			mpool.ErrUnavailable, f.name, head.Version)
 	case f.locks != nil:
@@ -178,7 +178,7 @@ func (f *Files) view(head heap.Head, use func(heap.View) error) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.catchFault(func() error { return use(heap.NewView(f.mapped, head.Identity)) })
+	return f.catchFault(func() error { return use(format.NewView(f.mapped, head.Identity)) })
 }
 
 // catchFault calls use on metadata that nobody may have backed: that of a sparse
@@ -189,7 +189,7 @@ func (f *Files) catchFault(use func() error) (err error) {
 		switch cause := recover().(type) {
 		case nil:
 		case interface{ Addr() uintptr }:
-			_, fixed := heap.MetadataSize(f.Identity.Size)
+			_, fixed := format.MetadataSize(f.Identity.Size)
 			err = cmp.Or(checkLength(f.meta, f.metaSize()), f.hasHoles(f.Volume.NoRoom(f.meta, fixed)))
 		default:
 			err = corrupt(f.meta, fmt.Errorf("%w: reading it failed: %v", mpool.ErrCorrupt, cause))

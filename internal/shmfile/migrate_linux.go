@@ -8,16 +8,16 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 // awaitOldPeers returns why a segment of an earlier version is not this process's alone.
-func (f *Files) awaitOldPeers(head heap.Head) error {
+func (f *Files) awaitOldPeers(head format.Head) error {
 	// Without a slot's lock, it is a process that is joining, leaving or migrating.
-	if attached, err := sys.AnyLocked(f.locks, firstSlotByte, heap.MaxPeers); !attached {
+	if attached, err := sys.AnyLocked(f.locks, firstSlotByte, format.MaxPeers); !attached {
 		return cmp.Or(err, errAgain)
 	}
 	return fmt.Errorf("%w: segment %q has format version %d and peers of an earlier release: stop them all, and then start this program; mpoolctl peers lists them",
@@ -76,7 +76,7 @@ func (f *Files) retireOldMeta() error {
 }
 
 // restore fills a new, empty f.meta, and gives it the old file's owner and mode.
-func (f *Files) restore(old *os.File, contents heap.Contents) error {
+func (f *Files) restore(old *os.File, contents format.Contents) error {
 	info, err := old.Stat()
 	if err != nil {
 		return sys.Failed(err, "examining a segment")
@@ -93,15 +93,15 @@ func (f *Files) restore(old *os.File, contents heap.Contents) error {
 	if err := f.mapMeta(); err != nil {
 		return err
 	}
-	_, fixed := heap.MetadataSize(f.Identity.Size)
-	if err := f.backMeta(0, fixed); err != nil {
+	_, fixed := format.MetadataSize(f.Identity.Size)
+	if err := f.CommitMeta(0, fixed); err != nil {
 		return err
 	}
 	f.Identity.Write(f.mapped)
-	if err := heap.Restore(f.mapped, f.Identity, contents, f.backMeta); err != nil {
+	if err := format.Restore(f.mapped, f.Identity, contents, f.CommitMeta); err != nil {
 		return err
 	}
-	heap.SetPhase(f.mapped, heap.Ready)
+	format.SetPhase(f.mapped, format.Ready)
 	// On a disk, the old file may have been safe from a power cut for a long time.
 	if err := f.meta.Sync(); err != nil {
 		return sys.Failed(err, "syncing new metadata")

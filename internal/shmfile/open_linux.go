@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -60,7 +60,7 @@ func Open(o Options) (*Files, error) {
 	if err := checkPlacement(o, volume); err != nil {
 		return nil, err
 	}
-	o.Size = sys.RoundUp(o.Size, max(volume.PageSize, heap.UnitSize))
+	o.Size = sys.RoundUp(o.Size, max(volume.PageSize, format.UnitSize))
 	path := stem(o.Dir, o.Name+nodeSuffix(volume))
 	backed := func() (blocks int64) {
 		for _, suffix := range [...]string{dataSuffix, nextSuffix} {
@@ -118,9 +118,9 @@ func (f *Files) attach(o Options) (err error) {
 		return err
 	case alone && disposable(head):
 		return f.startAfresh(o)
-	case !alone && head.Version != heap.FormatVersion:
+	case !alone && head.Version != format.Version:
 		return f.awaitOldPeers(head)
-	case head.Phase != heap.Ready:
+	case head.Phase != format.Ready:
 		return errAgain
 	}
 	f.joined = true
@@ -135,7 +135,7 @@ func (f *Files) attach(o Options) (err error) {
 	if err := cmp.Or(f.checkAccess(o), checkLength(f.data, f.Identity.Size)); err != nil {
 		return err
 	}
-	if head.Version != heap.FormatVersion {
+	if head.Version != format.Version {
 		return cmp.Or(f.migrate(), errMigrated)
 	}
 	if err := f.mapMeta(); err != nil {
@@ -148,7 +148,7 @@ func (f *Files) attach(o Options) (err error) {
 }
 
 // enter takes the presence byte, exclusively if it can, and reads the header.
-func (f *Files) enter() (head heap.Head, alone bool, err error) {
+func (f *Files) enter() (head format.Head, alone bool, err error) {
 	if f.locks, err = reopen(f.meta); err != nil {
 		return head, false, err
 	}
@@ -211,11 +211,11 @@ func (f *Files) startAfresh(o Options) (err error) {
 	if err := cmp.Or(f.data.Truncate(0), f.meta.Truncate(int64(f.Volume.PageSize))); err != nil {
 		return sys.Failed(err, "emptying an abandoned segment")
 	}
-	if err := f.editHead(func(meta []byte) { clear(meta[heap.HeadSize:]) }); err != nil {
+	if err := f.editHead(func(meta []byte) { clear(meta[format.HeadSize:]) }); err != nil {
 		return err
 	}
 	if err := f.writeHeader(o); err != nil {
 		return err
 	}
-	return f.furnish(o)
+	return f.finishCreating(o)
 }

@@ -1,12 +1,14 @@
 package shmfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"syscall"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/peer"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 )
@@ -59,8 +61,8 @@ func bytesBacked(info os.FileInfo) int {
 	return int(info.Sys().(*syscall.Stat_t).Blocks) * blockSize
 }
 
-// checkRoom refuses at once what would only fill the file system before it failed.
-func (f *Files) checkRoom(size int) error {
+// CheckRoom refuses at once what would only fill the file system before it failed.
+func (f *Files) CheckRoom(size int) error {
 	if f.lacks(f.dataVolume(), size-2*f.Volume.PageSize) {
 		return f.inDemand(f.dataVolume().NoRoom(f.data, size))
 	}
@@ -75,32 +77,33 @@ func (f *Files) inDemand(err error) error {
 	return err
 }
 
-func (f *Files) backMeta(offset, size int) error {
+// CommitMeta backs part of the metadata.
+func (f *Files) CommitMeta(offset, size int) error {
 	from := offset &^ (f.Volume.PageSize - 1)
 	return f.back(f.Volume, f.meta, from, f.mapped[from:sys.RoundUp(offset+size, f.Volume.PageSize)])
 }
 
-// ReleaseData returns pages to the system, or heap.ErrPagesKept.
+// ReleaseData returns pages to the system, or core.ErrPagesKept.
 func (f *Files) ReleaseData(offset, size int) error {
 	f.pagesMu.Lock()
 	defer f.pagesMu.Unlock()
 	if f.keepers > 0 {
-		return heap.ErrPagesKept
+		return core.ErrPagesKept
 	}
 	if ok, err := sys.SetLock(f.locks, pagesByte, sys.Exclusive); err != nil {
 		return err
 	} else if !ok {
-		return heap.ErrPagesKept
+		return core.ErrPagesKept
 	}
 	err := sys.Punch(f.data, offset, size)
 	if errors.Is(err, errors.ErrUnsupported) {
-		err = heap.ErrPagesKept
+		err = core.ErrPagesKept
 	}
 	_, unlockErr := sys.SetLock(f.locks, pagesByte, sys.Unlocked)
 	return errors.Join(err, unlockErr)
 }
 
-// KeepPages implements heap.Sharer.
+// KeepPages implements core.SharedSource.
 func (f *Files) KeepPages() error {
 	f.pagesMu.Lock()
 	defer f.pagesMu.Unlock()
@@ -113,7 +116,7 @@ func (f *Files) KeepPages() error {
 	return nil
 }
 
-// AllowRelease implements heap.Sharer.
+// AllowRelease implements core.SharedSource.
 func (f *Files) AllowRelease() (err error) {
 	f.pagesMu.Lock()
 	defer f.pagesMu.Unlock()
@@ -134,38 +137,21 @@ func awaitShared(file *os.File, at int, doing string) error {
 	})
 }
 
-// Segment implements heap.Sharer.
-func (f *Files) Segment() *heap.Segment {
-	s := &heap.Segment{
-		Identity:   f.Identity,
-		Meta:       f.mapped,
-		Locks:      slotLocks{f.locks},
-		TransitTTL: f.ttl,
-		Name:       f.name,
-		Unlinked:   f.unlinked,
-		CommitMeta: f.backMeta,
-		CheckRoom:  f.checkRoom,
-		Vigil:      sys.Vigil,
-		Sleep:      sys.FutexWait,
-		Wake:       sys.FutexWake,
-	}
-	if s.TransitTTL == 0 {
-		s.TransitTTL = f.Identity.TransitTTL
-	}
-	return s
+// Settings implements peer.Segment, as do the methods below.
+func (f *Files) Settings() peer.Settings {
+	return peer.Settings{Identity: f.Identity, Meta: f.mapped, TTL: cmp.Or(f.ttl, f.Identity.TransitTTL), Name: f.name}
 }
 
-type slotLocks struct{ file *os.File }
+// IsLocked reports whether another peer has a slot's lock.
+func (f *Files) IsLocked(slot int) (bool, error) { return sys.IsLocked(f.locks, firstSlotByte+slot) }
 
-func (l slotLocks) IsLocked(slot int) (bool, error) {
-	return sys.IsLocked(l.file, firstSlotByte+slot)
+// TryLock takes a slot's lock, unless another peer has it.
+func (f *Files) TryLock(slot int) (bool, error) {
+	return sys.SetLock(f.locks, firstSlotByte+slot, sys.Exclusive)
 }
 
-func (l slotLocks) TryLock(slot int) (bool, error) {
-	return sys.SetLock(l.file, firstSlotByte+slot, sys.Exclusive)
-}
-
-func (l slotLocks) Unlock(slot int) error {
-	_, err := sys.SetLock(l.file, firstSlotByte+slot, sys.Unlocked)
+// Unlock undoes TryLock.
+func (f *Files) Unlock(slot int) error {
+	_, err := sys.SetLock(f.locks, firstSlotByte+slot, sys.Unlocked)
 	return err
 }

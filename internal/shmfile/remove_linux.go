@@ -8,7 +8,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
 )
@@ -97,7 +97,7 @@ func (f *Files) checkRemovable(file *os.File) error {
 // remove ends the segment and unlinks its files. The caller has it to itself. If the
 // error matches fs.ErrPermission, files stay in which the next Open starts afresh.
 func (f *Files) remove() error {
-	if err := f.setPhase(heap.Removed); err != nil {
+	if err := f.setPhase(format.Removed); err != nil {
 		return err
 	}
 	// The metadata goes last, since its lock keeps others from the name until then.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -15,24 +15,24 @@ import (
 // Transfers returns a segment's transfers that match, oldest first. With drop it frees
 // them, while peers work on, and returns those that nobody imported first. A sender
 // that is given as attached is alive.
-func Transfers(dir, name string, match func(heap.Transfer) bool, drop bool) (transfers []heap.Transfer, err error) {
+func Transfers(dir, name string, match func(format.Transfer) bool, drop bool) (transfers []format.Transfer, err error) {
 	err = visit(dir, name, func(f *Files) error {
 		head, err := f.openTransfers(drop)
 		if err != nil {
 			return err
 		}
-		if head.Phase != heap.Ready {
+		if head.Phase != format.Ready {
 			return fmt.Errorf("%w: segment %q is half created or removed: try again, or run mpoolctl gc if its process died", mpool.ErrUnavailable, name)
 		}
-		return f.view(head, func(view heap.View) error {
+		return f.view(head, func(view format.View) error {
 			alive := map[int]bool{}
 			for t := range view.Transfers() {
-				if _, known := alive[t.Slot]; !known && t.Sender == heap.SenderAttached {
+				if _, known := alive[t.Slot]; !known && t.Sender == format.SenderAttached {
 					if alive[t.Slot], err = sys.IsLocked(f.meta, firstSlotByte+t.Slot); err != nil {
 						return err
 					}
 				}
-				if t.Sender == heap.SenderAttached && !alive[t.Slot] {
+				if t.Sender == format.SenderAttached && !alive[t.Slot] {
 					t.Sender = view.Departure(t)
 				}
 				if match(t) && (!drop || view.Drop(t)) {
@@ -42,12 +42,12 @@ func Transfers(dir, name string, match func(heap.Transfer) bool, drop bool) (tra
 			return nil
 		})
 	})
-	slices.SortStableFunc(transfers, func(a, b heap.Transfer) int { return cmp.Compare(b.Age, a.Age) })
+	slices.SortStableFunc(transfers, func(a, b format.Transfer) int { return cmp.Compare(b.Age, a.Age) })
 	return transfers, err
 }
 
 // openTransfers opens the metadata. To write, it also keeps the files from starting afresh.
-func (f *Files) openTransfers(write bool) (head heap.Head, err error) {
+func (f *Files) openTransfers(write bool) (head format.Head, err error) {
 	access := os.O_RDONLY
 	if write {
 		access = os.O_RDWR

@@ -7,7 +7,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
@@ -73,7 +73,7 @@ func v1BlockSize(class, units int) int {
 
 // readVersion1 returns what f.meta holds, and the part of it that outlasts its peers.
 // It reads instead of mapping, since a hole of a sparse copy then takes no page.
-func (f *Files) readVersion1() (usage heap.Usage, contents heap.Contents, err error) {
+func (f *Files) readVersion1() (usage format.Usage, contents format.Contents, err error) {
 	l := v1LayoutOf(f.Identity.Size)
 	if err := checkLength(f.meta, l.size); err != nil {
 		return usage, contents, err
@@ -88,11 +88,11 @@ func (f *Files) readVersion1() (usage heap.Usage, contents heap.Contents, err er
 		}
 		return words
 	}
-	peers := make([]heap.Peer, v1Peers)
+	peers := make([]format.PeerUsage, v1Peers)
 	unitWords := read(v1UnitWords, l.units)
 	for head := 0; head < l.units && err == nil; head++ {
 		w := unitWords[head]
-		state, span := w&7, heap.StoredSpan{Head: head, Class: int(w >> 12 & 0xff), Units: int(w >> 20 & (1<<25 - 1))}
+		state, span := w&7, format.StoredSpan{Head: head, Class: int(w >> 12 & 0xff), Units: int(w >> 20 & (1<<25 - 1))}
 		size := v1BlockSize(span.Class, span.Units)
 		if state != v1Open && state != v1Busy || size == 0 || head+span.Units > l.units {
 			continue
@@ -113,7 +113,7 @@ func (f *Files) readVersion1() (usage heap.Usage, contents heap.Contents, err er
 				peers[word>>3%v1Peers].Held.Add(asked)
 			case v1Transit:
 				usage.Transit.Add(asked)
-				span.Blocks = append(span.Blocks, heap.StoredBlock{Offset: head*v1Unit + at, Word: word, Note: note})
+				span.Blocks = append(span.Blocks, format.StoredBlock{Offset: head*v1Unit + at, Word: word, Note: note})
 			}
 		}
 		if len(span.Blocks) > 0 {

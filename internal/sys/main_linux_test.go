@@ -12,11 +12,11 @@ import (
 
 func TestMain(m *testing.M) {
 	switch testenv.Role() {
-	case "vigil":
-		Vigil(sharedWord(os.Args[len(os.Args)-1]))
+	case "futex":
+		RobustFutex(sharedWord(os.Args[len(os.Args)-1]))
 		time.Sleep(time.Minute)
-	case "vigils":
-		keepSomeVigils(os.Args[len(os.Args)-1])
+	case "futexs":
+		keepSomeRobustFutexs(os.Args[len(os.Args)-1])
 		time.Sleep(time.Minute)
 	case "mlockall":
 		runtime.LockOSThread()

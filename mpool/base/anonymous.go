@@ -4,7 +4,7 @@ import (
 	"errors"
 	"syscall"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
@@ -27,11 +27,11 @@ func (a anonymous) Release(r Region, offset, size int) error {
 	return a.DiscardPart(r.Bytes[offset:][:size])
 }
 
-// DiscardPart implements heap.Divisible.
-func (anonymous) DiscardPart(part heap.Part) error {
+// DiscardPart implements core.Divisible.
+func (anonymous) DiscardPart(part core.Part) error {
 	err := sys.Discard(part)
 	if errors.Is(err, syscall.EINVAL) { // locked or huge, before Linux 5.18
-		return heap.ErrPagesKept
+		return core.ErrPagesKept
 	}
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -21,49 +21,27 @@ func New(source Source, spec Spec, options Options) (mpool.Mpool, error) {
 	}
 	p, err := build(source, spec, options)
 	if err != nil {
-		return nil, errors.Join(err, closeIfCloser(source))
+		return nil, errors.Join(err, core.CloseIfCloser(source))
 	}
 	return p, nil
 }
 
-func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
-	c, err := newCore(source, spec, options)
-	if err != nil {
-		return nil, err
-	}
-	newPool := c.newPool
-	if options.Debug || options.DebugProfile != "" {
-		newPool = c.newDebugPool
-	}
-	p, err := newPool()
-	if err != nil {
-		c.pins.Guard.Close()
-		return nil, errors.Join(err, c.pins.Close(heap.ErrClosed))
-	}
-	return p, nil
+// SourceOf returns the source that p was made of, through any wrappers, or nil if
+// [New] did not make it. A component finds its own state behind a pool by it.
+func SourceOf(p mpool.Mpool) Source {
+	source, _ := configOf(p).Source.(Source)
+	return source
 }
 
-func (c *core) newPool() (mpool.Mpool, error) {
-	sharer, shared := c.source.(heap.Sharer)
-	switch c.options.Allocator {
-	case "", Bucket:
-		if shared {
-			return joinBucketPool(c, sharer)
-		}
-		h := heap.NewPrivate(supply{c}, c.limits, c.pins)
-		if (supply{c}).Paged() {
-			heap.SetDecay(h, c.releaseAfter)
-		}
-		if c.options.Registrar != nil {
-			c.pins.OnShortage(func() (bool, error) { return heap.YieldIdle(h) })
-		}
-		return newBucketPool(c, h), nil
-	case Direct:
-		if shared {
-			return nil, fmt.Errorf("%w: allocator is %q or leave_pinned is off, which maps each buffer apart and cannot serve a shared pool: use %q",
-				mpool.ErrInvalid, Direct, Bucket)
-		}
-		return newDirectPool(c), nil
+// RegistrarOf is the same for the registrar that p's Register uses.
+func RegistrarOf(p mpool.Mpool) Registrar {
+	registrar, _ := configOf(p).Registrar.(Registrar)
+	return registrar
+}
+
+func configOf(p mpool.Mpool) core.Config {
+	if pool, ok := mpool.As[interface{ Core() *core.Pool }](p); ok {
+		return pool.Core().Config
 	}
-	return nil, fmt.Errorf("%w: allocator is %q: use %q or %q", mpool.ErrInvalid, c.options.Allocator, Bucket, Direct)
+	return core.Config{}
 }

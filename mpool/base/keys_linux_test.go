@@ -11,7 +11,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -61,8 +60,8 @@ func eachPool(t *testing.T, f func(t *testing.T, d *device, p, through mpool.Mpo
 					}
 					f(t, d, p, through)
 					wantAllRoom(t, p)
-					if h, ok := p.(*heap.Heap); ok {
-						want(t, heap.Check(h), nil)
+					if h, ok := p.(interface{ Check() error }); ok {
+						want(t, h.Check(), nil)
 					}
 					want(t, errors.Join(p.Finalize(), through.Finalize()), nil)
 				})

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/quantity"
@@ -20,11 +20,11 @@ func Validate(spec Spec, options Options) error {
 }
 
 func (s Spec) check() error {
-	if s.Size < 0 || s.Size > heap.MaxRegion {
+	if s.Size < 0 || s.Size > format.MaxRegion {
 		return fmt.Errorf("%w: %s is %s: use at most %s, or 0 for no limit",
-			mpool.ErrInvalid, cmp.Or(s.SizeParameter, "the pool's size"), quantity.Bytes(s.Size), quantity.Bytes(heap.MaxRegion))
+			mpool.ErrInvalid, cmp.Or(s.SizeParameter, "the pool's size"), quantity.Bytes(s.Size), quantity.Bytes(format.MaxRegion))
 	}
-	if s.PageSize < 0 || s.PageSize > heap.MaxRegion || s.PageSize&(s.PageSize-1) != 0 {
+	if s.PageSize < 0 || s.PageSize > format.MaxRegion || s.PageSize&(s.PageSize-1) != 0 {
 		return fmt.Errorf("%w: page size %d: use a power of two", mpool.ErrInvalid, s.PageSize)
 	}
 	return nil

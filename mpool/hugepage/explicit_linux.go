@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/internal/topology"
@@ -95,10 +95,10 @@ func (explicit) Release(r base.Region, offset, size int) error {
 	return base.Anonymous().Release(r, offset, size)
 }
 
-// DiscardPart implements heap.Divisible.
-func (explicit) DiscardPart(part heap.Part) error { return discard(part) }
+// DiscardPart implements core.Divisible.
+func (explicit) DiscardPart(part core.Part) error { return discard(part) }
 
-func discard(part heap.Part) error {
+func discard(part core.Part) error {
 	return base.Anonymous().Release(base.Region{Bytes: part}, 0, len(part))
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
@@ -37,5 +37,5 @@ func (transparent) Map(size, align int) (base.Region, error) {
 	return mapAdvised(size, align, unix.MAP_PRIVATE|unix.MAP_ANON, unix.MADV_HUGEPAGE)
 }
 
-// DiscardPart implements heap.Divisible.
-func (transparent) DiscardPart(part heap.Part) error { return discard(part) }
+// DiscardPart implements core.Divisible.
+func (transparent) DiscardPart(part core.Part) error { return discard(part) }

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
@@ -155,12 +155,12 @@ func (c *candidate) open(v config.Values, options base.Options) (mpool.Mpool, er
 // spec limits the pool to the lesser of plugin.size and the provider's capacity.
 func (c *candidate) spec(answer *pluginv1.OpenResponse, pageSize int) (base.Spec, error) {
 	spec := base.Spec{Size: c.size, SizeParameter: "plugin.size", PageSize: pageSize}
-	capacity := int(min(answer.GetCapacity(), heap.MaxRegion))
+	capacity := int(min(answer.GetCapacity(), format.MaxRegion))
 	if capacity == 0 {
 		return spec, nil
 	}
 	parameter := cmp.Or(child.Printable(answer.GetCapacityParameter()), "the plugin's capacity")
-	grain := max(pageSize, heap.UnitSize)
+	grain := max(pageSize, format.UnitSize)
 	if capacity < grain {
 		return spec, c.process.Errorf(mpool.ErrInvalid, "can hold nothing, since %s is %s: use at least %s, or 0 for no limit",
 			parameter, quantity.Bytes(capacity), quantity.Bytes(grain))

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -22,7 +22,7 @@ const (
 	maxPageSize  = 16 << 30
 )
 
-// source is a base.Source and a pins.Borrower that outlives its plugin's processes.
+// source is a base.Source and a pins.ExternalPinner that outlives its plugin's processes.
 type source struct {
 	program  child.Program
 	settings *pluginv1.Settings
@@ -173,23 +173,23 @@ func (s *source) Unmap(mapped base.Region) error {
 	return r.giveBack()
 }
 
-// DiscardPart implements heap.Divisible. Unmapping would not do, since any page that
+// DiscardPart implements core.Divisible. Unmapping would not do, since any page that
 // stays mapped keeps all of the file.
-func (*source) DiscardPart(part heap.Part) error {
+func (*source) DiscardPart(part core.Part) error {
 	err := sys.DiscardShared(part)
 	if errors.Is(err, errors.ErrUnsupported) {
-		return heap.ErrPagesKept
+		return core.ErrPagesKept
 	}
 	return err
 }
 
-func (s *source) CanBorrow() bool { return s.pins }
+func (s *source) CanPin() bool { return s.pins }
 
-func (*source) Borrow(native any, size int, access mpool.Access) (pins.Offer, error) {
+func (*source) PinExternal(native any, size int, access mpool.Access) (pins.ExternalPin, error) {
 	r := native.(*region)
 	p := r.process
 	keys, err := child.Call(p, "Pin", p.RPC.Pin, &pluginv1.PinRequest{Region: r.id, Size: int64(size), Access: uint32(access)})
-	return pins.Offer{Lender: &p.Lender, Local: keys.GetLkey(), Remote: keys.GetRkey(), Unpin: r.unpin}, err
+	return pins.ExternalPin{Owner: &p.Pins, Local: keys.GetLkey(), Remote: keys.GetRkey(), Release: r.unpin}, err
 }
 
 func (s *source) Close() error {

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -96,7 +95,7 @@ func ProtectionDomain(pool mpool.Mpool) (unsafe.Pointer, error) {
 	if pool == nil {
 		return nil, fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
 	}
-	r, ok := parts.Of(pool).Registrar.(domainUser)
+	r, ok := base.RegistrarOf(pool).(domainUser)
 	if !ok {
 		return nil, fmt.Errorf("mpool: %w: this pool has no protection domain: set components or registrar to rdma", errors.ErrUnsupported)
 	}

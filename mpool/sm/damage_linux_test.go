@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
 func FuzzReadHead(f *testing.F) {
 	for _, fixture := range loadFixtures(f) {
-		sound := fixture.meta[:heap.HeadSize]
+		sound := fixture.meta[:format.HeadSize]
 		f.Add(sound, false)
 		f.Add(sound[:20], false)
 		for at := range sound {
@@ -28,24 +28,24 @@ func FuzzReadHead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, header []byte, mendChecksum bool) {
 		const checksumAt = 60
-		if header = bytes.Clone(header); mendChecksum && len(header) >= heap.HeadSize {
+		if header = bytes.Clone(header); mendChecksum && len(header) >= format.HeadSize {
 			binary.LittleEndian.PutUint32(header[checksumAt:], crc32.ChecksumIEEE(header[:checksumAt]))
 		}
-		head, err := heap.ReadHead(header)
+		head, err := format.ReadHead(header)
 		if err != nil && !errors.Is(err, mpool.ErrCorrupt) {
 			t.Fatalf("got %v, want ErrCorrupt", err)
 		}
-		if err != nil || head.Phase != heap.Ready {
+		if err != nil || head.Phase != format.Ready {
 			return
 		}
 		id := head.Identity
-		if size, fixed := heap.MetadataSize(id.Size); id.ID == 0 || id.Size <= 0 || id.TransitTTL < 0 || fixed <= 0 || size < fixed {
+		if size, fixed := format.MetadataSize(id.Size); id.ID == 0 || id.Size <= 0 || id.TransitTTL < 0 || fixed <= 0 || size < fixed {
 			t.Fatalf("accepted %+v, whose metadata has %d bytes, %d of them fixed", id, size, fixed)
 		}
 		written := make([]byte, fixtureSize)
 		id.Write(written)
-		heap.SetPhase(written, heap.Ready)
-		if again, err := heap.ReadHead(written); err != nil || again.Identity != id {
+		format.SetPhase(written, format.Ready)
+		if again, err := format.ReadHead(written); err != nil || again.Identity != id {
 			t.Fatalf("%+v was read back as %+v (error: %v)", id, again, err)
 		}
 	})
@@ -55,7 +55,7 @@ func FuzzReadHead(f *testing.F) {
 // neighbours. Of a run of like entries it takes only the start.
 func (f fixture) wordsInUse() (offsets []int) {
 	word := func(at int) uint64 { return binary.LittleEndian.Uint64(f.meta[at:]) }
-	for at := heap.HeadSize - 8; at < len(f.meta); at += 8 {
+	for at := format.HeadSize - 8; at < len(f.meta); at += 8 {
 		if word(at)|word(at-8) != 0 && (word(at) != word(at-32) || word(at-8) != word(at-40)) {
 			offsets = append(offsets, at)
 		}

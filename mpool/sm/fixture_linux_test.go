@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
@@ -72,7 +72,7 @@ func loadFixture(tb testing.TB, dir string) fixture {
 // loadFixtures returns those of all versions, oldest first.
 func loadFixtures(tb testing.TB) (all []fixture) {
 	tb.Helper()
-	for version := 1; version <= heap.FormatVersion; version++ {
+	for version := 1; version <= format.Version; version++ {
 		all = append(all, loadFixture(tb, fmt.Sprint("testdata/v", version)))
 	}
 	return all
@@ -89,7 +89,7 @@ func (f fixture) unpack(t *testing.T) sm.Options {
 }
 
 func TestASegmentOfEveryVersionStillOpens(t *testing.T) {
-	for version := 1; version <= heap.FormatVersion; version++ {
+	for version := 1; version <= format.Version; version++ {
 		name := fmt.Sprintf("v%d", version)
 		t.Run(name, func(t *testing.T) { checkFixture(t, filepath.Join("testdata", name)) })
 	}

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
@@ -28,7 +28,7 @@ func TestWriteFixture(t *testing.T) {
 	if *writeFixture {
 		parent = "testdata"
 	}
-	fixture := filepath.Join(parent, fmt.Sprintf("v%d", heap.FormatVersion))
+	fixture := filepath.Join(parent, fmt.Sprintf("v%d", format.Version))
 	testenv.Must(t, os.Mkdir(fixture, 0o750))
 	author := testenv.Child(t, "author", "-test.run=^TestWriteFixture$", segment, fixture)
 	if out, err := author.CombinedOutput(); author.ProcessState == nil || author.ProcessState.Exited() {

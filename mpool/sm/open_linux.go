@@ -10,9 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/numa"
-	"github.com/mcapool/mcapool/internal/parts"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -66,14 +65,14 @@ func (o Options) check() error {
 	refuse := func(format string, args ...any) {
 		errs = append(errs, fmt.Errorf("%w: %s", mpool.ErrInvalid, fmt.Sprintf(format, args...)))
 	}
-	if o.Size < 0 || o.Size > heap.MaxRegion {
-		refuse("sm.size is %s: use at most %s", quantity.Bytes(o.Size), quantity.Bytes(heap.MaxRegion))
+	if o.Size < 0 || o.Size > format.MaxRegion {
+		refuse("sm.size is %s: use at most %s", quantity.Bytes(o.Size), quantity.Bytes(format.MaxRegion))
 	}
 	if o.Mode != 0 && (o.Mode&^0o777 != 0 || o.Mode&0o600 != 0o600) {
 		refuse("sm.mode is %#o: use plain permissions that let the owner read and write, such as 0660", uint32(o.Mode))
 	}
-	if !heap.ValidTransitTTL(o.TransitTTL) {
-		refuse("sm.transit_ttl is %v: use at most %v, or never", o.TransitTTL, heap.MaxTransitTTL)
+	if !format.ValidTransitTTL(o.TransitTTL) {
+		refuse("sm.transit_ttl is %v: use at most %v, or never", o.TransitTTL, format.MaxTransitTTL)
 	}
 	if o.Backing != "" && o.Backing != File && o.Backing != Memfd {
 		refuse("sm.backing is %q: use %q or %q", o.Backing, File, Memfd)
@@ -149,7 +148,7 @@ func export(pool mpool.Mpool, cmd *exec.Cmd) error {
 	if pool == nil {
 		return fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
 	}
-	s, ok := parts.Of(pool).Source.(*source)
+	s, ok := base.SourceOf(pool).(*source)
 	if !ok {
 		return fmt.Errorf("mpool: %w: this pool is not shared with other processes: use the sm component", errors.ErrUnsupported)
 	}

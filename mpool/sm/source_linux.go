@@ -5,7 +5,8 @@ import (
 	"os/exec"
 	"sync"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/peer"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -22,9 +23,10 @@ type source struct {
 }
 
 var (
-	_ base.Pager     = (*source)(nil)
-	_ heap.Sharer    = (*source)(nil)
-	_ heap.Divisible = (*source)(nil)
+	_ base.Pager        = (*source)(nil)
+	_ peer.Segment      = (*source)(nil)
+	_ core.SharedSource = (*source)(nil)
+	_ core.Divisible    = (*source)(nil)
 )
 
 // lingering keeps sources that cannot leave from the collector, which would close their locks.
@@ -36,11 +38,11 @@ func (s *source) Map(_, align int) (_ base.Region, err error) {
 }
 
 // Path is asked at each Locate, since the file may lose its name at any time.
-func (s *source) Path(base.Region) (string, error) {
+func (s *source) Path() (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return "", heap.ErrClosed
+		return "", core.ErrClosed
 	}
 	return s.DataPath()
 }
@@ -66,13 +68,13 @@ func (s *source) Privatize(leaked [][]byte) error {
 	}
 	// Losing the contents is better than letting a late writer reach another peer's block.
 	if blankErr := sys.Blank(s.data); blankErr != nil {
-		return errors.Join(heap.ErrStillShared, blankErr)
+		return errors.Join(core.ErrStillShared, blankErr)
 	}
 	return err
 }
 
 // DiscardPart has nothing to do: the pages are the other peers', or were never touched.
-func (*source) DiscardPart(heap.Part) error { return nil }
+func (*source) DiscardPart(core.Part) error { return nil }
 
 func (s *source) Linger() {
 	s.mu.Lock()
@@ -85,7 +87,7 @@ func (s *source) export(cmd *exec.Cmd) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return heap.ErrClosed
+		return core.ErrClosed
 	}
 	return s.Export(cmd)
 }

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
@@ -74,7 +74,7 @@ func wantHoles(t *testing.T, err error) {
 func TestInspectingASparseCopyOnAFullTmpfsIsAnError(t *testing.T) {
 	testenv.WithPrivateMounts(t, func() {
 		dir := smallTmpfs(t)
-		loadFixtures(t)[heap.FormatVersion-1].unpackSparsely(t, dir)
+		loadFixtures(t)[format.Version-1].unpackSparsely(t, dir)
 		ballast := fill(t, dir)
 		_, err := shmfile.Inspect(dir, fixtureName, true)
 		wantHoles(t, err)
@@ -104,7 +104,7 @@ func refusedUntilThereIsRoom(t *testing.T, f fixture) {
 			testenv.Must(t, err)
 			testenv.Must(t, os.Truncate(ballast, info.Size()-room))
 			_, err = sm.Open(options)
-			if bytes.Equal(readFile(t, fixturePath(dir, "meta")), f.meta) && f.meta[8] < heap.FormatVersion {
+			if bytes.Equal(readFile(t, fixturePath(dir, "meta")), f.meta) && f.meta[8] < format.Version {
 				testenv.WantError(t, err, mpool.ErrNoMemory, "migrating", "left as it is")
 			} else {
 				wantHoles(t, err)

@@ -52,7 +52,7 @@ func killAtEachStepOfOpen(t *testing.T, through string, user uint32, prepare fun
 	steps, seen := run(0), false
 	for i, step := range steps {
 		// Hundreds of steps open the blocks of one span, in a file that has no name yet.
-		if seen = seen || within(through)(step); i < 2 || step != steps[i-2] || !within("openBlocks")(step) {
+		if seen = seen || within(through)(step); i < 2 || step != steps[i-2] || !within("OpenBlocks")(step) {
 			run(i + 1)
 		}
 	}

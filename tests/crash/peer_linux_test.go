@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
@@ -19,7 +19,7 @@ import (
 
 const (
 	segmentName = "crash"
-	unit        = heap.UnitSize
+	unit        = format.UnitSize
 )
 
 func segmentDir(t *testing.T) string {

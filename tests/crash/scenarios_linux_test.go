@@ -117,12 +117,12 @@ func lifeScenarios() []scenario {
 	}
 	leave := func(v *victim) { v.steps(v.finalize) }
 	return []scenario{
-		{name: "Create", through: in("createMeta", "MarkCommitted", "settleIn"), victim: open, opens: true, alone: true, committed: true},
+		{name: "Create", through: in("createMeta", "MarkCommitted", "occupySlot"), victim: open, opens: true, alone: true, committed: true},
 		{name: "CreatePersistent", through: in("createMeta"), victim: open, opens: true, alone: true, persist: true},
 		{name: "CreateOverAbandonedFiles", through: in("remove", "createMeta"), victim: open, opens: true, alone: true,
 			casualty: "CreatePersistent", diesIn: "createMeta", persist: true},
 		{name: "Open", through: in("enter"), victim: func(v *victim) { v.steps(v.open) }, opens: true},
-		{name: "Attach", through: in("enter", "settleIn"), victim: open, opens: true, during: (*trial).admitNewcomer},
+		{name: "Attach", through: in("enter", "occupySlot"), victim: open, opens: true, during: (*trial).admitNewcomer},
 		{name: "AttachWhileTheOtherPeerLeaves", through: in("enter"), victim: open, opens: true, during: func(t *trial) {
 			t.finalize()
 			t.peer = join(t.options)
@@ -131,7 +131,7 @@ func lifeScenarios() []scenario {
 			v.free(v.alloc(small))
 			leave(v)
 		}},
-		{name: "FinalizeWithLeaks", through: in("reclaimBlocks", "dissolve"), before: (*trial).giveShared, victim: func(v *victim) {
+		{name: "FinalizeWithLeaks", through: in("reclaimBlocks", "freeRecord"), before: (*trial).giveShared, victim: func(v *victim) {
 			v.holdEveryKind()
 			leave(v)
 		}},
@@ -159,25 +159,25 @@ func allocScenarios() []scenario {
 			v.alloc(small)
 			v.allocSteps(small)
 		}},
-		{name: "AllocRefillsFromAnOffer", through: in("withdraw"), victim: allocOf(small), before: func(t *trial) {
+		{name: "AllocRefillsFromAnOffer", through: in("Withdraw"), victim: allocOf(small), before: func(t *trial) {
 			t.alloc(small)
 			ok(mpool.Trim(t.pool))
 		}},
-		{name: "AllocOpensASpan", through: in("claim", "openBlocks"), committed: true, victim: allocOf(small)},
+		{name: "AllocOpensASpan", through: in("Claim", "OpenBlocks"), committed: true, victim: allocOf(small)},
 		{name: "AllocCommitsOnDemand", through: in("commit"), victim: allocOf(small)},
-		{name: "AllocOpensASpanOfSeveralUnits", through: in("claimTails"), size: unit * 3 / 2, victim: allocOf(unit * 3 / 2)},
-		{name: "AllocExact", through: in("placeAnyhow", "claimTails"), crowded: true, victim: allocOf(poolSize)},
-		{name: "AllocReusesAnExactSpan", through: in("poach"), size: poolSize, crowded: true, victim: func(v *victim) {
+		{name: "AllocOpensASpanOfSeveralUnits", through: in("ClaimTails"), size: unit * 3 / 2, victim: allocOf(unit * 3 / 2)},
+		{name: "AllocExact", through: in("placeAnywhere", "ClaimTails"), crowded: true, victim: allocOf(poolSize)},
+		{name: "AllocReusesAnExactSpan", through: in("takeOffered"), size: poolSize, crowded: true, victim: func(v *victim) {
 			v.free(v.alloc(poolSize))
 			v.allocSteps(poolSize)
 		}},
-		{name: "AllocSweepsUnderPressure", through: in("sweep", "retire", "releaseTails"), crowded: true, victim: allocOf(3 * unit),
+		{name: "AllocSweepsUnderPressure", through: in("sweep", "Retire", "ReleaseTails"), crowded: true, victim: allocOf(3 * unit),
 			before: func(t *trial) {
 				t.alloc(15 * unit)
 				t.free(t.alloc(2*unit), t.alloc(small))
 				t.alloc(unit / 2)
 			}},
-		{name: "OneOfTwoPeersGetsALongRun", through: in("claimTails"), duel: true, victim: allocOf(overHalf), during: func(t *trial) {
+		{name: "OneOfTwoPeersGetsALongRun", through: in("ClaimTails"), duel: true, victim: allocOf(overHalf), during: func(t *trial) {
 			won := t.alloc(overHalf) != nil
 			t.epilogue = append(t.epilogue, func() {
 				if !t.variant.kill && won != t.refused {
@@ -185,16 +185,16 @@ func allocScenarios() []scenario {
 				}
 			})
 		}},
-		{name: "AllocContextWaits", through: in("listen", "ring"), size: unit, crowded: true, waits: true,
+		{name: "AllocContextWaits", through: in("Listen", "Disarm"), size: unit, crowded: true, waits: true,
 			before: func(t *trial) { t.alloc(18 * unit) }, victim: waitForOwnBlock, during: waitAlongside},
-		{name: "TrimSparesWhatOthersTake", through: in("retire", "ReleaseData"), crowded: true, victim: (*victim).trimSteps,
+		{name: "TrimSparesWhatOthersTake", through: in("Retire", "ReleaseData"), crowded: true, victim: (*victim).trimSteps,
 			before: func(t *trial) {
 				t.alloc(14 * unit)
 				t.free(t.alloc(2*unit), t.alloc(small))
 			}},
-		{name: "TrimLeavesPinnedPages", through: in("releaseRun", "setRange"), crowded: true, committed: true, pins: true, victim: (*victim).trimSteps,
+		{name: "TrimLeavesPinnedPages", through: in("releaseRun", "SetRange"), crowded: true, committed: true, pins: true, victim: (*victim).trimSteps,
 			before: func(t *trial) { t.alloc(16 * unit) }},
-		{name: "ARegisteredBlockIsWithheld", through: in("markBlock", "swapMarked", "freeAndOffer"), victim: freeRegistered},
+		{name: "ARegisteredBlockIsWithheld", through: in("markBlock", "CASMarked", "FreeAndOffer"), victim: freeRegistered},
 	}
 }
 
@@ -256,9 +256,9 @@ func freeScenarios() []scenario {
 			v.free(v.holds[:32]...)
 			v.freeSteps(v.holds[0])
 		}},
-		{name: "FreeExact", through: in("offerBlock"), size: poolSize, crowded: true, victim: func(v *victim) { v.freeSteps(v.alloc(poolSize)) }},
-		{name: "TheLastFreeRacesAnImport", through: in("dissolve"), victim: func(v *victim) { v.freeSteps(v.shared(small)) }},
-		{name: "FreeOfASharedBlockThatOthersHold", through: in("leave"), before: (*trial).giveShared,
+		{name: "FreeExact", through: in("OfferBlock"), size: poolSize, crowded: true, victim: func(v *victim) { v.freeSteps(v.alloc(poolSize)) }},
+		{name: "TheLastFreeRacesAnImport", through: in("freeRecord"), victim: func(v *victim) { v.freeSteps(v.shared(small)) }},
+		{name: "FreeOfASharedBlockThatOthersHold", through: in("removeHolder"), before: (*trial).giveShared,
 			victim: func(v *victim) { v.freeSteps(v.receive(v.Gifts[0])) }},
 	}
 }
@@ -266,23 +266,23 @@ func freeScenarios() []scenario {
 func reallocScenarios() []scenario {
 	resize := func(from, to int) func(*victim) { return func(v *victim) { v.reallocSteps(v.alloc(from), to) } }
 	return []scenario{
-		{name: "ReallocInPlace", through: in("seize"), victim: resize(small, small-100)},
+		{name: "ReallocInPlace", through: in("reissue"), victim: resize(small, small-100)},
 		{name: "ReallocGrows", through: in("extend", "commit"), victim: resize(8*unit, 11*unit)},
-		{name: "ReallocGrowsOverAFreeSpan", through: in("retire", "extend"), victim: func(v *victim) {
+		{name: "ReallocGrowsOverAFreeSpan", through: in("Retire", "extend"), victim: func(v *victim) {
 			h := v.alloc(8 * unit)
 			v.free(v.keep(v.pool.Alloc(unit, 8*unit)))
 			v.reallocSteps(h, 10*unit)
 		}},
-		{name: "ReallocShrinks", through: in("releaseTails"), victim: resize(4*unit, unit)},
+		{name: "ReallocShrinks", through: in("ReleaseTails"), victim: resize(4*unit, unit)},
 		{name: "ReallocMoves", through: in("move"), victim: resize(small, 2*small)},
-		{name: "ReallocToNothing", through: in("seize", "Free"), victim: func(v *victim) {
+		{name: "ReallocToNothing", through: in("reissue", "Free"), victim: func(v *victim) {
 			h := v.alloc(small)
 			v.forget(h)
 			v.steps(func() { must(v.pool.Realloc(h.Buffer, 0)) })
 		}},
-		{name: "ReallocOfASharedBlock", through: in("unshare"), victim: func(v *victim) { v.reallocSteps(v.shared(small), small-100) }},
-		{name: "ReallocGrowsASharedBlock", through: in("extend", "unshare"), victim: func(v *victim) { v.reallocSteps(v.shared(8*unit), 10*unit) }},
-		{name: "ReallocMovesASharedBlock", through: in("move", "unshare"), victim: func(v *victim) {
+		{name: "ReallocOfASharedBlock", through: in("Unshare"), victim: func(v *victim) { v.reallocSteps(v.shared(small), small-100) }},
+		{name: "ReallocGrowsASharedBlock", through: in("extend", "Unshare"), victim: func(v *victim) { v.reallocSteps(v.shared(8*unit), 10*unit) }},
+		{name: "ReallocMovesASharedBlock", through: in("move", "Unshare"), victim: func(v *victim) {
 			v.free(v.alloc(2 * small))
 			v.reallocSteps(v.shared(small), 2*small)
 		}},
@@ -309,13 +309,13 @@ func shareScenarios() []scenario {
 			h := v.alloc(small)
 			v.steps(func() { v.offer(v.share(h)) })
 		}},
-		{name: "Transfer", through: in("expectExpiry"), ttl: instant, victim: func(v *victim) { transfer(v, v.alloc(small)) }},
-		{name: "TransferOfASharedBlock", through: in("unshare"), ttl: instant, victim: func(v *victim) { transfer(v, v.shared(small)) }},
-		{name: "ImportOfASharedBlock", through: in("enter"), before: (*trial).giveShared, victim: importGift},
-		{name: "AnImportRacesTheLastFree", through: in("enter"), before: (*trial).giveShared, victim: importGift, during: (*trial).freeAll},
-		{name: "AnImportRacesARealloc", through: in("enter"), before: (*trial).giveShared, victim: importGift,
+		{name: "Transfer", through: in("ExpectExpiry"), ttl: instant, victim: func(v *victim) { transfer(v, v.alloc(small)) }},
+		{name: "TransferOfASharedBlock", through: in("Unshare"), ttl: instant, victim: func(v *victim) { transfer(v, v.shared(small)) }},
+		{name: "ImportOfASharedBlock", through: in("addHolder"), before: (*trial).giveShared, victim: importGift},
+		{name: "AnImportRacesTheLastFree", through: in("addHolder"), before: (*trial).giveShared, victim: importGift, during: (*trial).freeAll},
+		{name: "AnImportRacesARealloc", through: in("addHolder"), before: (*trial).giveShared, victim: importGift,
 			during: func(t *trial) { t.realloc(t.holds[0], small-100) }},
-		{name: "AnImportRacesTheReuseOfItsRecord", through: in("enter"), before: (*trial).giveShared, victim: importGift, during: func(t *trial) {
+		{name: "AnImportRacesTheReuseOfItsRecord", through: in("addHolder"), before: (*trial).giveShared, victim: importGift, during: func(t *trial) {
 			t.freeAll()
 			t.share(t.alloc(small))
 		}},
@@ -323,7 +323,7 @@ func shareScenarios() []scenario {
 		{name: "TwoImportsRaceForATransfer", through: in("receive"), before: (*trial).giveTransfer, victim: importGift,
 			during: func(t *trial) { t.receive(t.gifts[0]) }},
 		// A handle that is stale from the start is refused with no step, so a valid one follows.
-		{name: "ImportOfStaleHandles", through: in("enter"),
+		{name: "ImportOfStaleHandles", through: in("addHolder"),
 			before: func(t *trial) {
 				t.giveShared()
 				t.giveTransfer()
@@ -339,7 +339,7 @@ func shareScenarios() []scenario {
 					v.expect(v.receive(v.Gifts[2]) != nil)
 				})
 			}},
-		{name: "ImportOfAnExpiredTransfer", through: in("expire"), ttl: instant, victim: func(v *victim) {
+		{name: "ImportOfAnExpiredTransfer", through: in("Expire"), ttl: instant, victim: func(v *victim) {
 			sent := expired(v)
 			v.steps(func() {
 				if v.receive(sent) != nil {
@@ -365,17 +365,17 @@ func recoveryScenarios() []scenario {
 			v.free(v.alloc(small))
 			v.allocSteps(small)
 		}},
-		{name: "RecoveryOnJoining", through: in("reclaimBlocks", "markSender", "dissolve"), casualty: "HoldEveryKind", diesIn: "Alloc",
+		{name: "RecoveryOnJoining", through: in("reclaimBlocks", "MarkSender", "freeRecord"), casualty: "HoldEveryKind", diesIn: "Alloc",
 			before: (*trial).giveShared, opens: true, victim: func(v *victim) { v.steps(v.open) }},
 		{name: "RecoveryKeepsNewcomersOutOfTheSlot", through: in("reclaimBlocks", "vacate"), casualty: "HoldEveryKind", diesIn: "Alloc",
 			fullHouse: true, victim: reap, during: (*trial).admitNewcomer},
-		{name: "RecoveryByTheHeirToTheSlot", through: in("settleIn", "reclaimBlocks"), casualty: "HoldEveryKind", diesIn: "Alloc",
-			fullHouse: true, opens: true, from: "settleIn", victim: func(v *victim) { v.steps(v.open) }},
-		{name: "RecoveryBeforeARefusal", through: in("scavenge", "reclaimBlocks"), casualty: "AllocCommitsOnDemand", diesIn: "publish",
+		{name: "RecoveryByTheHeirToTheSlot", through: in("occupySlot", "reclaimBlocks"), casualty: "HoldEveryKind", diesIn: "Alloc",
+			fullHouse: true, opens: true, from: "occupySlot", victim: func(v *victim) { v.steps(v.open) }},
+		{name: "RecoveryBeforeARefusal", through: in("searchUntilQuiet", "reclaimBlocks"), casualty: "AllocCommitsOnDemand", diesIn: "Publish",
 			crowded: true, before: func(t *trial) { t.alloc(18 * unit) }, victim: func(v *victim) { v.allocSteps(unit) }},
-		after("RecoveryOfAClaim", "AllocOpensASpanOfSeveralUnits", "claimTails", "finish", "releaseTails"),
-		after("RecoveryOfAHalfOpenSpan", "AllocOpensASpan", "openBlocks", "finish", "retire"),
-		after("RecoveryOfAGrowingSpan", "ReallocGrows", "claimTails", "finish", "releaseTails"),
-		after("RecoveryOfAHalfMadeRecord", "Share", "set", "dissolve"),
+		after("RecoveryOfAClaim", "AllocOpensASpanOfSeveralUnits", "ClaimTails", "repairSpan", "ReleaseTails"),
+		after("RecoveryOfAHalfOpenSpan", "AllocOpensASpan", "OpenBlocks", "repairSpan", "Retire"),
+		after("RecoveryOfAGrowingSpan", "ReallocGrows", "ClaimTails", "repairSpan", "ReleaseTails"),
+		after("RecoveryOfAHalfMadeRecord", "Share", "Set", "freeRecord"),
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -72,10 +72,10 @@ func TestAFreeWakesASleeperInAnotherProcess(t *testing.T) {
 		holder.do(request{Op: opAlloc, Size: o.Size})
 		began := time.Now()
 		waiter.send(request{Op: opAlloc, Size: 64})
-		time.Sleep(heap.PollInterval / 2)
+		time.Sleep(core.PollInterval / 2)
 		holder.do(request{Op: opFree})
 		waiter.await()
-		if time.Since(began) < heap.PollInterval {
+		if time.Since(began) < core.PollInterval {
 			return
 		}
 		waiter.do(request{Op: opFree})

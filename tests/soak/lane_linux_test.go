@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/mpool"
 	_ "github.com/mcapool/mcapool/mpool/all"
@@ -147,7 +146,7 @@ func checkHeap(pool mpool.Mpool) error {
 	if decorator, ok := pool.(interface{ Unwrap() mpool.Mpool }); ok {
 		return checkHeap(decorator.Unwrap())
 	}
-	return heap.Check(pool.(*heap.Heap))
+	return pool.(interface{ Check() error }).Check()
 }
 
 func (l *life) checkStats(held []*hold) {

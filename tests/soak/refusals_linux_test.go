@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
@@ -132,7 +132,7 @@ func TestLeakedBuffersThatCannotBeMadePrivateGoToNoOtherPeer(t *testing.T) {
 		t.Errorf("Finalize: %v", err)
 	}
 	runtime.GC()
-	time.Sleep(2 * heap.PollInterval) // after which the locks say who is alive
+	time.Sleep(2 * core.PollInterval) // after which the locks say who is alive
 	if _, err := peer.Alloc(o.Size, 0); !errors.Is(err, mpool.ErrNoMemory) {
 		t.Fatalf("a block that the leaked buffer still reaches: %v", err)
 	}

@@ -16,8 +16,8 @@ import (
 // Go has no use for a thread's list, so the calling thread will do. Should it end
 // before the process, the kernel marks its futexes early.
 func SetRobustList(head uintptr) uint32 {
-	proc.Pin() // runtime.LockOSThread may start a thread
-	defer proc.Unpin()
+	proc.LockP() // runtime.LockOSThread may start a thread
+	defer proc.UnlockP()
 	var former, size uintptr
 	_, _, errno := unix.RawSyscall(unix.SYS_GET_ROBUST_LIST, 0, uintptr(unsafe.Pointer(&former)), uintptr(unsafe.Pointer(&size)))
 	if errno != 0 || former != 0 && former != head {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -50,8 +50,8 @@ func (r *Report) examineDir(dir string, size int) {
 		return
 	}
 	r.SMDir.FreeBytes = new(int64(room))
-	size = sys.RoundUp(min(size, heap.MaxRegion), max(volume.PageSize, heap.UnitSize))
-	_, metadata := heap.MetadataSize(size)
+	size = sys.RoundUp(min(size, format.MaxRegion), max(volume.PageSize, format.UnitSize))
+	_, metadata := format.MetadataSize(size)
 	if need := size + sys.RoundUp(metadata, volume.PageSize); room < need {
 		enlarge := "enlarge it (docker run --shm-size, mount -o remount,size=)"
 		if volume.Huge {
@@ -101,7 +101,7 @@ func (r *Report) examineHugePages(pageSize, poolSize int) {
 	for _, size := range sizes {
 		pages := topology.CountHugePages(size, nil)
 		r.HugePages = append(r.HugePages, Pages{int64(size), pages.Total, pages.Free})
-		if need := max(min(poolSize, heap.MaxRegion), size); size == pageSize && pages.Room() < need {
+		if need := max(min(poolSize, format.MaxRegion), size); size == pageSize && pages.Room() < need {
 			problem, remedy := pages.Lack(need)
 			r.lacks(HugePages, remedy, "%s", problem)
 		}

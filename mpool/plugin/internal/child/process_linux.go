@@ -47,8 +47,8 @@ func (p Program) Errorf(kind error, format string, args ...any) error {
 // A Process is one run of a plugin.
 type Process struct {
 	Program
-	RPC    pluginv1.ProviderClient
-	Lender pins.Lender
+	RPC  pluginv1.ProviderClient
+	Pins pins.Owner
 
 	runner *runner
 	client *goplugin.Client
@@ -169,7 +169,7 @@ func (c *Process) late(what string) string {
 func (c *Process) watch() {
 	r := c.runner
 	<-r.exited
-	count, bytes := c.Lender.Die()
+	count, bytes := c.Pins.MarkDead()
 	<-r.drained
 	c.mu.Lock()
 	how := cmp.Or(c.verdict, fmt.Sprintf("ended (%v)", r.cmd.ProcessState))
@@ -215,7 +215,7 @@ func (c *Process) Kill(verdict string) error {
 	c.condemn(verdict)
 	if !await(c.gone, c.Timeout+exitTime+drainTime) {
 		// It is stuck in the kernel, and its keys cannot be trusted any longer.
-		c.Lender.Die()
+		c.Pins.MarkDead()
 		return c.Errorf(mpool.ErrUnavailable, "%s, but has not ended%s", cmp.Or(verdict, "was killed"), c.runner.output.Tail())
 	}
 	return c.death

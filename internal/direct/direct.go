@@ -1,0 +1,222 @@
+// Package direct is the allocator that maps a region for each buffer.
+package direct
+
+import (
+	"errors"
+	"sync"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Pool is an mpool.Mpool and its core.Allocator.
+type Pool struct {
+	*core.Pool
+	calls sync.WaitGroup // those that are in the source or the registrar
+
+	mu     sync.Mutex
+	blocks map[uintptr]*mappedBlock
+	mapped int           // includes regions that are being mapped or unmapped
+	freed  chan struct{} // closed at the next Free; nil if nobody waits
+}
+
+type mappedBlock struct {
+	raw.Origin
+	mapping       *core.Mapping
+	buffer        raw.Buffer
+	mapped, align int
+}
+
+// New is for core.New.
+func New(pool *core.Pool) (*Pool, error) {
+	return &Pool{Pool: pool, blocks: map[uintptr]*mappedBlock{}}, nil
+}
+
+// Search implements core.Allocator.
+func (p *Pool) Search(size, align int) (_ raw.Buffer, err error) {
+	block := &mappedBlock{align: align, mapped: sys.RoundUp(size, p.PageSize)}
+	if err := p.reserve(block, size); err != nil {
+		return raw.Buffer{}, err
+	}
+	defer p.calls.Done()
+	if block.mapping, err = p.MapBuffer(size, align); err != nil {
+		p.unreserve(block)
+		return raw.Buffer{}, err
+	}
+	b := raw.Buffer{Data: unsafe.Pointer(&block.mapping.Data[0]), Size: size, Origin: &block.Origin}
+	block.buffer = b
+	p.attach(block)
+	return b, nil
+}
+
+// lock takes p.mu unless the pool is closed.
+func (p *Pool) lock() error { return p.LockIfOpen(&p.mu) }
+
+// reserve counts a block against the capacity, and as a call in progress.
+func (p *Pool) reserve(block *mappedBlock, size int) error {
+	if err := p.lock(); err != nil {
+		return err
+	}
+	defer p.mu.Unlock()
+	if p.Limits.Capacity > 0 && p.mapped+block.mapped > p.Limits.Capacity {
+		return p.Limits.Full(size)
+	}
+	p.mapped += block.mapped
+	p.calls.Add(1)
+	return nil
+}
+
+// withBlock calls f under p.mu, if buffer is live.
+func (p *Pool) withBlock(buffer mpool.Buffer, f func(*mappedBlock) error) error {
+	if err := p.lock(); err != nil {
+		return err
+	}
+	defer p.mu.Unlock()
+	b := raw.OpenBuffer(buffer)
+	if !b.Origin.OwnedBy(unsafe.Pointer(p)) {
+		return core.NotOwned(b)
+	}
+	block := p.blocks[buffer.Addr()]
+	if block.buffer != b {
+		return core.Stale(b)
+	}
+	return f(block)
+}
+
+// Free implements mpool.Mpool.
+func (p *Pool) Free(b mpool.Buffer) error {
+	if b == (mpool.Buffer{}) {
+		_, err := p.Find(0, 0)
+		return err
+	}
+	block, err := p.detach(b)
+	if err != nil {
+		return err
+	}
+	defer p.calls.Done()
+	return p.discard(block)
+}
+
+// detach makes b stale, and counts a call in progress.
+func (p *Pool) detach(b mpool.Buffer) (block *mappedBlock, err error) {
+	err = p.withBlock(b, func(live *mappedBlock) error {
+		block = live
+		delete(p.blocks, b.Addr())
+		block.Disown()
+		block.Keys.Store(nil)
+		p.calls.Add(1)
+		return nil
+	})
+	return block, err
+}
+
+// attach makes a block's buffer live.
+func (p *Pool) attach(block *mappedBlock) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	block.Own(unsafe.Pointer(p))
+	block.Keys.Store(block.mapping.Keys())
+	p.blocks[raw.Addr(block.mapping.Data)] = block
+}
+
+// discard unmaps a detached block, once no registration reaches it. Until then, and
+// if that fails, it goes on counting against the capacity.
+func (p *Pool) discard(block *mappedBlock) error {
+	if err := block.mapping.Unpin(); err != nil {
+		return err
+	}
+	return p.Pins.Guard.Release(raw.Addr(block.mapping.Data), func() error {
+		err := block.mapping.Unmap()
+		if err == nil {
+			p.unreserve(block)
+		}
+		return err
+	})
+}
+
+func (p *Pool) unreserve(block *mappedBlock) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mapped -= block.mapped
+	if block.buffer.Size > 0 {
+		p.wake()
+	}
+}
+
+func (p *Pool) wake() {
+	if p.freed != nil {
+		close(p.freed)
+		p.freed = nil
+	}
+}
+
+// Realloc implements mpool.Mpool.
+func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
+	if b == (mpool.Buffer{}) {
+		return p.Alloc(size, 0)
+	}
+	var align int
+	var fits bool
+	err := p.withBlock(b, func(block *mappedBlock) error {
+		// A pin covers exactly its buffer, so a pinned buffer always moves.
+		align, fits = block.align, block.mapping.Keys() == nil && size > 0 && size <= block.mapped && sys.RoundUp(size, p.PageSize) > block.mapped/2
+		return nil
+	})
+	if err != nil {
+		return mpool.Buffer{}, err
+	}
+	if fits && p.Pins.Guard.Evict(b.Addr()) == pins.Unreached {
+		return p.relabel(b, size)
+	}
+	resized, err := p.Find(size, align)
+	if errors.Is(err, mpool.ErrNoMemory) && fits && size <= len(b.Bytes()) {
+		return p.relabel(b, size)
+	}
+	if err != nil {
+		return mpool.Buffer{}, p.CountRefusal(err)
+	}
+	block, err := p.detach(b)
+	if err != nil {
+		_ = p.Free(resized) // fails only once the pool is closed, which err then says too
+		return mpool.Buffer{}, err
+	}
+	defer p.calls.Done()
+	copy(resized.Bytes(), b.Bytes())
+	if err := block.mapping.Unpin(); err != nil {
+		p.attach(block) // an error must leave b as it was
+		return mpool.Buffer{}, errors.Join(err, p.Free(resized))
+	}
+	// It is too late to fail. Pages that the source cannot take back stay in the statistics.
+	_ = p.discard(block)
+	return resized, nil
+}
+
+// relabel gives b another size within its block.
+func (p *Pool) relabel(b mpool.Buffer, size int) (resized mpool.Buffer, err error) {
+	err = p.withBlock(b, func(block *mappedBlock) error {
+		block.buffer.Size = size
+		block.buffer.Word++
+		resized = block.buffer.Public()
+		return nil
+	})
+	return resized, err
+}
+
+// Shutdown implements core.Allocator.
+func (p *Pool) Shutdown() (err error) {
+	p.mu.Lock()
+	p.wake()
+	p.mu.Unlock()
+	p.calls.Wait()
+	var leaked [][]byte
+	for _, block := range p.blocks {
+		block.Keys.Store(nil)
+		mem := block.buffer.Public().Bytes()
+		leaked, err = append(leaked, mem), errors.Join(err, block.mapping.Abandon([][]byte{mem}))
+	}
+	return errors.Join(core.Leak(leaked), err)
+}

@@ -1,0 +1,68 @@
+package direct
+
+import (
+	"time"
+
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Listen implements core.Allocator.
+func (p *Pool) Listen() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.freed == nil {
+		p.freed = make(chan struct{})
+		time.AfterFunc(core.PollInterval, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.wake()
+		})
+	}
+	return p.freed
+}
+
+// Lookup implements mpool.LookupPool.
+func (p *Pool) Lookup(mem []byte) (mpool.Buffer, error) {
+	if err := p.lock(); err != nil {
+		return mpool.Buffer{}, err
+	}
+	defer p.mu.Unlock()
+	switch block := p.blocks[raw.Addr(mem)]; {
+	case cap(mem) == 0:
+		return mpool.Buffer{}, nil
+	case block == nil:
+		return mpool.Buffer{}, core.NotABuffer(mem)
+	default:
+		return block.buffer.Public(), nil
+	}
+}
+
+// Position implements core.Allocator.
+func (p *Pool) Position(b raw.Buffer) (m *core.Mapping, offset int, err error) {
+	err = p.withBlock(b.Public(), func(block *mappedBlock) error {
+		m = block.mapping
+		return nil
+	})
+	return m, 0, err
+}
+
+// ReleaseIdle implements core.Allocator. There is nothing to release, since Free keeps nothing.
+func (p *Pool) ReleaseIdle(bool) (bool, error) {
+	_, err := p.Find(0, 0)
+	return false, err
+}
+
+// AddStats implements core.Allocator.
+func (p *Pool) AddStats(stats *mpool.Stats) error {
+	if err := p.lock(); err != nil {
+		return err
+	}
+	defer p.mu.Unlock()
+	stats.LiveBuffers, stats.CommittedBytes = int64(len(p.blocks)), int64(p.mapped)
+	for _, block := range p.blocks {
+		stats.LiveBytes += int64(block.buffer.Size)
+	}
+	return nil
+}

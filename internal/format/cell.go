@@ -1,0 +1,90 @@
+package format
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/step"
+)
+
+// Cell is one word of metadata. Other peers see each write, so crash tests can
+// stop a process on either side of it.
+type Cell struct{ v atomic.Uint64 }
+
+func (c *Cell) Load() uint64 { return c.v.Load() }
+
+func (c *Cell) Store(v uint64) {
+	step.Point()
+	c.v.Store(v)
+	step.Point()
+}
+
+func (c *Cell) CAS(old, v uint64) bool {
+	step.Point()
+	ok := c.v.CompareAndSwap(old, v)
+	step.Point()
+	return ok
+}
+
+func (c *Cell) Advance() {
+	step.Point()
+	c.v.Add(1)
+	step.Point()
+}
+
+// Count is Advance where crash tests need not stop: nothing depends on the value.
+func (c *Cell) Count() { c.v.Add(1) }
+
+func (c *Cell) Set(bits uint64) {
+	step.Point()
+	c.v.Or(bits)
+	step.Point()
+}
+
+func (c *Cell) Clear(bits uint64) {
+	step.Point()
+	c.v.And(^bits)
+	step.Point()
+}
+
+// Raise makes the cell at least v.
+func (c *Cell) Raise(v uint64) {
+	for old := c.Load(); old < v && !c.CAS(old, v); {
+		old = c.Load()
+	}
+}
+
+func (e *Entry) Load() BlockWord           { return BlockWord(e.Word.Load()) }
+func (e *Entry) CAS(old, w BlockWord) bool { return e.Word.CAS(uint64(old), uint64(w)) }
+func (e *Entry) LoadNote() uint64          { return atomic.LoadUint64(&e.Note) }
+
+// prepare writes a cell that nobody else reads until a later write publishes it,
+// such as the word of a closed block. It therefore needs no bus lock.
+//
+//go:norace
+func (c *Cell) prepare(v uint64) {
+	step.Point()
+	*(*uint64)(unsafe.Pointer(c)) = v
+}
+
+func (r *Record) Load() RecordWord           { return RecordWord(r.Control.Load()) }
+func (r *Record) CAS(old, w RecordWord) bool { return r.Control.CAS(uint64(old), uint64(w)) }
+
+// A WakeWord is a futex that is odd while somebody sleeps on it.
+type WakeWord struct{ cell Cell }
+
+// Arm returns the value to sleep on, or false if there has been a wake-up already.
+func (w *WakeWord) Arm() (value uint32, ok bool) {
+	w.cell.Set(1)
+	value = uint32(w.cell.Load())
+	return value, value&1 != 0
+}
+
+// Disarm reports whether the caller must wake the sleepers.
+func (w *WakeWord) Disarm() bool {
+	armed := w.cell.Load()
+	return armed&1 != 0 && w.cell.CAS(armed, armed+1)
+}
+
+// Addr is the word's low half on the little-endian machines that the format is for.
+func (w *WakeWord) Addr() uintptr { return uintptr(unsafe.Pointer(w)) }

@@ -1,0 +1,157 @@
+package format
+
+import "unsafe"
+
+const (
+	UnitShift = 16
+	// UnitSize is the grain of a region.
+	UnitSize = 1 << UnitShift
+	// MaxAlign is the greatest alignment. Every region starts at a multiple of it.
+	MaxAlign = 2 << 20
+	// MaxRegion bounds a region, and with it a block and a shared pool.
+	MaxRegion = 1 << OffsetBits
+	// MaxPeers is the number of slots in a segment.
+	MaxPeers = 512
+
+	OffsetBits = 40
+	MinAlign   = 64
+)
+
+// header starts the metadata. The gaps keep busy words off each other's cache lines.
+type header struct {
+	identity [identitySize]byte // see head.go
+	phase    Cell               // a Phase
+	Punches  Cell               // advances before pages are released
+	_        [6]Cell
+
+	WakeWord WakeWord
+	_        [7]Cell
+
+	Releases Cell // advances after units become vacant
+	_        [7]Cell
+
+	SlotsUsed   Cell // no slot at or past this has been occupied
+	recordsUsed Cell // records below this are backed
+	Earliest    Cell // no transfer expires before this tick; 0 if none expires
+	Recoveries  Cell
+	Expiries    Cell // transfers that were freed without being imported
+	LastImport  Cell // Unix time in seconds
+	_           [2]Cell
+
+	Offers [256]Cell // by class; advances after a bit is set in its room bitmap
+	_      [216]Cell
+
+	Slots [MaxPeers]Slot
+}
+
+// A Slot is a peer's name, and what it shows the others of its work.
+type Slot struct {
+	PID       Cell // nonzero from joining until all is given back; the value is only for display
+	Work      Cell // odd while the peer keeps free memory from the others
+	Heartbeat Cell // advances during long work
+	// What the peer has taken off everybody's list, for others to do if it stops.
+	Sweeping Cell // one more than the unit whose dirty bit it has cleared, or 0
+	Expiring Cell // nonzero while it rebuilds header.Earliest
+
+	Robust Cell // a robust futex: a thread id while the peer is surely alive
+	_      [2]Cell
+}
+
+// Entry describes one block. Its place follows from the block's class and offset.
+type Entry struct {
+	Word Cell   // a BlockWord
+	Note uint64 // written by the holder: size mod 2^32, and a transfer's deadline above that
+}
+
+// Record lists the holders of a shared block.
+type Record struct {
+	Control Cell // a RecordWord
+	Offset  Cell
+	Word    Cell // the block's word while it is shared; 0 in an unused record
+	Size    Cell
+	Holders [MaxPeers / 64]Cell
+}
+
+// There are three tables of entries, so that large blocks do not pay for the
+// many entries that small ones need. tableShift gives log2 of the entries per unit.
+const (
+	largeTable  = iota // blocks of 4 KiB and more
+	mediumTable        // 512 B and more
+	smallTable
+)
+
+var tableShift = [...]uint8{largeTable: 4, mediumTable: 7, smallTable: 10}
+
+const (
+	minRecords = 1 << 10
+	maxRecords = 1 << 20
+)
+
+// layout gives the offset of each section of a region's metadata.
+type layout struct {
+	units, bitmapCells, records int // counts
+
+	unitWords, used, backed, dirty, room, recordTable int
+	tables, senders                                   [len(tableShift)]int
+
+	fixed   int // what lies before this is backed from the start, and the rest on demand
+	private int // a private heap needs nothing past this
+	size    int
+}
+
+func layoutOf(dataSize int) layout {
+	l := layout{units: dataSize / UnitSize}
+	l.bitmapCells = (l.units + 511) / 512 * 8
+	l.records = min(max(dataSize/4096, minRecords), maxRecords)
+
+	section := func(align, size int) int {
+		start := (l.size + align - 1) / align * align
+		l.size = start + size
+		return start
+	}
+	table := func(t, align int) {
+		l.tables[t] = section(align, l.units<<tableShift[t]*int(unsafe.Sizeof(Entry{})))
+	}
+	senders := func(t, align int) { l.senders[t] = section(align, l.units<<tableShift[t]*8) }
+	section(64, int(unsafe.Sizeof(header{})))
+	l.unitWords = section(64, 8*l.units)
+	l.used = section(64, 8*l.bitmapCells)
+	l.backed = section(64, 8*l.bitmapCells)
+	l.dirty = section(64, 8*l.bitmapCells)
+	l.room = section(64, 8*l.bitmapCells*NumClasses)
+	table(largeTable, 4096)
+	senders(largeTable, 64)
+	l.recordTable = section(4096, l.records*int(unsafe.Sizeof(Record{})))
+	l.fixed = l.recordTable + minRecords*int(unsafe.Sizeof(Record{}))
+	table(mediumTable, UnitSize)
+	table(smallTable, UnitSize)
+	l.private = section(UnitSize, 0)
+	senders(mediumTable, UnitSize)
+	senders(smallTable, UnitSize)
+	section(UnitSize, 0)
+	return l
+}
+
+// MetadataSize returns the length of the metadata for dataSize bytes of data,
+// and how much at its start must be backed before the heap is used.
+func MetadataSize(dataSize int) (size, fixed int) {
+	l := layoutOf(dataSize)
+	return l.size, l.fixed
+}
+
+func (s *Slot) Occupied() bool { return s.PID.Load() != 0 }
+
+// SurelyAlive spares a system call for each living peer at each refusal. The
+// kernel clears the id when it marks the futex's owner as dead.
+func (s *Slot) SurelyAlive() bool {
+	const threadID = 1<<30 - 1
+	return s.Robust.Load()&threadID != 0
+}
+
+// Reset ends whatever the slot's last peer was doing. The work count moves on.
+func (s *Slot) Reset() {
+	s.Robust.Store(0)
+	s.Sweeping.Store(0)
+	s.Expiring.Store(0)
+	s.Work.Store(s.Work.Load()&^1 + 2)
+}

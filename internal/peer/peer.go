@@ -1,0 +1,153 @@
+// Package peer is the protocol among the processes that share a segment: their slots,
+// their holds on shared blocks, transfers, and the recovery of what a dead one held.
+// Package format has the structures that it works on.
+//
+// # Why a peer may die anywhere
+//
+// No lock lives in shared memory. Whatever is halfway through a change carries
+// the name of the peer that is changing it, from the first write to the last:
+//
+//   - A held, marked or withheld block names its holder, so recovery frees it.
+//   - A claimed head owns the tails that point to it, and no block word. Tails
+//     are claimed upwards and released downwards, so recovery releases the run.
+//   - A busy head may have some blocks open and some closed. Recovery retires
+//     it, or opens it again on meeting a block that somebody holds.
+//   - An owned record is being attached to a block or parted from it. Recovery
+//     frees the block if its word is still shared. An open record that has no
+//     holders is freed by whoever sees it.
+//   - The bitmaps and counters only speed searches up, and recovery marks every
+//     span dirty, which rebuilds them.
+//
+// Recovery takes the same steps under the dead peer's name and lock, so it can
+// be killed and run again.
+package peer
+
+import (
+	"time"
+	"unsafe"
+
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// A Segment is the files of a shared pool, as one peer has them open.
+type Segment interface {
+	Settings() Settings
+
+	// The slots' locks are dropped by the kernel when their holder dies.
+	IsLocked(slot int) (bool, error)
+	TryLock(slot int) (bool, error)
+	Unlock(slot int) error
+
+	// CommitMeta backs part of the metadata.
+	CommitMeta(offset, size int) error
+	// CheckRoom returns why that much more data certainly cannot be committed.
+	CheckRoom(size int) error
+	// Unlinked reports whether the segment's name has ceased to lead to it.
+	Unlinked() bool
+}
+
+// Settings is what does not change while a peer is attached.
+type Settings struct {
+	format.Identity
+	Meta []byte        // as long as format.MetadataSize says, with the fixed part backed
+	TTL  time.Duration // of this peer's transfers; 0 is none, and see format.Never
+	Name string        // for messages; empty if the segment has none
+}
+
+// A Region is the segment's data, as this process's heap has mapped it.
+type Region struct {
+	Meta   *format.Meta
+	Data   []byte
+	Origin *raw.Origin
+
+	// LockP is proc.LockP unless the pool is closed. The metadata stays mapped until
+	// proc.UnlockP.
+	LockP func() bool
+	// ReleaseUnmarked releases the pages of owned units that are not marked as backed.
+	ReleaseUnmarked func(from, to int)
+}
+
+// A Peer is one pool's membership of a segment.
+type Peer struct {
+	Segment
+	Slot int
+
+	settings   Settings
+	region     Region
+	meta       *format.Meta
+	pool       *core.Pool
+	held       format.BlockWord  // format.HeldBy(Slot)
+	sender     format.SenderWord // of this peer's transfers, without the time
+	stopRobust func()
+
+	// The heap's lock guards these. It is held for Recover, ExpireOrphans, Leave and
+	// the calls about work, and comes before holds.mu.
+	workDepth   int
+	locksTested time.Time      // when Recover last ignored the robust futexes
+	stalled     map[int]uint64 // by peer: the progress that was waited for in vain
+	orphans     orphanSearch
+
+	holds   holds
+	transit transitCount
+}
+
+// Join takes a slot, and recovers the dead.
+func Join(pool *core.Pool, segment Segment, region Region) (*Peer, error) {
+	p := &Peer{Segment: segment, settings: segment.Settings(), region: region, meta: region.Meta, pool: pool}
+	return p, p.takeSlot()
+}
+
+// Detach is the first half of leaving, once the data is out of this process's reach.
+func (p *Peer) Detach() { p.stopRobust() }
+
+// Leave gives up the slot, with all that the peer still holds.
+func (p *Peer) Leave() error {
+	p.holds.mu.Lock()
+	p.holds.ended = true
+	p.holds.mu.Unlock()
+	var self peerSet
+	self.add(p.Slot)
+	p.BeginWork()
+	p.reclaim(&self, format.SenderLeft)
+	return p.vacate(p.Slot)
+}
+
+// AddStats fills in what concerns the segment.
+func (p *Peer) AddStats(stats *mpool.Stats) {
+	stats.Recoveries = int64(p.meta.Header.Recoveries.Load())
+	stats.TransitExpiries = int64(p.meta.Header.Expiries.Load())
+	stats.Unlinked = p.Unlinked()
+	slots := p.meta.Slots()
+	for i := range slots {
+		if i != p.Slot && slots[i].Occupied() {
+			stats.Peers++
+		}
+	}
+}
+
+// Punches counts the holes that peers have punched in the data.
+func (p *Peer) Punches() uint64 { return p.meta.Header.Punches.Load() }
+
+// Sleep waits for any peer's Wake, while the wake word has the given value.
+func (p *Peer) Sleep(armed uint32) {
+	sys.FutexWait(p.meta.Header.WakeWord.Addr(), armed, core.PollInterval)
+}
+
+// Wake is for whoever has disarmed the wake word.
+func (p *Peer) Wake() { sys.FutexWake(p.meta.Header.WakeWord.Addr()) }
+
+func (p *Peer) wakeWaiters() {
+	if p.meta.Header.WakeWord.Disarm() {
+		p.Wake()
+	}
+}
+
+func (p *Peer) buffer(offset, size int, w format.BlockWord) raw.Buffer {
+	return raw.Buffer{Data: unsafe.Pointer(&p.region.Data[offset]), Size: size, Origin: p.region.Origin, Word: uint64(w)}
+}
+
+func (p *Peer) offsetOf(b raw.Buffer) int { return int(uintptr(b.Data) - raw.Addr(p.region.Data)) }

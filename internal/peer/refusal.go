@@ -1,0 +1,85 @@
+package peer
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/quantity"
+)
+
+// refusal is a shared pool's ErrNoMemory. Transfers that nobody imports fill a pool
+// unseen, so it names them. Counting them takes a walk of the blocks, which is put
+// off until the message is first read.
+type refusal struct {
+	peer  *Peer
+	cause error
+	text  atomic.Pointer[string]
+}
+
+// Explain adds the blocks in transit to an ErrNoMemory.
+func (p *Peer) Explain(cause error) error { return &refusal{peer: p, cause: cause} }
+
+func (e *refusal) Unwrap() error { return e.cause }
+
+func (e *refusal) Error() string {
+	if e.text.Load() == nil {
+		text := e.cause.Error()
+		if transit := e.peer.inTransit(); transit.Buffers > 0 {
+			text += fmt.Sprintf("; in transit: %s of %s in all, which wait to be imported: see mpoolctl transfers and sm.transit_ttl",
+				core.CountBuffers(int(transit.Buffers)), quantity.Bytes(int(transit.Bytes)))
+		}
+		e.text.CompareAndSwap(nil, &text)
+	}
+	return *e.text.Load()
+}
+
+// transitCount is the last count of the blocks in transit. It has a lock of its own,
+// since a message may be read under any lock of the program's, which the registrar
+// may want while the heap's lock is held.
+type transitCount struct {
+	mu        sync.Mutex
+	transit   format.Tally
+	goodUntil time.Time
+	final     bool // taken at Finalize, after which the metadata may be gone
+}
+
+// countLife is how long a count serves for each ten thousand blocks, live or
+// free: some ten times what counting them takes. A program that logs every refusal
+// then spends little on it.
+const countLife = time.Millisecond
+
+func (p *Peer) inTransit() format.Tally {
+	c := &p.transit
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.final && !time.Now().Before(c.goodUntil) {
+		c.take(p.meta)
+	}
+	return c.transit
+}
+
+// StopCounting takes the last count, for the refusals that have not been read yet.
+func (p *Peer) StopCounting() {
+	c := &p.transit
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p.pool.Refusals.Load() > 0 {
+		c.take(p.meta)
+	}
+	c.final = true
+}
+
+func (c *transitCount) take(r *format.Meta) {
+	blocks := 0
+	for s := range r.Spans() {
+		if s.HasBlocks() {
+			blocks += s.Units() << format.UnitShift / s.BlockSize()
+		}
+	}
+	_, c.transit = r.CountBlocks()
+	c.goodUntil = time.Now().Add(time.Duration(blocks/10_000) * countLife)
+}
