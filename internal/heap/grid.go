@@ -7,7 +7,7 @@ import (
 
 // A span that is packed against an empty one, or against the edge of the backed
 // pages, has a gap beside it once that edge is gone, and the gap may be too short
-// to use. An orderly place is therefore next to a span that is in use, or on the
+// to use. With onGrid, a place is therefore next to a span that is in use, or on the
 // shape's grid: the places that spans of that shape take when they fill a new
 // region. Blocks of one size then fill an emptied pool as they would a new one.
 
