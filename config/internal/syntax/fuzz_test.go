@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/pelletier/go-toml/v2"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 func FuzzEveryEntryHasAKeyAndALine(f *testing.F) {
@@ -47,7 +47,7 @@ func FuzzStringsReadAsEachFormatsDecoderReadsThem(f *testing.F) {
 	}
 	decoders := map[string]func([]byte, any) error{"f.yaml": yaml.Unmarshal, "f.toml": toml.Unmarshal, "f.json": json.Unmarshal}
 	f.Fuzz(func(t *testing.T, text string) {
-		if tidied, err := decode([]byte(text)); err != nil || tidied != text {
+		if newReader([]byte(text), nil).text != text {
 			return
 		}
 		for name, unmarshal := range decoders {

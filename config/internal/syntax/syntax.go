@@ -8,17 +8,18 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sort"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/tidwall/jsonc"
 )
 
-// The limits on a file. All but the first count only the keys that are wanted.
+// The limits on a file. All but the first two count only the keys that are wanted.
 const (
-	MaxSize      = 1 << 20
-	MaxKeyLength = 256
-	maxDepth     = 16
-	maxValues    = 20_000 // an alias counts each time it is used
+	MaxSize          = 1 << 20
+	maxTagDirectives = 256 // bytes
+	MaxKeyLength     = 256
+	maxDepth         = 16
+	maxValues        = 20_000 // an alias counts each time it is used
 )
 
 // An Entry is a key and its value.
@@ -41,51 +42,30 @@ type Fault struct {
 
 // Parse returns the entries under the top-level keys that are wanted.
 func Parse(name string, data []byte, wanted func(top string) bool) ([]Entry, []Fault) {
-	text, faults := textOf(data)
-	if faults != nil {
-		return nil, faults
-	}
-	if strings.HasPrefix(text, "```") {
-		return nil, []Fault{{1, "the file begins with a Markdown code fence; remove the ``` lines"}}
-	}
-	r := &reader{wanted: wanted}
-	for i := range len(text) {
-		if text[i] == '\n' {
-			r.newlines = append(r.newlines, i)
-		}
-	}
-	formatOf(name, text)(r, text)
+	r := newReader(data, wanted)
+	formatOf(name, r.text)(r)
 	return r.entries, r.faults
-}
-
-func textOf(data []byte) (string, []Fault) {
-	if len(data) > MaxSize {
-		return "", []Fault{{Message: "a config file may be at most 1 MiB"}}
-	}
-	text, err := decode(data)
-	if err != nil {
-		return "", []Fault{{Message: err.Error()}}
-	}
-	return text, nil
 }
 
 var (
 	firstStatement = regexp.MustCompile(`(?m)^[ \t]*[^#;\s].*`)
 	tableHeader    = regexp.MustCompile(`(?m)^[ \t]*\[|^[^#=\n]+=[ \t]*\{`)
 	yamlStatement  = regexp.MustCompile(`^(---|%YAML|[^=]*:(\s|$))`)
+	// These would pass for keys of the application's, and be left alone.
+	mistypedKey = regexp.MustCompile(`(?i)^(mpool[=:].|[“‘](mpool|pools)|[^.]*[` + invisible + `])`)
 )
 
-func formatOf(name, text string) func(*reader, string) {
+func formatOf(name, text string) func(*reader) {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".yaml", ".yml":
 		return (*reader).readYAML
 	case ".toml":
 		return (*reader).readTOML
-	case ".json":
+	case ".json", ".jsonc":
 		return (*reader).readJSON
 	}
 	switch first := strings.TrimSpace(firstStatement.FindString(text)); {
-	case strings.HasPrefix(first, "{"):
+	case strings.HasPrefix(first, "{"), strings.HasPrefix(strings.TrimSpace(string(jsonc.ToJSON([]byte(text)))), "{"):
 		return (*reader).readJSON
 	case yamlStatement.MatchString(first):
 		return (*reader).readYAML
@@ -97,16 +77,22 @@ func formatOf(name, text string) func(*reader, string) {
 
 // A reader collects what one file holds, and enforces the limits.
 type reader struct {
-	wanted   func(top string) bool
-	newlines []int
-	entries  []Entry
-	faults   []Fault
-	values   int
-	bytes    int
-	stopped  bool // a limit was passed
+	text          string
+	wanted        func(top string) bool
+	entries       []Entry
+	faults        []Fault
+	values, bytes int  // spent so far
+	offset, lines int  // how far lineAt has counted
+	stopped       bool // a limit was passed
 }
 
-func (r *reader) lineAt(offset int) int { return 1 + sort.SearchInts(r.newlines, offset) }
+// lineAt returns the line of an offset. Offsets ascend, so the text is counted once.
+func (r *reader) lineAt(offset int) int {
+	offset = max(r.offset, min(offset, len(r.text)-1))
+	r.lines += strings.Count(r.text[r.offset:offset], "\n")
+	r.offset = offset
+	return r.lines + 1
+}
 
 func (r *reader) fault(line int, format string, args ...any) {
 	if !r.stopped {
@@ -119,10 +105,10 @@ func (r *reader) stop(line int, format string, args ...any) {
 	r.stopped = true
 }
 
-// spend counts a value of size bytes against the limits, and reports whether to go on.
-func (r *reader) spend(line, size int) bool {
-	r.values++
-	r.bytes += size
+// spend counts values and their bytes against the limits, and reports whether to go on.
+func (r *reader) spend(line, values, bytes int) bool {
+	r.values += values
+	r.bytes += bytes
 	if r.values > maxValues || r.bytes > 2*MaxSize {
 		r.stop(line, "the pools have more than %d values or 2 MiB of text, counting each use of an alias", maxValues)
 	}
@@ -130,34 +116,31 @@ func (r *reader) spend(line, size int) bool {
 }
 
 // descend returns the path of a key inside path, and whether to read its value.
+// It refuses a long key at once, since each entry below would repeat it.
 func (r *reader) descend(path []string, key string, line int) ([]string, bool) {
 	words := strings.SplitN(key, ".", maxDepth+1)
 	for i := range words {
 		words[i] = strings.TrimSpace(words[i])
 	}
-	if len(path) == 0 && !r.wanted(words[0]) {
-		// "mpool=sm" in YAML, say, would pass for a key of the application's.
-		if fields := strings.FieldsFunc(words[0], isSeparator); len(fields) > 1 && fields[0] == "mpool" {
-			r.fault(line, "%.80q is not a key", key)
-		}
-		return nil, false
-	}
-	if len(path)+len(words) > maxDepth {
+	switch ours := len(path) > 0 || r.wanted(words[0]); {
+	case ours && !r.spend(line, 1, len(key)):
+	case ours && strings.ContainsAny(key, invisible), !ours && mistypedKey.MatchString(key):
+		r.fault(line, "%.80q is not a key%s", key, cause(key))
+	case !ours:
+	case len(path)+len(words) > maxDepth:
 		r.stop(line, "keys are nested more than %d deep", maxDepth)
+	case len(strings.Join(append(slices.Clip(path), key), ".")) > MaxKeyLength:
+		r.fault(line, "%.80q makes a key of more than %d bytes", key, MaxKeyLength)
+	default:
+		return slices.Concat(path, words), true
 	}
-	return slices.Concat(path, words), r.spend(line, len(key))
+	return nil, false
 }
 
-func isSeparator(r rune) bool { return r == '=' || r == ':' }
-
-func (r *reader) emit(e Entry) {
-	if strings.ContainsRune(e.Text, utf8.RuneError) {
-		r.fault(e.Line, "the value of %.80s is not UTF-8; save the file as UTF-8", e.Key())
+func (r *reader) emit(e Entry, text string) {
+	if e.Text = text; strings.ContainsAny(text, invisible) {
+		r.fault(e.Line, "%s: %.80q cannot be read%s", e.Key(), text, cause(text))
 		return
 	}
 	r.entries = append(r.entries, e)
-}
-
-func (r *reader) nestedArray(path []string, line int) {
-	r.fault(line, "%.80s: an array may hold only plain values", strings.Join(path, "."))
 }

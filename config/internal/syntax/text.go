@@ -1,56 +1,65 @@
 package syntax
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
+	"fmt"
+	"regexp"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// tidy undoes what editors and web pages do to text. A byte-order mark in the
-// middle comes of joining files, and a final Ctrl-Z of doing so on Windows.
-var tidy = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "", "\u200b", "", "\u00a0", " ")
+// invisible holds what pasting from a web page or joining files leaves behind,
+// and U+FFFD. Each would silently make another key or value than the one seen.
+const invisible = "\u00a0\u200b\ufeff\x1a\ufffd"
 
-// decode returns a file's text in UTF-8 with plain newlines. Bytes of another
-// encoding become U+FFFD, which does no harm in a comment.
-func decode(data []byte) (string, error) {
-	var order binary.ByteOrder
+var quoted = regexp.MustCompile(`^(?:"([^"]*)"|'([^']*)'|“([^”]*)”|‘([^’]*)’)`)
+
+// newReader decodes a file. Bytes that are not UTF-8 become U+FFFD, which does
+// no harm in a comment. If the file is refused, the reader has no text.
+func newReader(data []byte, wanted func(top string) bool) *reader {
+	r := &reader{wanted: wanted}
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
 	switch {
-	case len(data) < 2:
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
+	case len(data) > MaxSize:
+		r.stop(0, "a config file may be at most 1 MiB")
+	case err != nil || strings.Contains(text, "\x00"):
+		r.stop(0, "the file is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8")
+	case strings.HasPrefix(text, "```"):
+		r.stop(1, "the file begins with a Markdown code fence; remove the ``` lines")
+	default:
+		r.text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	}
-	text := strings.ToValidUTF8(string(data), "\ufffd")
-	if order != nil {
-		if len(data)%2 != 0 {
-			return "", errors.New("the file begins as UTF-16 but has an odd length; save it as UTF-8")
-		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	if strings.ContainsRune(text, 0) {
-		return "", errors.New("the file is not text in UTF-8 or UTF-16")
-	}
-	return strings.TrimSuffix(tidy.Replace(text), "\x1a"), nil
+	return r
 }
 
-var quotes = [][2]string{{`"`, `"`}, {"'", "'"}, {"“", "”"}, {"‘", "’"}}
+// cause names a character in s that is easy to overlook, to end a message with.
+func cause(s string) string {
+	for _, c := range s {
+		switch {
+		case c == '\ufffd':
+			return "; it is not UTF-8, so save the file as UTF-8"
+		case strings.ContainsRune(invisible, c):
+			return fmt.Sprintf("; it has the invisible character %U, so delete that or type a plain space", c)
+		case c == '“' || c == '‘':
+			return "; it has curly quotes, so type straight ones"
+		}
+	}
+	return ""
+}
+
+// syntaxError reports the error at which a format's parser stopped.
+func (r *reader) syntaxError(line int, format string, args ...any) {
+	lines := strings.Split(strings.TrimSuffix(r.text, "\n"), "\n")
+	line = max(1, min(line, len(lines)))
+	r.stop(line, "%s%s", fmt.Sprintf(format, args...), cause(lines[line-1]))
+}
 
 // Unquote removes the space around s, and one pair of quotes around all of it.
 func Unquote(s string) string {
 	s = strings.TrimSpace(s)
-	for _, q := range quotes {
-		if rest, ok := strings.CutPrefix(s, q[0]); ok {
-			if inside, after, closed := strings.Cut(rest, q[1]); closed && after == "" {
-				return inside
-			}
-		}
+	if m := quoted.FindStringSubmatch(s); m != nil && m[0] == s {
+		return strings.Join(m[1:], "")
 	}
 	return s
 }

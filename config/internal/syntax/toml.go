@@ -5,73 +5,57 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
+	"go.yaml.in/yaml/v4"
 )
 
-func (r *reader) readTOML(text string) {
-	data := []byte(text)
+func (r *reader) readTOML() {
+	data := []byte(r.text)
 	var p unstable.Parser
 	p.Reset(data)
-	var table []string
-	wanted := true
-	for !r.stopped && p.NextExpression() {
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	for table := root; p.NextExpression(); {
 		n := p.Expression()
 		if n.Kind == unstable.KeyValue {
-			if wanted {
-				r.tomlPair(table, n)
-			}
+			table.Content = append(table.Content, r.tomlKey(n), r.tomlNode(n.Value()))
 			continue
 		}
-		var line int
-		table, line, wanted = r.tomlKey(nil, n)
-		if wanted && n.Kind == unstable.ArrayTable {
-			r.fault(line, "write [%.80s] with single brackets", strings.Join(table, "."))
-			wanted = false
-		} else if wanted {
-			r.emit(Entry{Path: table, Empty: true, Line: line})
+		table = &yaml.Node{Kind: yaml.MappingNode}
+		value := table
+		if n.Kind == unstable.ArrayTable {
+			value = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{table}}
 		}
+		root.Content = append(root.Content, r.tomlKey(n), value)
 	}
+	r.mapping(nil, root, map[string]bool{}, 0)
 	if err := p.Error(); err != nil {
-		line := 0
+		offset := len(data)
 		if at, ok := errors.AsType[*unstable.ParserError](err); ok {
 			// Highlight should be a part of data. Parser.Range panics if it is not.
-			line = r.lineAt(min(cap(data)-cap(at.Highlight), len(data)-1))
+			offset = cap(data) - cap(at.Highlight)
 		}
-		r.fault(line, `not valid TOML: %.200v (text, sizes and modes need quotes: "sm", "64M", "0600")`, err)
+		r.syntaxError(r.lineAt(offset), `not valid TOML: %.200v (text, sizes and modes need quotes: "sm", "64M", "0600")`, err)
 	}
 }
 
-func (r *reader) tomlKey(path []string, n *unstable.Node) (inner []string, line int, wanted bool) {
-	for words := n.Key(); words.Next(); {
-		line = r.lineAt(int(words.Node().Raw.Offset))
-		if path, wanted = r.descend(path, string(words.Node().Data), line); !wanted {
-			break
-		}
+func (r *reader) tomlKey(n *unstable.Node) *yaml.Node {
+	words, offset := []string{}, 0
+	for it := n.Key(); it.Next(); {
+		words, offset = append(words, string(it.Node().Data)), int(it.Node().Raw.Offset)
 	}
-	return path, line, wanted
+	return r.scalarAt(offset, strings.Join(words, "."))
 }
 
-func (r *reader) tomlPair(table []string, pair *unstable.Node) {
-	path, line, wanted := r.tomlKey(table, pair)
-	if !wanted {
-		return
-	}
-	switch value := pair.Value(); value.Kind {
+func (r *reader) tomlNode(value *unstable.Node) *yaml.Node {
+	n := r.scalarAt(int(value.Raw.Offset), string(value.Data))
+	switch it := value.Children(); value.Kind {
 	case unstable.InlineTable:
-		r.emit(Entry{Path: path, Empty: true, Line: line})
-		for pairs := value.Children(); pairs.Next(); {
-			r.tomlPair(path, pairs.Node())
+		for n.Kind = yaml.MappingNode; it.Next(); {
+			n.Content = append(n.Content, r.tomlKey(it.Node()), r.tomlNode(it.Node().Value()))
 		}
 	case unstable.Array:
-		var items []string
-		for it := value.Children(); it.Next() && r.spend(line, 0); {
-			if kind := it.Node().Kind; kind == unstable.Array || kind == unstable.InlineTable {
-				r.nestedArray(path, line)
-				return
-			}
-			items = append(items, string(it.Node().Data))
+		for n.Kind = yaml.SequenceNode; it.Next(); {
+			n.Content = append(n.Content, r.tomlNode(it.Node()))
 		}
-		r.emit(Entry{Path: path, Text: strings.Join(items, ","), Array: true, Line: line})
-	default:
-		r.emit(Entry{Path: path, Text: string(value.Data), Line: line})
 	}
+	return n
 }

@@ -12,7 +12,7 @@ func parseYAML(text string) ([]Entry, []Fault) {
 func TestAYAMLErrorHasTheLineOfTheMistake(t *testing.T) {
 	for text, want := range map[string]int{
 		"# c\n\nmpool:\n  sm:\n    size: 1\n   mode: 2\nb: 1\n": 6,
-		"a: 1\nb: 2\nmpool: [sm, anon\nc: 3\n":                  3,
+		"a: 1\nmpool\nb: 2\nc: 3\n":                             2,
 		"a: 1\nb: 2\nmpool: ]\n":                                3,
 		"mpool: 'sm\na: 1\nb: 2\n":                              1,
 		"a: 'b\n  c'\nmpool: 'sm\nd: 1\n":                       3,
@@ -23,6 +23,13 @@ func TestAYAMLErrorHasTheLineOfTheMistake(t *testing.T) {
 		if _, faults := parseYAML(text); len(faults) != 1 || faults[0].Line != want {
 			t.Errorf("%q: got %v, want line %d", text, faults, want)
 		}
+	}
+}
+
+func TestAnUnclosedYAMLListNamesTheLineWhereItBegins(t *testing.T) {
+	_, faults := parseYAML("a: 1\nb: 2\nmpool: [sm, anon\nc: 3\n")
+	if len(faults) != 1 || faults[0].Line != 4 || !strings.Contains(faults[0].Message, "begins on line 3") {
+		t.Errorf("got %v", faults)
 	}
 }
 
