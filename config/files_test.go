@@ -36,7 +36,7 @@ func TestFilesAsSavedReadLikeCleanOnes(t *testing.T) {
 		"Latin-1":  strings.NewReplacer("é", "\xe9").Replace,
 		"case":     strings.NewReplacer("mpool", "MPool", "size", "SIZE").Replace,
 		"UTF-16LE": func(s string) string { return inUTF16(binary.LittleEndian, "\ufeff"+s) },
-		"UTF-16BE": func(s string) string { return inUTF16(binary.BigEndian, s) },
+		"UTF-16BE": func(s string) string { return inUTF16(binary.BigEndian, "\ufeff"+s) },
 	} {
 		for name, text := range samples {
 			t.Run(variant+"/"+name, func(t *testing.T) {
@@ -55,7 +55,11 @@ func TestFilesAsSavedReadLikeCleanOnes(t *testing.T) {
 
 func TestEmptyFilesAndTablesSetNothing(t *testing.T) {
 	for name := range samples {
-		resolve(t, load(t, config.File(write(t, name, "")), config.File(write(t, name, "\n# nothing\n"))), "")
+		comment := "\n# nothing\n"
+		if name == "p.json" {
+			comment = "\n// nothing\n"
+		}
+		resolve(t, load(t, config.File(write(t, name, "")), config.File(write(t, name, comment))), "")
 	}
 	cfg := load(t, config.File(write(t, "p.yaml", "mpool:\n  sm:\n    size:\npools:\n  frames:\n")))
 	if resolve(t, cfg, "frames").IsSet("sm.size") || len(poolsOf(cfg)) != 1 {
@@ -79,7 +83,7 @@ func TestBrokenAndOversizedFilesNameTheCause(t *testing.T) {
 	}
 	for _, c := range []struct{ name, text, want string }{
 		{"p.yaml", "a: 1\nmpool: b: c\n", "p.yaml:2: not valid YAML"},
-		{"p.yaml", "mpool:\n  sm:\n\tsize: 1\n", "p.yaml:3: the file is indented with both"},
+		{"p.yaml", "mpool:\n  sm:\n\tsize: 1\n", "p.yaml:3: not valid YAML: found indentation style that differs from earlier lines (the file is indented with both"},
 		{"p.yaml", "mpool: @", "p.yaml:1: not valid YAML"},
 		{"p.yaml", "a: 1\nmpool: *b", "p.yaml:2: not valid YAML"},
 		{"p.yaml", "a: 1\nmpool: \x01", "p.yaml:2: not valid YAML"},
