@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -92,11 +93,7 @@ func (u usage) String() string {
 			fmt.Fprintf(&text, "\nand %d more stacks: set debug_profile to see them all", len(u)-i)
 			break
 		}
-		noun := "buffers"
-		if u[at].buffers == 1 {
-			noun = "buffer"
-		}
-		fmt.Fprintf(&text, "\n%s in %d %s %s", quantity.Bytes(u[at].bytes), u[at].buffers, noun, at.trace())
+		fmt.Fprintf(&text, "\n%s in %s %s", quantity.Bytes(u[at].bytes), core.CountBuffers(u[at].buffers), at.trace())
 	}
 	return text.String()
 }

@@ -1,6 +1,12 @@
 package base
 
-import "github.com/mcapool/mcapool/mpool"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mcapool/mcapool/internal/mlock"
+	"github.com/mcapool/mcapool/mpool"
+)
 
 // A Registrar pins memory and gives it keys. Its methods may be called from
 // several goroutines at once, and pins may overlap.
@@ -21,3 +27,18 @@ type Pinned struct {
 	LKey, RKey uint32
 	Native     any // what mpool.Registration.Native returns
 }
+
+// Mlock returns the registrar that keeps pages in RAM. Its keys are zero, and
+// remote access is [errors.ErrUnsupported].
+func Mlock() Registrar { return locker{} }
+
+type locker struct{}
+
+func (locker) Pin(mem []byte, access mpool.Access) (Pinned, error) {
+	if access&^mpool.LocalWrite != 0 {
+		return Pinned{}, fmt.Errorf("mpool: %w: access %v needs keys, and mlock makes none: set registrar to rdma", errors.ErrUnsupported, access)
+	}
+	return Pinned{Bytes: mem}, mlock.Lock(mem)
+}
+
+func (locker) Unpin(p Pinned) error { return mlock.Unlock(p.Bytes) }

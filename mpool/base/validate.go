@@ -41,7 +41,7 @@ func (o Options) checkCache() error {
 // checkKeys refuses remote access that the registrar cannot give.
 func (o Options) checkKeys() error {
 	access, err := pins.Complete(o.Access | mpool.LocalWrite)
-	if _, locks := o.Registrar.(mlock); err == nil && access != mpool.LocalWrite && (o.Registrar == nil || locks) {
+	if _, locks := o.Registrar.(locker); err == nil && access != mpool.LocalWrite && (o.Registrar == nil || locks) {
 		return fmt.Errorf("%w: access is %v, which needs a registrar that makes keys: set registrar to rdma", mpool.ErrInvalid, access)
 	}
 	return err

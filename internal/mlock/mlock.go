@@ -1,4 +1,6 @@
-package base
+// Package mlock locks pages in RAM, for pins that may overlap each other and the
+// program's own locks.
+package mlock
 
 import (
 	"errors"
@@ -15,12 +17,6 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Mlock returns the registrar that keeps pages in RAM. Its keys are zero, and
-// remote access is [errors.ErrUnsupported].
-func Mlock() Registrar { return mlock{} }
-
-type mlock struct{}
-
 // On macOS each mlock needs its own munlock, and ENOMEM never means the limit.
 const macOS = runtime.GOOS == "darwin"
 
@@ -32,12 +28,10 @@ var locked struct {
 	byProgram pageCounts // 1 for a page that was locked before the first of its pins
 }
 
-func (mlock) Pin(mem []byte, access mpool.Access) (Pinned, error) {
-	if access&^mpool.LocalWrite != 0 {
-		return Pinned{}, fmt.Errorf("mpool: %w: access %v needs keys, and mlock makes none: set registrar to rdma", errors.ErrUnsupported, access)
-	}
+// Lock adds a pin to mem's pages.
+func Lock(mem []byte) error {
 	if err := sys.Mappable(); err != nil || len(mem) == 0 {
-		return Pinned{}, err
+		return err
 	}
 	locked.Lock()
 	defer locked.Unlock()
@@ -45,7 +39,7 @@ func (mlock) Pin(mem []byte, access mpool.Access) (Pinned, error) {
 	addPin(from, to)
 	err := sys.Lock(mem)
 	if err == nil {
-		return Pinned{Bytes: mem}, nil
+		return nil
 	}
 	idle := dropPin(from, to)
 	defer forgetProgramsLocks(from, to)
@@ -56,27 +50,28 @@ func (mlock) Pin(mem []byte, access mpool.Access) (Pinned, error) {
 		_ = unlock(mem, idle) // a failed mlock may have locked a part, or nothing
 	}
 	if badMemory {
-		return Pinned{}, fmt.Errorf("%w: mlock of %s at %#x: %w: the memory must be mapped and readable, and a file must be able to back its part",
+		return fmt.Errorf("%w: mlock of %s at %#x: %w: the memory must be mapped and readable, and a file must be able to back its part",
 			mpool.ErrInvalid, quantity.Bytes(len(mem)), raw.Addr(mem), err)
 	}
 	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EAGAIN) {
-		return Pinned{}, fmt.Errorf("%w: mlock of %s: %w: the memlock limit is %s, of which pools have locked %s: "+
+		return fmt.Errorf("%w: mlock of %s: %w: the memlock limit is %s, of which pools have locked %s: "+
 			"raise it with ulimit -l, or grant CAP_IPC_LOCK; if it is ample, raise vm.max_map_count",
 			mpool.ErrNoMemory, quantity.Bytes(len(mem)), err, sys.MemlockLimit(), quantity.Bytes(locked.pins.total()))
 	}
-	return Pinned{}, sys.Failed(err, "mlock of %s", quantity.Bytes(len(mem)))
+	return sys.Failed(err, "mlock of %s", quantity.Bytes(len(mem)))
 }
 
-func (mlock) Unpin(p Pinned) error {
+// Unlock undoes one Lock.
+func Unlock(mem []byte) error {
 	locked.Lock()
 	defer locked.Unlock()
-	from, to := pagesOf(p.Bytes)
+	from, to := pagesOf(mem)
 	idle := dropPin(from, to)
 	if macOS && from < to {
 		idle = [][2]uintptr{{from, to}}
 	}
 	defer forgetProgramsLocks(from, to)
-	switch err := unlock(p.Bytes, idle); {
+	switch err := unlock(mem, idle); {
 	case err == nil:
 		return nil
 	case macOS || sys.AnyUnmapped(from, to):

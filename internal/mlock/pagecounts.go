@@ -1,4 +1,4 @@
-package base
+package mlock
 
 import (
 	"cmp"
