@@ -17,9 +17,14 @@
 //
 // What only some pools can do is a function that takes the pool, such as [StatsOf],
 // [AllocContext] or [Share]. A pool that cannot answers [errors.ErrUnsupported]. The
-// interface beside each function, such as [StatsPool], is for those who implement
-// or wrap a pool. The functions see through a wrapper that has the method
-// Unwrap() Mpool.
+// interface beside each function, such as [StatsPool], is for those who implement it.
+//
+// # Wrapping a pool
+//
+// To count, trace or log holds, use [Observe]. A wrapper of your own keeps its pool's
+// abilities if it has the method Unwrap() Mpool, but it does not see the calls for
+// which it has no method: [AllocContext] and [Import] then begin holds, and [Transfer]
+// ends them, without a call of its Alloc or Free.
 //
 // # Shared pools
 //

@@ -1,0 +1,124 @@
+package mpool
+
+import (
+	"context"
+	"sync"
+)
+
+// Hooks are the functions that [Observe] calls. Either may be nil. They run inside
+// the pool's calls, on several goroutines at once and under no lock.
+type Hooks struct {
+	// Begin is called once for each hold that Alloc, AllocContext, Realloc or Import
+	// returns, before the caller has it. The zero Buffer is no hold.
+	Begin func(Buffer)
+
+	// End is called exactly once after each Begin, with the same Buffer: by the first
+	// Free, whatever that returns, by a Realloc or Transfer that succeeds, or by
+	// Finalize for a leak. The memory may have a new holder by then, so End must not
+	// touch it, and a table of holds needs the Buffer as its key, not the address.
+	End func(Buffer)
+}
+
+// Observe returns p with hooks that see every hold begin and end. The result has
+// the abilities of p, and can be observed in turn. A nil p yields nil.
+//
+// Use the result in place of p: the hooks see only calls that go through it. It keeps
+// a map of the holds under one mutex, which each call that begins or ends one takes.
+func Observe(p Mpool, hooks Hooks) Mpool {
+	if p == nil {
+		return nil
+	}
+	return &observer{Mpool: p, hooks: hooks, held: map[Buffer]struct{}{}}
+}
+
+// An observer has every method that can begin or end a hold. The other abilities
+// are reached through Unwrap.
+type observer struct {
+	Mpool
+	hooks Hooks
+
+	mu   sync.Mutex
+	held map[Buffer]struct{} // whoever removes a hold calls End; nil after Finalize
+}
+
+func (o *observer) Unwrap() Mpool { return o.Mpool }
+
+func (o *observer) Alloc(size, align int) (Buffer, error) {
+	return o.begin(o.Mpool.Alloc(size, align))
+}
+
+func (o *observer) AllocContext(ctx context.Context, size, align int) (Buffer, error) {
+	return o.begin(AllocContext(ctx, o.Mpool, size, align))
+}
+
+func (o *observer) Import(h Handle) (Buffer, error) { return o.begin(Import(o.Mpool, h)) }
+
+func (o *observer) Share(b Buffer) (Handle, error) { return Share(o.Mpool, b) }
+
+func (o *observer) Realloc(b Buffer, size int) (Buffer, error) {
+	resized, err := o.Mpool.Realloc(b, size)
+	if err == nil {
+		o.end(b)
+	}
+	return o.begin(resized, err)
+}
+
+func (o *observer) Transfer(b Buffer) (Handle, error) {
+	h, err := Transfer(o.Mpool, b)
+	if err == nil {
+		o.end(b)
+	}
+	return h, err
+}
+
+// Free need not wait for the result, since no error of Free leaves b held.
+func (o *observer) Free(b Buffer) error {
+	o.end(b)
+	return o.Mpool.Free(b)
+}
+
+func (o *observer) Finalize() error {
+	err := o.Mpool.Finalize()
+	o.mu.Lock()
+	leaks := o.held
+	o.held = nil
+	o.mu.Unlock()
+	for b := range leaks {
+		call(o.hooks.End, b)
+	}
+	return err
+}
+
+// begin calls Begin before it records b, so that a racing Finalize cannot call End first.
+func (o *observer) begin(b Buffer, err error) (Buffer, error) {
+	if err != nil || b == (Buffer{}) {
+		return b, err
+	}
+	call(o.hooks.Begin, b)
+	o.mu.Lock()
+	finalized := o.held == nil
+	if !finalized {
+		o.held[b] = struct{}{}
+	}
+	o.mu.Unlock()
+	if finalized {
+		call(o.hooks.End, b)
+	}
+	return b, nil
+}
+
+func (o *observer) end(b Buffer) {
+	o.mu.Lock()
+	_, held := o.held[b]
+	delete(o.held, b)
+	o.mu.Unlock()
+	if held {
+		call(o.hooks.End, b)
+	}
+}
+
+func call(hook func(Buffer), b Buffer) {
+	if hook != nil {
+		hook(b)
+	}
+}
