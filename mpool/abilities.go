@@ -52,7 +52,7 @@ type LookupPool interface {
 // and allocated again, the result is the new buffer.
 //
 // The error is [ErrInvalid] if no buffer of p starts there. Memory that was freed
-// or transferred is [ErrStale], or ErrInvalid once the pool has unmapped or recut it.
+// or transferred is [ErrStale], or ErrInvalid once the pool has unmapped it or cut it into other blocks.
 func Lookup(p Mpool, mem []byte) (Buffer, error) {
 	q, err := ability[LookupPool](p, "cannot find a buffer by its slice")
 	if err != nil {
@@ -131,7 +131,7 @@ const notShared = "is not shared with other processes: use the sm component"
 
 // Share returns a handle that any peer may [Import], any number of times, for as
 // long as somebody holds the block. The caller keeps its own hold, and the handle
-// is none: if the caller frees b or dies before anybody has imported it, the block
+// is not a hold: if the caller frees b or dies before anybody has imported it, the block
 // is freed and the handle goes stale.
 //
 // After an error b is as it was. The errors are:

@@ -93,7 +93,7 @@ func (h *Handle) UnmarshalBinary(data []byte) error {
 		return laterVersion(data[0])
 	case len(data) != handleBytes:
 		return fmt.Errorf("%w: a handle has %d bytes, not %d: send all of Handle.MarshalBinary", ErrInvalid, handleBytes, len(data))
-	case data[0] != handleVersion || !sumsUp(data):
+	case data[0] != handleVersion || !checksumOK(data):
 		return fmt.Errorf("%w: handle %s fails its checksum: it was changed on the way", ErrInvalid, handlePrefix+hex.EncodeToString(data))
 	}
 	*h = Handle{segment: le.Uint64(data[1:]), block: le.Uint64(data[9:]), stamp: le.Uint64(data[17:])}
@@ -104,11 +104,11 @@ func isText[T string | []byte](form T) bool {
 	return len(form) >= len(handlePrefix) && strings.EqualFold(string(form[:len(handlePrefix)]), handlePrefix)
 }
 
-// isLater goes by the checksum too, so that what is garbled does not pass for new.
-func isLater(data []byte) bool { return sumsUp(data) && data[0] > handleVersion }
+// isLater checks the checksum too, so that a garbled handle is not taken for a later version.
+func isLater(data []byte) bool { return checksumOK(data) && data[0] > handleVersion }
 
-// sumsUp reports whether data ends with the checksum of the rest, as every version does.
-func sumsUp(data []byte) bool {
+// checksumOK reports whether data ends with the checksum of the rest, as every version does.
+func checksumOK(data []byte) bool {
 	body := len(data) - crc32.Size
 	return body > 0 && binary.LittleEndian.Uint32(data[body:]) == crc32.ChecksumIEEE(data[:body])
 }

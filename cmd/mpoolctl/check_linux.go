@@ -30,11 +30,11 @@ func checkCommand() *cobra.Command {
 	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
 		name := args[0]
 		report, err := shmfile.Inspect(dir, name, true)
-		var verdict error
+		var failure error
 		switch {
 		case errors.Is(err, mpool.ErrCorrupt):
 			// It may be a newer release's, and sound. The reason has the remedy.
-			report.Problems, verdict = []string{err.Error()}, fmt.Errorf("segment %q cannot be read", name)
+			report.Problems, failure = []string{err.Error()}, fmt.Errorf("segment %q cannot be read", name)
 		case err != nil:
 			return err
 		case !report.Ready && report.InUse:
@@ -42,9 +42,9 @@ func checkCommand() *cobra.Command {
 		case !report.Ready:
 			return fmt.Errorf("segment %q was not checked, as a process died while creating or removing it: run mpoolctl gc", name)
 		case len(report.Problems) > 0:
-			verdict = fmt.Errorf("segment %q is damaged: end its peers, then remove it with mpoolctl rm", name)
+			failure = fmt.Errorf("segment %q is damaged: end its peers, then remove it with mpoolctl rm", name)
 		}
-		return errors.Join(verdict, writeCheck(w, name, report, flags.json))
+		return errors.Join(failure, writeCheck(w, name, report, flags.json))
 	})
 }
 

@@ -86,7 +86,7 @@ func (d *demo) run(ctx context.Context, flags *configFlags) error {
 	d.print("input", "%s", d.inputName)
 	result, err := d.stream(ctx, pool)
 	finalizeErr := pool.Finalize()
-	// A signal to the whole group explains whatever became of the consumer.
+	// A signal may have ended the consumer too, so it is reported in place of that error.
 	if err := errors.Join(cmp.Or(context.Cause(ctx), err), finalizeErr); err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 	})
 }
 
-// watch redraws until the user has had enough or the segment is gone.
+// watch redraws until the user quits or the segment is gone.
 func watch(ctx context.Context, terminal *os.File, dir, name string, interval time.Duration) (err error) {
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)

@@ -1,4 +1,4 @@
-// Package numa checks where a pool's pages were asked to lie, and tells the kernel.
+// Package numa validates a pool's NUMA policy and applies it to memory.
 package numa
 
 import (
@@ -75,7 +75,7 @@ func Resolve[Policy ~string](policy Policy, nodes []int, followDevice bool, regi
 	} else if len(nodes) == 0 {
 		p.nodes = allowed
 	}
-	// The kernel would drop such a node without a word, if another remains.
+	// The kernel would silently drop such a node, if another remains.
 	for _, node := range p.nodes {
 		if !slices.Contains(allowed, node) {
 			return Placement{}, invalid("numa_nodes has node %d, which has no memory that this process may use: choose from %s",

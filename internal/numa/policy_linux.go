@@ -30,7 +30,7 @@ const (
 
 type nodeMask [topology.MaxNodes / bits.UintSize]uint
 
-// maskBits is one too many, since the kernel takes one off.
+// maskBits is the maxnode argument. The kernel reads one bit fewer than it is told.
 const maskBits = topology.MaxNodes + 1
 
 func (p Placement) mask() (m nodeMask) {

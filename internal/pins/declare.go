@@ -25,7 +25,7 @@ func (t *Table) Cache(mem []byte) error {
 			mpool.ErrInvalid, quantity.Bytes(e.size()), e.from, quantity.Bytes(old[0].size()), old[0].from)
 	}
 	// Pins from before may reach outside the range, so they must not merge with later ones.
-	t.note(t.dropWithin(e))
+	t.keepError(t.dropWithin(e))
 	t.declared.insert(e, mem)
 	return nil
 }
@@ -42,11 +42,11 @@ func (t *Table) Uncache(mem []byte) error {
 		return fmt.Errorf("%w: the %s at %#x are no cacheable range: pass the slice that Cache was given",
 			mpool.ErrInvalid, quantity.Bytes(e.size()), e.from)
 	}
-	return t.withdraw(e)
+	return t.undeclare(e)
 }
 
-// withdraw ends the declarations that overlap e.
-func (t *Table) withdraw(e extent) error {
+// undeclare ends the declarations that overlap e.
+func (t *Table) undeclare(e extent) error {
 	var errs []error
 	for _, d := range t.declared.overlapping(e) {
 		errs = append(errs, t.dropWithin(d.extent))

@@ -1,7 +1,7 @@
 // Package pins keeps a pool's registrations, and is their cache.
 //
 // A pin may serve a later Register only while its memory is certain to be the
-// same memory. Go bypasses libc, so nothing reports a munmap, and that leaves:
+// same memory. Go bypasses libc, so nothing reports a munmap. Only this memory is certain:
 //
 //   - ranges that the caller has declared cacheable, whose pins also stay when idle;
 //   - the Go heap, for as long as a registration keeps the object alive;
@@ -14,10 +14,11 @@
 // with remote rights serves only the very same range and rights.
 //
 // A hit and its release are one compare-and-swap each, on one of the pin's
-// seats, found through a table indexed by page. All else is under Table.mu.
+// reference slots. The pin is found through a table indexed by page. Everything
+// else happens under Table.mu.
 //
 // A pin of a pool's buffer keeps the block from being granted again: see Guard.
 //
-// Locks are taken in this order: those under which a pool maps or closes, one
-// Table.mu, a Guard's, those that a Marker takes. Nothing holds two tables' locks.
+// Locks are taken in this order: the pool's locks for mapping and closing, one
+// Table.mu, a Guard.mu, the locks of a Marker. Nothing holds two tables' locks.
 package pins

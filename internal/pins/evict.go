@@ -5,8 +5,8 @@ import (
 	"errors"
 )
 
-// A release only stamps its pin, so the queue is put in order when it is read:
-// a pin that was used since it was queued goes back in at its new place.
+// Deregister takes no lock, so it only records the time in its pin. Eviction
+// reorders the queue: a pin that was used since it was queued is queued again.
 
 //go:norace
 func (t *Table) touch(p *Pin) {
@@ -67,9 +67,9 @@ func (t *Table) evictOldest() int {
 		// If it is in use, its last release queues it again.
 		t.idle.remove(p)
 		p.watched.Store(true)
-		if p.shut() {
+		if p.closeIfIdle() {
 			t.evictions++
-			t.note(t.drop(p))
+			t.keepError(t.drop(p))
 			evicted.Add(1)
 			return p.size()
 		}
@@ -85,8 +85,8 @@ func (t *Table) enforceLimits() {
 	}
 }
 
-// shed evicts about the given bytes, and returns how many it was.
-func (t *Table) shed(bytes int) (freed int) {
+// evict evicts idle pins until it has freed that many bytes or none is left.
+func (t *Table) evict(bytes int) (freed int) {
 	for freed < bytes {
 		n := t.evictOldest()
 		if n == 0 {
@@ -104,7 +104,7 @@ func (t *Table) Trim() error {
 	if t.closed != nil {
 		return nil
 	}
-	t.shed(t.cached.Bytes)
+	t.evict(t.cached.Bytes)
 	err := errors.Join(t.failures...)
 	t.failures = nil
 	return err

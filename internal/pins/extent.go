@@ -43,7 +43,7 @@ func (d disjoint[V]) overlapping(e extent) disjoint[V] {
 	return d[first:end]
 }
 
-// around returns the one that contains e.
+// around returns the entry that contains e.
 func (d disjoint[V]) around(e extent) (placed[V], bool) {
 	if found := d.overlapping(extent{e.from, e.from + 1}); len(found) == 1 && found[0].contains(e) {
 		return found[0], true

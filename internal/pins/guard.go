@@ -23,8 +23,8 @@ type Guard struct {
 	regions  disjoint[struct{}]
 	blocks   map[uintptr]*block
 	withheld int            // blocks that have a release
-	busy     int            // pins that are alive, and calls of finish that are to come
-	later    []func() error // for when nothing is busy
+	busy     int            // live pins, plus pending calls of finish
+	later    []func() error // from AfterUnpin; they run when busy falls to 0
 }
 
 // A Marker returns the blocks that make up [from, to), which lies in one region, and
@@ -81,7 +81,7 @@ func (g *Guard) Any() bool { return g.used.Load() }
 // Evict ends the idle pins that reach a block. The others serve no later Register,
 // and end with their last registration.
 func (g *Guard) Evict(addr uintptr) Reach {
-	pins, reach := g.look(addr)
+	pins, reach := g.pinsOf(addr)
 	if len(pins) == 0 {
 		return reach
 	}
@@ -89,15 +89,15 @@ func (g *Guard) Evict(addr uintptr) Reach {
 		t := p.table
 		t.mu.Lock()
 		if _, ok := t.all[p]; ok {
-			t.note(t.drop(p))
+			t.keepError(t.drop(p))
 		}
 		t.unlock()
 	}
-	_, reach = g.look(addr)
+	_, reach = g.pinsOf(addr)
 	return reach
 }
 
-func (g *Guard) look(addr uintptr) ([]*Pin, Reach) {
+func (g *Guard) pinsOf(addr uintptr) ([]*Pin, Reach) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	b := g.blocks[addr]
@@ -164,7 +164,7 @@ func (g *Guard) Explain(refusal error) error {
 	return &withheldError{refusal, g.withheld}
 }
 
-// withheldError leaves the refusal unread until it is read itself.
+// withheldError formats its message only on demand, so that a refusal stays cheap.
 type withheldError struct {
 	refusal error
 	blocks  int
@@ -189,7 +189,7 @@ func (g *Guard) AfterUnpin(f func() error) error {
 // Close ends the watch on all regions. The pins that there are still count.
 func (g *Guard) Close() { guards.remove(g) }
 
-// finish makes the releases that are due, and counts one off g.busy.
+// finish calls releases and decrements g.busy. The last call also runs g.later.
 func (g *Guard) finish(releases []func() error) (err error) {
 	for _, release := range releases {
 		err = errors.Join(err, release())
@@ -207,7 +207,8 @@ func (g *Guard) finish(releases []func() error) (err error) {
 	return err
 }
 
-// enterGuards comes before the memory is pinned. The caller holds the table's lock.
+// enterGuards records p with each pool whose blocks it reaches. The caller holds the
+// table's lock, and has not pinned the memory yet.
 func (p *Pin) enterGuards() error {
 	for _, g := range guards.list() {
 		if err := g.enter(p); err != nil {
@@ -260,11 +261,11 @@ func NotHeld(addr uintptr) error {
 		mpool.ErrStale, addr)
 }
 
-// leaveGuards comes after the unpin. What follows from it waits for Table.unlock.
+// leaveGuards undoes enterGuards after the unpin. Table.unlock then releases the blocks.
 func (p *Pin) leaveGuards(stuck bool) {
 	for _, in := range p.guarded {
 		releases := in.guard.leave(p, in.blocks, stuck)
-		p.table.due = append(p.table.due, func() error { return in.guard.finish(releases) })
+		p.table.deferred = append(p.table.deferred, func() error { return in.guard.finish(releases) })
 	}
 	p.guarded = nil
 }

@@ -35,22 +35,24 @@ func implied(access mpool.Access) mpool.Access {
 type kind uint8
 
 const (
-	unknown  kind = iota // serves one registration
-	goHeap               // serves any while it has one
+	uncached kind = iota // serves one registration
+	goHeap               // serves further registrations while it has at least one
 	declared             // stays when idle, until it is evicted
 	region               // the pool's own, until it unpins it
 )
 
-// A seat is a generation that is odd while a registration has it.
+// A pin has two reference slots, which registrations take without a lock. A slot
+// holds a generation number, which is odd while the slot is taken.
 const (
-	seatTaken  = 1
-	seatClosed = 1 << 60
+	slotTaken  = 1
+	slotClosed = 1 << 60
 
-	// A ticket is its seat's word above the seat's number. Those who find no
-	// seat stand, with a serial number in place of the word.
-	seatBits = 2
-	seats    = 2
-	standing = 1<<seatBits - 1
+	// A ticket identifies a registration: its slot's generation, and in the low bits
+	// the slot's index. When both slots are taken, the reference is counted under
+	// the table's lock, and its ticket has a serial number and the index overflowSlot.
+	slotBits     = 2
+	slotCount    = 2
+	overflowSlot = 1<<slotBits - 1
 )
 
 // Pin is one pinned range. All that a hit touches, the keys included, is in the
@@ -59,29 +61,29 @@ type Pin struct {
 	// Under Table.mu.
 	mem      []byte // also keeps Go memory alive
 	unpin    func() error
-	standing int
+	overflow int // the registrations that have no slot
 
 	raw.Keys
 	extent
 	table  *Table
-	seats  [seats]atomic.Uint64
+	slots  [slotCount]atomic.Uint64
 	used   uint64 // Table.clock at the last release
 	access mpool.Access
-	// watched sends Register and Deregister to the slow path: the table has
-	// something to do when the pin falls idle.
+	// watched sends Register and Deregister through the table's lock, because
+	// the table must act when the pin becomes idle.
 	watched atomic.Bool
 
 	kind kind
 
 	// Under Table.mu.
-	listed  bool // later calls may find it
-	place   int  // in Table.idle, or -1
-	queued  uint64
+	listed  bool   // later calls may find it
+	place   int    // in Table.idle, or -1
+	queued  uint64 // the value of used when it entered Table.idle
 	guarded []guarded
 	_       [16]byte // the allocator aligns objects of 192 bytes to a line
 }
 
-// pinOf returns the pin that keys are in, as all are.
+// pinOf returns the pin around keys. Every raw.Keys is a field of a Pin.
 func pinOf(keys *raw.Keys) *Pin {
 	return (*Pin)(unsafe.Add(unsafe.Pointer(keys), -int(unsafe.Offsetof(Pin{}.Keys))))
 }
@@ -97,43 +99,43 @@ func (p *Pin) serves(want extent, access mpool.Access) bool {
 	return p.contains(want)
 }
 
-// sit takes a seat and returns its ticket, or 0 if there is none.
-func (p *Pin) sit() uint64 {
-	for i := range p.seats {
-		if w := p.seats[i].Load(); w&(seatTaken|seatClosed) == 0 && p.seats[i].CompareAndSwap(w, w+1) {
-			return (w+1)<<seatBits | uint64(i)
+// acquire takes a reference slot and returns its ticket, or 0 if none is free.
+func (p *Pin) acquire() uint64 {
+	for i := range p.slots {
+		if w := p.slots[i].Load(); w&(slotTaken|slotClosed) == 0 && p.slots[i].CompareAndSwap(w, w+1) {
+			return (w+1)<<slotBits | uint64(i)
 		}
 	}
 	return 0
 }
 
-// rise gives up a ticket's seat, unless it has been given up before.
-func (p *Pin) rise(ticket uint64) bool {
-	i, w := ticket&standing, ticket>>seatBits
-	return i < seats && w&seatTaken != 0 && p.seats[i].CompareAndSwap(w, w+1)
+// release frees a ticket's slot, and reports false if the ticket does not hold one.
+func (p *Pin) release(ticket uint64) bool {
+	i, w := ticket&overflowSlot, ticket>>slotBits
+	return i < slotCount && w&slotTaken != 0 && p.slots[i].CompareAndSwap(w, w+1)
 }
 
 func (p *Pin) inUse() bool {
-	return p.standing > 0 || (p.seats[0].Load()|p.seats[1].Load())&seatTaken != 0
+	return p.overflow > 0 || (p.slots[0].Load()|p.slots[1].Load())&slotTaken != 0
 }
 
-// seated counts the registrations that p's seats have had.
-func (p *Pin) seated() (n int64) {
-	for i := range p.seats {
-		n += int64(p.seats[i].Load()&^seatClosed+1) / 2
+// acquisitions counts how often p's slots have been taken.
+func (p *Pin) acquisitions() (n int64) {
+	for i := range p.slots {
+		n += int64(p.slots[i].Load()&^slotClosed+1) / 2
 	}
 	return n
 }
 
-// shut closes the seats of a pin that is idle, and reports whether it was.
-func (p *Pin) shut() bool {
-	for i := range p.seats {
-		p.seats[i].Or(seatClosed)
+// closeIfIdle closes p's slots for good if it has no registration, and reports whether it did.
+func (p *Pin) closeIfIdle() bool {
+	for i := range p.slots {
+		p.slots[i].Or(slotClosed)
 	}
 	idle := !p.inUse()
 	if !idle {
-		for i := range p.seats {
-			p.seats[i].And(^uint64(seatClosed))
+		for i := range p.slots {
+			p.slots[i].And(^uint64(slotClosed))
 		}
 	}
 	return idle
@@ -157,7 +159,7 @@ func (p *Pin) end() error {
 	p.leaveGuards(err != nil)
 	if err != nil {
 		if proc.OnGoHeap(p.mem) {
-			stranded.add(&p.mem[0])
+			keepAlive.add(&p.mem[0])
 		}
 		return fmt.Errorf("unpinning %s at %#x: %w", quantity.Bytes(p.size()), p.from, err)
 	}

@@ -10,45 +10,45 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// One pool may pin another's memory, and the memlock limit is the process's. So
-// the tables know of each other.
+// The process keeps a list of all tables and guards, because one pool may pin
+// another's memory and all pools share the memlock limit.
 
-// roster is a list that is read without holding its lock.
-type roster[T comparable] struct {
-	mu      sync.Mutex
-	members []T
+// cowList is a copy-on-write list, so a caller can range over it without the lock.
+type cowList[T comparable] struct {
+	mu    sync.Mutex
+	items []T
 }
 
-func (r *roster[T]) list() []T {
+func (r *cowList[T]) list() []T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.members
+	return r.items
 }
 
-func (r *roster[T]) add(member T) {
+func (r *cowList[T]) add(item T) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.members = append(slices.Clip(r.members), member)
+	r.items = append(slices.Clip(r.items), item)
 }
 
-func (r *roster[T]) remove(member T) {
+func (r *cowList[T]) remove(item T) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.members = slices.DeleteFunc(slices.Clone(r.members), func(m T) bool { return m == member })
+	r.items = slices.DeleteFunc(slices.Clone(r.items), func(m T) bool { return m == item })
 }
 
 var (
-	tables roster[*Table]
-	guards roster[*Guard]
+	tables cowList[*Table]
+	guards cowList[*Guard]
 
-	// stranded keeps Go memory that could not be unpinned from being used again.
-	stranded roster[*byte]
+	// keepAlive keeps Go memory that could not be unpinned from being used again.
+	keepAlive cowList[*byte]
 
 	evicted atomic.Uint64 // counts the evictions of all tables
 )
 
-// withRoom calls pin, and again while the memlock limit is in the way and idle
-// pins or other pools' idle regions have gone. The caller holds no table's lock.
+// withRoom calls pin. At the memlock limit it evicts idle pins, or else trims other
+// pools, and tries again while that frees anything. The caller holds no table's lock.
 func (t *Table) withRoom(bytes int, pin func() error) error {
 	// Other calls may take the room each time, so the rounds are bounded. Each
 	// asks for twice as much, and the last ones for all there is.
@@ -59,7 +59,7 @@ func (t *Table) withRoom(bytes int, pin func() error) error {
 		if !errors.Is(err, mpool.ErrNoMemory) || round == rounds {
 			return err
 		}
-		shedAnywhere(bytes)
+		evictAnywhere(bytes)
 		if evicted.Load() == before && !t.trimOthers() {
 			return err
 		}
@@ -67,14 +67,14 @@ func (t *Table) withRoom(bytes int, pin func() error) error {
 	}
 }
 
-// shedAnywhere evicts about the given bytes.
-func shedAnywhere(bytes int) {
+// evictAnywhere evicts idle pins of any table until it has freed that many bytes.
+func evictAnywhere(bytes int) {
 	for _, t := range tables.list() {
 		if bytes <= 0 {
 			return
 		}
 		t.mu.Lock()
-		bytes -= t.shed(bytes)
+		bytes -= t.evict(bytes)
 		t.unlock()
 	}
 }
@@ -89,31 +89,31 @@ func (t *Table) trimOthers() (freed bool) {
 			trimmed, err := (*trim)()
 			freed = freed || trimmed
 			other.mu.Lock()
-			other.note(err)
+			other.keepError(err)
 			other.mu.Unlock()
 		}
 	}
 	return freed
 }
 
-// Unmapping withdraws every declaration that overlaps memory which is about to go.
+// Unmapping ends every declaration that overlaps memory which is about to go.
 func Unmapping(mem []byte) {
 	for _, t := range tables.list() {
 		t.mu.Lock()
-		t.note(t.withdraw(extentOf(mem)))
+		t.keepError(t.undeclare(extentOf(mem)))
 		t.unlock()
 	}
 }
 
-// distrust drops the cached pins that overlap memory which the registrar has refused,
+// invalidateEverywhere drops the cached pins that overlap memory which the registrar has refused,
 // in every pool. The memory may have become read-only since they were made.
-func (t *Table) distrust(e extent) {
-	t.note(t.dropWithin(e))
-	t.due = append(t.due, func() error {
+func (t *Table) invalidateEverywhere(e extent) {
+	t.keepError(t.dropWithin(e))
+	t.deferred = append(t.deferred, func() error {
 		for _, other := range tables.list() {
 			if other != t {
 				other.mu.Lock()
-				other.note(other.dropWithin(e))
+				other.keepError(other.dropWithin(e))
 				other.unlock()
 			}
 		}

@@ -16,7 +16,7 @@ func (t *Table) Register(mem []byte, access mpool.Access) (mpool.Registration, e
 	ways := t.recent.Load().ways(want.from)
 	for i := range ways {
 		if p := ways[i].Load(); p != nil && p.serves(want, access) && len(mem) > 0 && !p.watched.Load() {
-			if ticket := p.sit(); ticket != 0 {
+			if ticket := p.acquire(); ticket != 0 {
 				return p.registration(want, ticket), nil
 			}
 		}
@@ -48,18 +48,18 @@ func (t *Table) findOrPin(mem []byte, access mpool.Access) (mpool.Registration, 
 	p := t.find(want, access)
 	if p == nil {
 		var err error
-		if p, err = t.pinAnew(mem, access); err != nil {
+		if p, err = t.pinOnMiss(mem, access); err != nil {
 			return mpool.Registration{}, err
 		}
 		t.misses++
 	}
-	ticket := p.sit()
+	ticket := p.acquire()
 	if ticket == 0 {
 		t.serial++
 		t.granted++
-		p.standing++
-		ticket = t.serial<<seatBits | standing
-		t.standing[ticket] = struct{}{}
+		p.overflow++
+		ticket = t.serial<<slotBits | overflowSlot
+		t.overflow[ticket] = struct{}{}
 	}
 	if !p.watched.Load() {
 		t.remember(want.from, p)
@@ -77,22 +77,22 @@ func (t *Table) find(want extent, access mpool.Access) *Pin {
 	return t.remote[remoteKey{want, access}]
 }
 
-// pinAnew serves a miss.
-func (t *Table) pinAnew(mem []byte, access mpool.Access) (p *Pin, err error) {
-	want, k := extentOf(mem), unknown
+// pinOnMiss makes the pin for a range that no pin serves.
+func (t *Table) pinOnMiss(mem []byte, access mpool.Access) (p *Pin, err error) {
+	want, k := extentOf(mem), uncached
 	if _, ok := t.declared.around(want); ok {
 		k = declared
 	} else if proc.OnGoHeap(mem) && len(t.declared.overlapping(want)) == 0 {
 		k = goHeap
 	}
-	merges := k != unknown && access&remoteAccess == 0
+	merges := k != uncached && access&remoteAccess == 0
 	if merges {
 		p = t.pinMerged(mem, access, k)
 	}
 	if p == nil {
 		// This pool's idle pins go before those of others.
 		p, err = t.pinForCaller(mem, access, k)
-		for errors.Is(err, mpool.ErrNoMemory) && t.shed(len(mem)) > 0 {
+		for errors.Is(err, mpool.ErrNoMemory) && t.evict(len(mem)) > 0 {
 			p, err = t.pinForCaller(mem, access, k)
 		}
 		if err != nil {
@@ -104,7 +104,7 @@ func (t *Table) pinAnew(mem []byte, access mpool.Access) (p *Pin, err error) {
 	}
 	t.all[p] = struct{}{}
 	p.watched.Store(k != declared)
-	if k != unknown {
+	if k != uncached {
 		t.list(p)
 	}
 	return p, nil
@@ -129,7 +129,7 @@ func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
 	for _, o := range old {
 		access |= o.value.access
 	}
-	// Whatever goes wrong, the exact range is tried next and has the last word.
+	// The error is dropped: the caller tries the exact range next, and reports that result.
 	p, err := t.pinForCaller(unsafe.Slice(first, size), access, k)
 	if err != nil {
 		t.dropLocal(want)
@@ -140,7 +140,7 @@ func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
 // dropLocal drops the listed pins for local access that overlap e.
 func (t *Table) dropLocal(e extent) {
 	for old := t.local.overlapping(e); len(old) > 0; old = t.local.overlapping(e) {
-		t.note(t.drop(old[0].value))
+		t.keepError(t.drop(old[0].value))
 	}
 }
 
@@ -153,7 +153,7 @@ func (t *Table) pinForCaller(mem []byte, access mpool.Access, k kind) (*Pin, err
 	if err := p.begin(); err != nil {
 		p.leaveGuards(false)
 		if !errors.Is(err, mpool.ErrNoMemory) && !errors.Is(err, errors.ErrUnsupported) {
-			t.distrust(p.extent)
+			t.invalidateEverywhere(p.extent)
 		}
 		return nil, err
 	}
@@ -164,29 +164,29 @@ func (t *Table) pinForCaller(mem []byte, access mpool.Access, k kind) (*Pin, err
 func (t *Table) Deregister(registration mpool.Registration) error {
 	r := raw.OpenRegistration(registration)
 	if r.Keys == nil || pinOf(r.Keys).table != t || r.Ticket == 0 {
-		return t.refuse(r)
+		return t.deregisterError(r)
 	}
 	p := pinOf(r.Keys)
-	rose := p.rise(r.Ticket)
-	if rose {
+	released := p.release(r.Ticket)
+	if released {
 		t.touch(p)
 		if !p.watched.Load() {
 			return nil
 		}
 	}
-	return t.deregisterSlow(p, r, rose)
+	return t.deregisterSlow(p, r, released)
 }
 
-func (t *Table) deregisterSlow(p *Pin, r raw.Registration, rose bool) error {
+func (t *Table) deregisterSlow(p *Pin, r raw.Registration, released bool) error {
 	t.mu.Lock()
 	defer t.unlock()
 	if t.closed != nil {
 		return t.closed
 	}
-	if _, ok := t.standing[r.Ticket]; ok {
-		delete(t.standing, r.Ticket)
-		p.standing--
-	} else if !rose && !p.rise(r.Ticket) { // the seats may have been shut for a moment
+	if _, ok := t.overflow[r.Ticket]; ok {
+		delete(t.overflow, r.Ticket)
+		p.overflow--
+	} else if !released && !p.release(r.Ticket) { // closeIfIdle may have closed the slots for a moment
 		return fmt.Errorf("%w: the registration at %#x was already deregistered", mpool.ErrStale, r.Addr)
 	}
 	t.touch(p)
@@ -202,7 +202,7 @@ func (t *Table) deregisterSlow(p *Pin, r raw.Registration, rose bool) error {
 	return nil
 }
 
-func (t *Table) refuse(r raw.Registration) error {
+func (t *Table) deregisterError(r raw.Registration) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {

@@ -30,20 +30,20 @@ type Table struct {
 
 	mu       sync.Mutex
 	closed   error
-	all      map[*Pin]struct{} // but for those that PinBuffer made
+	all      map[*Pin]struct{} // every pin except those from PinBuffer
 	regions  disjoint[*Pin]
 	local    disjoint[*Pin]
 	remote   map[remoteKey]*Pin
 	declared disjoint[[]byte]
 	idle     queue
-	cached   Limits // what the limits are compared with
-	standing map[uint64]struct{}
-	serial   uint64
-	turn     int            // see remember
-	due      []func() error // see unlock
-	failures []error        // of unpins that no call could report
+	cached   Limits              // what the limits are compared with
+	overflow map[uint64]struct{} // the tickets of registrations that have no slot
+	serial   uint64              // of the last such ticket
+	victim   int                 // the entry of a full set that remember replaces next
+	deferred []func() error      // work that must wait until mu is released
+	failures []error             // of unpins that no call could report
 
-	granted, misses, evictions int64 // granted lacks the seats of pins in all
+	granted, misses, evictions int64 // granted leaves out the acquisitions of the pins in all
 
 	Guard Guard // of the pool's own blocks; it is closed after the table
 }
@@ -57,7 +57,7 @@ type remoteKey struct {
 func NewTable(pinner Pinner, limits Limits) *Table {
 	t := &Table{
 		pinner: pinner, limits: limits,
-		all: map[*Pin]struct{}{}, remote: map[remoteKey]*Pin{}, standing: map[uint64]struct{}{},
+		all: map[*Pin]struct{}{}, remote: map[remoteKey]*Pin{}, overflow: map[uint64]struct{}{},
 	}
 	t.recent.Store(newRecent(0))
 	t.Guard.blocks = map[uintptr]*block{}
@@ -98,7 +98,7 @@ func (p *Pin) Unpin() error {
 	t := p.table
 	t.mu.Lock()
 	if _, ok := t.all[p]; ok {
-		p.shut()
+		p.closeIfIdle()
 		t.forget(p)
 	}
 	t.mu.Unlock()
@@ -117,20 +117,20 @@ func (t *Table) newPin(mem []byte, access mpool.Access, k kind) *Pin {
 	return &Pin{extent: extentOf(mem), access: access, kind: k, table: t, mem: mem, place: -1}
 }
 
-// unlock releases t.mu, and then does what is due. That may take any table's lock.
+// unlock releases t.mu, and then runs t.deferred, which may take any table's lock.
 func (t *Table) unlock() {
 	if err := t.unlockAndFinish(); err != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.note(err)
+		t.keepError(err)
 	}
 }
 
 func (t *Table) unlockAndFinish() (err error) {
-	due := t.due
-	t.due = nil
+	deferred := t.deferred
+	t.deferred = nil
 	t.mu.Unlock()
-	for _, f := range due {
+	for _, f := range deferred {
 		err = errors.Join(err, f())
 	}
 	return err
@@ -179,34 +179,34 @@ func (t *Table) unlist(p *Pin) {
 func (t *Table) forget(p *Pin) {
 	t.unlist(p)
 	delete(t.all, p)
-	t.granted += p.seated()
+	t.granted += p.acquisitions()
 }
 
 // drop unlists a pin of the caller's memory, and ends it if it is idle.
 func (t *Table) drop(p *Pin) error {
 	t.unlist(p)
-	if !p.shut() {
+	if !p.closeIfIdle() {
 		return nil
 	}
 	t.forget(p)
 	return p.end()
 }
 
-// note keeps an error for Close.
-func (t *Table) note(err error) {
+// keepError saves an error for the next Trim or Close to report.
+func (t *Table) keepError(err error) {
 	const most = 10
 	if err != nil && len(t.failures) < most {
 		t.failures = append(t.failures, err)
 	}
 }
 
-// AddStats fills in what concerns pins.
+// AddStats fills in the statistics of pins and the cache.
 func (t *Table) AddStats(stats *mpool.Stats) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	granted := t.granted
 	for p := range t.all {
-		granted += p.seated()
+		granted += p.acquisitions()
 	}
 	stats.PinnedBytes = t.bytes.Load()
 	stats.CacheHits, stats.CacheMisses, stats.CacheEvictions = granted-t.misses, t.misses, t.evictions
@@ -220,8 +220,8 @@ func (t *Table) Close(closed error) error {
 	t.closed = closed
 	errs := t.failures
 	for p := range t.all {
-		for i := range p.seats {
-			p.seats[i].Or(seatClosed)
+		for i := range p.slots {
+			p.slots[i].Or(slotClosed)
 		}
 		if p.kind != region {
 			errs = append(errs, p.end())

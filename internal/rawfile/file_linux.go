@@ -45,8 +45,8 @@ func ReadHead(f *os.File) ([]byte, error) {
 	return head[:n], nil
 }
 
-// Named reports whether path still leads to the file that info describes. No
-// other file is taken for it while it is open or mapped.
+// Named reports whether path still leads to the file that info describes. The
+// caller has it open or mapped, so no other file can have its inode number.
 func Named(path string, info fs.FileInfo) (bool, error) {
 	there, err := os.Lstat(path)
 	if err != nil && !Gone(err) {

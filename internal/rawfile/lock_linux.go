@@ -19,8 +19,8 @@ const (
 	peerBytes     = 1 << 62
 )
 
-// patience is how long to wait for a process that is removing the same file.
-const patience = time.Second
+// lockTimeout is how long to wait for a process that is removing the same file.
+const lockTimeout = time.Second
 
 // Trackable reports whether the locks on f's file system show all of a file's
 // peers. On overlayfs a mapping keeps the file underneath instead of the one that
@@ -44,7 +44,7 @@ func LockPeer(f *os.File, path string) error {
 	return await(path, func() (bool, error) { return tryLock(f, path, unix.F_RDLCK, at, 1) })
 }
 
-// lockName takes the lock by which removers take turns, and reports whether path
+// lockName takes the lock that serializes removals, and reports whether path
 // still leads to the file. Without the lock one could check the path, and then
 // remove the segment that was created there after another's unlink.
 func lockName(f *os.File, path string, info fs.FileInfo) (named bool, err error) {
@@ -60,7 +60,7 @@ func lockName(f *os.File, path string, info fs.FileInfo) (named bool, err error)
 
 // await repeats try until it is done or fails.
 func await(path string, try func() (done bool, err error)) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(lockTimeout); ; time.Sleep(time.Millisecond) {
 		if done, err := try(); done || err != nil {
 			return err
 		}

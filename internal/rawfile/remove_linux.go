@@ -31,7 +31,7 @@ func Remove(dir, name string, wanted, dryRun bool) error {
 	case dryRun:
 		return nil
 	}
-	if err := r.lockAlone(f); err != nil {
+	if err := r.lockExclusive(f); err != nil {
 		return err
 	}
 	return unlink(r.Path)
@@ -59,19 +59,19 @@ func reclaim(dir, name string) (freed bool) {
 	if r.UID != os.Geteuid() || r.Peers > 0 || r.Wanted() != nil || !sys.MayUnlink(dir, r.UID) {
 		return false
 	}
-	if err := r.lockAlone(f); err != nil {
+	if err := r.lockExclusive(f); err != nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}
-	// The pages go before the name, so a rival that finds no file to reclaim finds
-	// the room. The header stays, so that gc knows the file after a kill here.
+	// Truncate before unlinking, so that another process that finds the file gone also
+	// finds its room free. The header stays, so that gc knows the file after a kill here.
 	if stat := r.info.Sys().(*syscall.Stat_t); stat.Nlink == 1 {
 		_ = f.Truncate(min(stat.Size, int64(stat.Blksize))) //nolint:unconvert // Blksize has 32 bits on arm64; after an error the pages go with the file
 	}
 	return unlink(r.Path) == nil
 }
 
-// lockAlone shuts out peers and other removers until f is closed.
-func (r Report) lockAlone(f *os.File) error {
+// lockExclusive shuts out peers and other removers until f is closed.
+func (r Report) lockExclusive(f *os.File) error {
 	named, err := lockName(f, r.Path, r.info)
 	if err != nil {
 		return err

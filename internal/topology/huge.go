@@ -43,10 +43,10 @@ type HugePages struct {
 	Nodes []int // those counted; nil for the whole machine
 
 	Total   int
-	Free    int // neither in use nor promised to a mapping
+	Free    int // neither in use nor reserved for a mapping
 	Surplus int // how many more the kernel may try to make on demand
 
-	// Promised pages are free for the mapping or the mount that reserved them.
+	// Promised counts the unused pages that a mapping or a mount has reserved.
 	Promised int
 }
 
@@ -66,13 +66,13 @@ func CountHugePages(size int, nodes []int) HugePages {
 		h.Total += number(nodeHugeDir(node, size) + "nr_hugepages")
 		unused += number(nodeHugeDir(node, size) + "free_hugepages")
 	}
-	// A promise names no node.
+	// The kernel counts reservations for the whole machine, not for each node.
 	h.Free = min(h.Free, unused)
 	h.Promised = unused - h.Free
 	return h
 }
 
-// Room returns the most bytes that a new mapping can hope for.
+// Room returns the most bytes that a new mapping could get.
 func (h HugePages) Room() int { return (h.Free + h.Surplus) * h.Size }
 
 // Shortage says why size more bytes could not be had, and what to do about it.

@@ -92,7 +92,7 @@ var resolved = sync.OnceValue(func() error {
 // Load makes the library ready. A [Domain] that did not come from [Open] may be
 // used only after it has succeeded.
 func Load() error {
-	// The library opens a device's files itself, for writing and for good.
+	// The library keeps device files open for writing, so they must not get descriptors 0 to 2.
 	if err := sys.ReserveStdio(); err != nil {
 		return err
 	}

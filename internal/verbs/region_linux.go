@@ -23,9 +23,6 @@ import (
 
 // Register is ibv_reg_mr, and its error is the errno. Memory of Go's must be
 // pinned until [Deregister], since C keeps its address.
-//
-// ibv_fork_init is left to the program: it must precede every registration in the
-// process and splits a mapping for each, and since Linux 5.13 it is not needed.
 func (d Domain) Register(mem []byte, access mpool.Access) (Region, error) {
 	mr, errno := C.reg_mr(ibv.regMR, d.Pointer, C.uintptr_t(raw.Addr(mem)), C.size_t(len(mem)), flagsOf(access))
 	if mr == nil {

@@ -33,7 +33,7 @@ type ArrowOptions struct {
 // one that is negative or exceeds a Linux machine's RAM and swap, panics with the
 // pool's error.
 type ArrowAllocator struct {
-	lender  *lender
+	tracker *tracker
 	options *ArrowOptions
 }
 
@@ -49,11 +49,11 @@ func NewArrowAllocatorWith(pool mpool.Mpool, options ArrowOptions) (*ArrowAlloca
 	if options.Panic && options.OnFallback != nil {
 		return nil, fmt.Errorf("%w: with ArrowOptions.Panic, OnFallback would never be called: set one of them", mpool.ErrInvalid)
 	}
-	l, err := newLender(pool)
+	t, err := newTracker(pool)
 	if err != nil {
 		return nil, fmt.Errorf("making an Arrow allocator: %w", err)
 	}
-	return &ArrowAllocator{l, &options}, nil
+	return &ArrowAllocator{t, &options}, nil
 }
 
 // Allocate returns size zero bytes.
@@ -61,12 +61,12 @@ func (a *ArrowAllocator) Allocate(size int) []byte {
 	if size == 0 {
 		return empty
 	}
-	b, err := a.lender.pool.Alloc(size, alignment)
+	b, err := a.tracker.pool.Alloc(size, alignment)
 	if err != nil {
 		return a.fallBack(size, fmt.Errorf("allocating %d bytes for Arrow: %w", size, err))
 	}
 	clear(b.Bytes())
-	return a.lender.lend(b)
+	return a.tracker.track(b)
 }
 
 func (a *ArrowAllocator) fallBack(size int, refusal error) []byte {
@@ -74,8 +74,8 @@ func (a *ArrowAllocator) fallBack(size int, refusal error) []byte {
 		panic(refusal)
 	}
 	err := fmt.Errorf("%w: %w", ErrFallback, refusal)
-	mem := a.lender.lendFromGo(size)
-	a.lender.note(err)
+	mem := a.tracker.allocFromGo(size)
+	a.tracker.keepError(err)
 	if a.options.OnFallback != nil {
 		a.options.OnFallback(err)
 	}
@@ -85,20 +85,20 @@ func (a *ArrowAllocator) fallBack(size int, refusal error) []byte {
 // Reallocate resizes mem, in place when it can. Bytes past len(mem) are zero.
 // After a panic mem is as it was.
 func (a *ArrowAllocator) Reallocate(size int, mem []byte) []byte {
-	old := a.lender.take(mem)
+	old := a.tracker.take(mem)
 	allocate := func() []byte { return a.Allocate(size) }
 	if size == 0 || old.buffer == (mpool.Buffer{}) || old.start != raw.Addr(mem) {
 		return a.move(old, mem, allocate)
 	}
-	b, err := a.lender.pool.Realloc(old.buffer, size)
+	b, err := a.tracker.pool.Realloc(old.buffer, size)
 	switch {
 	case err == nil:
 		clear(b.Bytes()[min(len(mem), size):])
-		return a.lender.lend(b)
+		return a.tracker.track(b)
 	case errors.Is(err, mpool.ErrNoMemory) && size <= len(mem):
 		// No smaller block is free, and the larger one will do.
 		old.end = old.start + uintptr(size)
-		a.lender.loans.add(old)
+		a.tracker.live.add(old)
 		return mem[:size:size]
 	case errors.Is(err, mpool.ErrInvalid):
 		// Another peer holds the block too.
@@ -106,33 +106,33 @@ func (a *ArrowAllocator) Reallocate(size int, mem []byte) []byte {
 	}
 	err = fmt.Errorf("resizing an Arrow buffer from %d to %d bytes: %w", len(mem), size, err)
 	if errors.Is(err, mpool.ErrCorrupt) && !a.options.Panic {
-		a.lender.note(err)
+		a.tracker.keepError(err)
 		return a.move(old, mem, allocate)
 	}
 	return a.move(old, mem, func() []byte { return a.fallBack(size, err) })
 }
 
-// move copies mem to new memory and frees its loan, which stays if allocate panics.
-func (a *ArrowAllocator) move(old loan, mem []byte, allocate func() []byte) (moved []byte) {
+// move copies mem to new memory and frees its allocation, which stays if allocate panics.
+func (a *ArrowAllocator) move(old allocation, mem []byte, allocate func() []byte) (moved []byte) {
 	defer func() {
-		if moved == nil && old != (loan{}) {
-			a.lender.loans.add(old)
+		if moved == nil && old != (allocation{}) {
+			a.tracker.live.add(old)
 		}
 	}()
 	moved = allocate()
 	copy(moved, mem)
-	a.lender.free(old)
+	a.tracker.free(old)
 	return moved
 }
 
 // Free takes back memory from this allocator, given any slice of it. It leaves other
 // memory alone, and reports that in [ArrowAllocator.Err].
-func (a *ArrowAllocator) Free(mem []byte) { a.lender.free(a.lender.take(mem)) }
+func (a *ArrowAllocator) Free(mem []byte) { a.tracker.free(a.tracker.take(mem)) }
 
 // Fallbacks returns how many buffers have come from the Go heap.
-func (a *ArrowAllocator) Fallbacks() int64 { return a.lender.fallbacks.Load() }
+func (a *ArrowAllocator) Fallbacks() int64 { return a.tracker.fallbacks.Load() }
 
 // Err returns nil, or the first of each of these: an [ErrFallback], corruption that
 // debug mode found, and a failure to free memory that was already freed, that is not
 // this allocator's, or that outlived the pool.
-func (a *ArrowAllocator) Err() error { return a.lender.err() }
+func (a *ArrowAllocator) Err() error { return a.tracker.err() }

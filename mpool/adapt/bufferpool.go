@@ -14,8 +14,8 @@ const (
 
 // BufferPool is an httputil.BufferPool. It is safe from any goroutine.
 type BufferPool struct {
-	lender *lender
-	size   int
+	tracker *tracker
+	size    int
 }
 
 // NewBufferPool returns a source of buffers of size bytes: at most 1 GiB, or 0
@@ -28,14 +28,14 @@ func NewBufferPool(pool mpool.Mpool, size int) (*BufferPool, error) {
 	if size == 0 {
 		size = defaultBufferSize
 	}
-	l, err := newLender(pool)
+	t, err := newTracker(pool)
 	if err == nil {
 		err = tryAlloc(pool, size)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("making a BufferPool of %d-byte buffers: %w", size, err)
 	}
-	return &BufferPool{lender: l, size: size}, nil
+	return &BufferPool{tracker: t, size: size}, nil
 }
 
 // tryAlloc finds a size that can never fit, which Get would hide for good.
@@ -53,21 +53,21 @@ func tryAlloc(pool mpool.Mpool, size int) error {
 // Get returns a buffer with unspecified contents, which needs one Put. It cannot
 // fail, so when the pool is full or finalized the buffer comes from the Go heap.
 func (p *BufferPool) Get() []byte {
-	b, err := p.lender.pool.Alloc(p.size, 0)
+	b, err := p.tracker.pool.Alloc(p.size, 0)
 	if err != nil {
-		return p.lender.lendFromGo(p.size)
+		return p.tracker.allocFromGo(p.size)
 	}
-	return p.lender.lend(b)
+	return p.tracker.track(b)
 }
 
 // Put takes back a buffer from Get, given any slice of it. It leaves other memory
 // alone, and reports that in [BufferPool.Err].
-func (p *BufferPool) Put(mem []byte) { p.lender.free(p.lender.take(mem)) }
+func (p *BufferPool) Put(mem []byte) { p.tracker.free(p.tracker.take(mem)) }
 
 // Fallbacks returns how many buffers Get has taken from the Go heap.
-func (p *BufferPool) Fallbacks() int64 { return p.lender.fallbacks.Load() }
+func (p *BufferPool) Fallbacks() int64 { return p.tracker.fallbacks.Load() }
 
 // Err returns the first mistake that Put met: memory that Get never gave, that was
 // put back already, or that outlived the pool. With it comes the first
 // [mpool.ErrCorrupt], which a pool in debug mode reports nowhere else.
-func (p *BufferPool) Err() error { return p.lender.err() }
+func (p *BufferPool) Err() error { return p.tracker.err() }

@@ -72,8 +72,8 @@ func (s explicit) Map(size, align int) (base.Region, error) {
 func (explicit) Unmap(r base.Region) error { return sys.Unmap(r.Bytes) }
 
 func (s explicit) Commit(r base.Region, offset, size int) error {
-	// Counting first leaves other programs their pages. Those at the two ends of
-	// the range may be committed already.
+	// Count first, so that a request that must fail takes no pages from other
+	// programs. The pages at the two ends of the range may be committed already.
 	if fresh := size - 2*s.pageSize; fresh > 0 && topology.CountHugePages(s.pageSize, s.nodes).Room() < fresh {
 		return s.shortage(size)
 	}

@@ -17,7 +17,7 @@ type transparent struct{ base.Pager }
 
 func newTransparent(o Options) (base.Pager, int, error) {
 	t := topology.TransparentHugePages()
-	// The answer 3 spares regions that ask, as these do.
+	// 1 disables them. 3 still allows them in regions with MADV_HUGEPAGE, as ours are.
 	disabled, _ := unix.PrctlRetInt(unix.PR_GET_THP_DISABLE, 0, 0, 0, 0)
 	switch {
 	case t.Size == 0:

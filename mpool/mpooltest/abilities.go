@@ -27,7 +27,7 @@ func statsFollow(t *testing.T, p *pool) {
 	total := 0
 	for _, size := range assortedSizes {
 		p.wantLive(len(held), total)
-		held = append(held, p.painted(size, 0))
+		held = append(held, p.filled(size, 0))
 		total += size
 	}
 	s := p.stats()
@@ -44,7 +44,7 @@ func statsFollow(t *testing.T, p *pool) {
 
 func trimReleases(t *testing.T, p *pool) {
 	const size = poolSize / 2
-	b := p.painted(size, 1)
+	b := p.filled(size, 1)
 	if _, pinned := b.Registration(); pinned && p.shared() {
 		t.Skip("a shared pool releases nothing while it is pinned")
 	}
@@ -62,8 +62,8 @@ func trimReleases(t *testing.T, p *pool) {
 func trimSpares(t *testing.T, p *pool) {
 	var kept, dropped []mpool.Buffer
 	for i, size := range assortedSizes {
-		dropped = append(dropped, p.painted(size, 100))
-		kept = append(kept, p.painted(size, i))
+		dropped = append(dropped, p.filled(size, 100))
+		kept = append(kept, p.filled(size, i))
 	}
 	p.free(dropped...)
 	for _, peer := range p.peers() {
@@ -103,7 +103,7 @@ func lookupFinds(_ *testing.T, p *pool) {
 func lookupRefuses(t *testing.T, p *pool) {
 	p.wantLookup(nil, mpool.Buffer{})
 	want(t, "Lookup of Go memory", errOf(mpool.Lookup(p, make([]byte, 64))), mpool.ErrInvalid)
-	other := p.stranger()
+	other := p.otherPool()
 	for _, size := range []int{1000, 300_000} {
 		b, theirs := p.alloc(size, 0), other.alloc(size, 0)
 		want(t, "Lookup of another pool's memory", errOf(mpool.Lookup(p, theirs.Bytes())), mpool.ErrInvalid)
@@ -119,7 +119,7 @@ func lookupRefuses(t *testing.T, p *pool) {
 }
 
 func waitNeedless(t *testing.T, p *pool) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	for _, size := range []int{0, 100, 300_000} {
 		b, err := mpool.AllocContext(ctx, p, size, 4*kib)
@@ -139,7 +139,7 @@ func waitNeedless(t *testing.T, p *pool) {
 func locateNames(t *testing.T, p *pool) {
 	var held []mpool.Buffer
 	for i, size := range assortedSizes {
-		b := p.painted(size, i)
+		b := p.filled(size, i)
 		held = append(held, b)
 		at, err := mpool.Locate(p, b)
 		need(t, "Locate", err)
@@ -150,7 +150,7 @@ func locateNames(t *testing.T, p *pool) {
 		ok(t, "the file that Locate names", err)
 		mem := make([]byte, size)
 		_, err = f.ReadAt(mem, at.Offset)
-		ok(t, "the bytes that Locate names", errors.Join(err, f.Close(), checkPaint(mem, i)))
+		ok(t, "the bytes that Locate names", errors.Join(err, f.Close(), checkFill(mem, i)))
 	}
 	p.free(held...)
 }

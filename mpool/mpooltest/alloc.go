@@ -53,7 +53,7 @@ func everySize(t *testing.T, p *pool) {
 
 func everyAlignment(t *testing.T, p *pool) {
 	// Without a neighbour, a block could be aligned just by coming first.
-	neighbour := p.painted(1, 0)
+	neighbour := p.filled(1, 0)
 	for align := 1; align <= maxAlign; align *= 2 {
 		for _, size := range []int{1, 200, 5000, 70_000} {
 			held := []mpool.Buffer{p.alloc(size, align)}
@@ -76,7 +76,7 @@ func everyAlignment(t *testing.T, p *pool) {
 func noOverlap(t *testing.T, p *pool) {
 	var held []mpool.Buffer
 	for i := range 2 * len(assortedSizes) {
-		held = append(held, p.painted(assortedSizes[i/2], i))
+		held = append(held, p.filled(assortedSizes[i/2], i))
 	}
 	ok(t, "held buffers", checkDisjoint(held))
 	for i, b := range held {
@@ -95,7 +95,7 @@ func sizeZero(_ *testing.T, p *pool) {
 }
 
 func badArguments(t *testing.T, p *pool) {
-	b := p.painted(100, 1)
+	b := p.filled(100, 1)
 	refuse := func(size, align int, kind error) {
 		got, err := p.Alloc(size, align)
 		call := fmt.Sprintf("Alloc(%d, %d)", size, align)

@@ -30,7 +30,7 @@ func together(t *testing.T, n int, work func(worker int) error) {
 	for worker := range n {
 		wg.Go(func() {
 			<-start
-			errs[worker] = guarded(func() error { return work(worker) })
+			errs[worker] = catchFault(func() error { return work(worker) })
 		})
 	}
 	close(start)
@@ -40,13 +40,13 @@ func together(t *testing.T, n int, work func(worker int) error) {
 	}
 }
 
-// churn keeps two painted buffers, and replaces the older n times.
+// churn keeps two filled buffers, and replaces the older n times.
 func churn(p mpool.Mpool, worker, n int) error {
 	var held [2]mpool.Buffer
 	for i := range n + len(held) {
 		slot := i % len(held)
 		seed := worker*len(held) + slot
-		if err := errors.Join(checkPaint(held[slot].Bytes(), seed), p.Free(held[slot])); err != nil {
+		if err := errors.Join(checkFill(held[slot].Bytes(), seed), p.Free(held[slot])); err != nil {
 			return fmt.Errorf("a buffer that one goroutine holds: %w", err)
 		}
 		if i >= n {
@@ -56,7 +56,7 @@ func churn(p mpool.Mpool, worker, n int) error {
 		if err != nil {
 			return fmt.Errorf("allocating in a pool with room: %w", err)
 		}
-		paint(b.Bytes(), seed)
+		fill(b.Bytes(), seed)
 		held[slot] = b
 		if i%16 == 0 {
 			runtime.Gosched()
@@ -142,7 +142,7 @@ func racingImports(t *testing.T, p *pool) {
 func importRacesFree(t *testing.T, p *pool) {
 	peers := []*pool{p, p.attach()}
 	for range rounds(300) {
-		b := p.painted(100, 1)
+		b := p.filled(100, 1)
 		h := p.share(b)
 		together(t, 3, func(worker int) error {
 			if worker == 1 {
@@ -154,7 +154,7 @@ func importRacesFree(t *testing.T, p *pool) {
 				if errors.Is(err, mpool.ErrStale) {
 					break
 				}
-				if err := errors.Join(err, checkPaint(view.Bytes(), 1), peer.Free(view)); err != nil {
+				if err := errors.Join(err, checkFill(view.Bytes(), 1), peer.Free(view)); err != nil {
 					return fmt.Errorf("an import that raced the last Free: %w", err)
 				}
 			}

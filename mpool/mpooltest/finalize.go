@@ -58,15 +58,15 @@ func closedCalls(t *testing.T, p *pool) {
 func leaksStayWritable(t *testing.T, p *pool) {
 	var leaks []mpool.Buffer
 	for _, size := range assortedSizes {
-		leaks = append(leaks, p.painted(size, 0))
+		leaks = append(leaks, p.filled(size, 0))
 	}
 	want(t, "Finalize with buffers held", p.Finalize(), mpool.ErrLeak)
 	ok(t, "a second Finalize", p.Finalize())
 
 	// A new pool would be given the leaks' addresses if they had been unmapped.
 	runtime.GC()
-	next := p.stranger()
-	b := next.painted(mib, 100)
+	next := p.otherPool()
+	b := next.filled(mib, 100)
 	for i, leak := range leaks {
 		ok(t, "a leaked buffer", checkWritable(leak, i))
 	}
@@ -76,19 +76,19 @@ func leaksStayWritable(t *testing.T, p *pool) {
 }
 
 func leaksTurnPrivate(t *testing.T, p *pool) {
-	leaver := p.attach()
-	ours := p.painted(1000, 1)
-	leaks := []mpool.Buffer{leaver.receive(p.share(ours), 1000)}
+	leaving := p.attach()
+	ours := p.filled(1000, 1)
+	leaks := []mpool.Buffer{leaving.receive(p.share(ours), 1000)}
 	for _, size := range assortedSizes {
-		leaks = append(leaks, leaver.painted(size, 0))
+		leaks = append(leaks, leaving.filled(size, 0))
 	}
-	want(t, "Finalize with buffers held", leaver.Finalize(), mpool.ErrLeak)
+	want(t, "Finalize with buffers held", leaving.Finalize(), mpool.ErrLeak)
 	ok(t, "a leaked import", checkWritable(leaks[0], 2))
 	intact(t, "a block after a write to a leaked import of it", ours, 1)
 	p.free(ours)
 	p.wantLive(0, 0)
 
-	all := p.painted(p.capacity(), 3)
+	all := p.filled(p.capacity(), 3)
 	for _, leak := range leaks {
 		ok(t, "a leaked buffer", checkWritable(leak, 4))
 	}
@@ -99,13 +99,13 @@ func leaksTurnPrivate(t *testing.T, p *pool) {
 func finalizeRaces(t *testing.T, p *pool) {
 	ok(t, "Finalize", p.Finalize())
 	for round := range rounds(50) {
-		raceFinalize(t, p.stranger(), round)
+		raceFinalize(t, p.otherPool(), round)
 	}
 }
 
 func raceFinalize(t *testing.T, p *pool, round int) {
 	const users, finalizers = 4, 2
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	var warm sync.WaitGroup
 	warm.Add(users)
@@ -196,7 +196,7 @@ func useEverything(ctx context.Context, p mpool.Mpool, size int) error {
 			if err != nil {
 				return err
 			}
-			paint(view.Bytes(), 0)
+			fill(view.Bytes(), 0)
 			return p.Free(view)
 		},
 		func() error {
@@ -210,7 +210,7 @@ func useEverything(ctx context.Context, p mpool.Mpool, size int) error {
 		func() error { return replace(mpool.Buffer{}, p.Free(b)) },
 	} {
 		err := optional(call())
-		paint(b.Bytes(), 0)
+		fill(b.Bytes(), 0)
 		if err != nil {
 			return err
 		}

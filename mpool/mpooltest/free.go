@@ -36,7 +36,7 @@ func freeAfterReuse(t *testing.T, p *pool) {
 			want(t, "Free of a buffer whose block was reused", p.Free(old), mpool.ErrStale)
 			p.free(b)
 		}
-		b := p.painted(size, size)
+		b := p.filled(size, size)
 		p.wantRefused("a buffer whose block was reused", old, mpool.ErrStale)
 		p.wantLive(1, size)
 		intact(t, "the block's new buffer", b, size)
@@ -52,7 +52,7 @@ func freeAfterResizedReuse(t *testing.T, p *pool) {
 				continue
 			}
 			ok(t, "Trim", optional(mpool.Trim(p)))
-			b := p.painted(size, size)
+			b := p.filled(size, size)
 			for _, stale := range old {
 				p.wantRefused("a buffer whose memory has another size now", stale, mpool.ErrStale)
 			}
@@ -64,11 +64,11 @@ func freeAfterResizedReuse(t *testing.T, p *pool) {
 }
 
 func foreignBuffer(t *testing.T, p *pool) {
-	other := p.stranger()
+	other := p.otherPool()
 	for _, size := range []int{64, 100_000} {
 		// The pools have the same history, so both buffers may well have the
 		// same index and generation.
-		ours, theirs := p.painted(size, 1), other.painted(size, 2)
+		ours, theirs := p.filled(size, 1), other.filled(size, 2)
 		p.wantRefused("another pool's buffer", theirs, mpool.ErrInvalid)
 		intact(t, "this pool's buffer", ours, 1)
 		intact(t, "the other pool's buffer", theirs, 2)

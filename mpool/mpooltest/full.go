@@ -45,11 +45,11 @@ func fullThenFree(t *testing.T, p *pool) {
 		held := p.exhaust(size)
 		ok(t, "the buffers of a full pool", checkDisjoint(held))
 		for i, b := range held {
-			paint(b.Bytes(), i)
+			fill(b.Bytes(), i)
 		}
 		for _, i := range []int{0, len(held) / 2, len(held) - 1} {
 			p.free(held[i])
-			held[i] = p.painted(size, i)
+			held[i] = p.filled(size, i)
 			want(t, "Alloc in a pool that is full again", errOf(p.Alloc(size, 0)), mpool.ErrNoMemory)
 		}
 		for i, b := range held {
@@ -87,7 +87,7 @@ func littleWaste(_ *testing.T, p *pool) {
 // waitable fills p with one buffer, or skips the test if p cannot wait for room.
 func (p *pool) waitable() mpool.Buffer {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.t.Context(), timeout)
 	defer cancel()
 	b, err := mpool.AllocContext(ctx, p, p.capacity(), 0)
 	need(p.t, "AllocContext in an empty pool", err)
@@ -98,7 +98,7 @@ func (p *pool) waitable() mpool.Buffer {
 // them time to fall asleep.
 func (p *pool) await(n, size int) <-chan error {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.t.Context(), timeout)
 	p.t.Cleanup(cancel)
 	done := make(chan error, n)
 	for range n {
@@ -108,7 +108,7 @@ func (p *pool) await(n, size int) <-chan error {
 				err = errors.Join(checkShape(b, size, 0), p.Free(b))
 			}
 			if ctx.Err() != nil {
-				err = fmt.Errorf("still asleep after %v", patience)
+				err = fmt.Errorf("still asleep after %v", timeout)
 			}
 			done <- err
 		}()
@@ -188,10 +188,10 @@ func waitsCount(t *testing.T, p *pool) {
 		t.Fatalf("Stats has %d waits before any call has waited", n)
 	}
 	done := p.await(waiters, p.capacity())
-	for deadline := time.Now().Add(patience); p.stats().Waits < waiters && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(timeout); p.stats().Waits < waiters && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
-	time.Sleep(60 * time.Millisecond) // for the waiters to look again in vain
+	time.Sleep(60 * time.Millisecond) // for the waiters to poll again and find no room
 	p.free(b)
 	for range waiters {
 		ok(t, "AllocContext after a Free", <-done)

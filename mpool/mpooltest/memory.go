@@ -24,14 +24,14 @@ var noise = sync.OnceValue(func() []byte {
 
 func pattern(seed int) []byte { return noise()[seed%period:][:period] }
 
-// paint fills mem so that each prefix can be verified by itself.
-func paint(mem []byte, seed int) {
+// fill writes seed's pattern to mem, so that each prefix can be verified by itself.
+func fill(mem []byte, seed int) {
 	for chunk := range slices.Chunk(mem, period) {
 		copy(chunk, pattern(seed))
 	}
 }
 
-func checkPaint(mem []byte, seed int) error {
+func checkFill(mem []byte, seed int) error {
 	offset := 0
 	for chunk := range slices.Chunk(mem, period) {
 		if !bytes.HasPrefix(pattern(seed), chunk) {
@@ -44,7 +44,7 @@ func checkPaint(mem []byte, seed int) error {
 
 func intact(t *testing.T, what string, b mpool.Buffer, seed int) {
 	t.Helper()
-	ok(t, what, checkPaint(b.Bytes(), seed))
+	ok(t, what, checkFill(b.Bytes(), seed))
 }
 
 func checkShape(b mpool.Buffer, size, align int) error {
@@ -70,9 +70,9 @@ func checkDisjoint(buffers []mpool.Buffer) error {
 	return nil
 }
 
-// guarded turns a panic or a memory fault in f into an error, so that the
+// catchFault turns a panic or a memory fault in f into an error, so that the
 // checks after it still run.
-func guarded(f func() error) (err error) {
+func catchFault(f func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {
@@ -83,8 +83,8 @@ func guarded(f func() error) (err error) {
 }
 
 func checkWritable(b mpool.Buffer, seed int) error {
-	return guarded(func() error {
-		paint(b.Bytes(), seed)
-		return checkPaint(b.Bytes(), seed)
+	return catchFault(func() error {
+		fill(b.Bytes(), seed)
+		return checkFill(b.Bytes(), seed)
 	})
 }

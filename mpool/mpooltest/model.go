@@ -65,7 +65,7 @@ type model struct {
 	blocks      map[*block]bool // held or in transit
 	held, stale []hold
 	handles     []handle
-	paints      int
+	fills       int
 }
 
 // A block is replaced by a copy whenever its handles go stale.
@@ -119,7 +119,7 @@ func (m *model) compare() {
 	distinct := map[*block]bool{}
 	var buffers []mpool.Buffer
 	for _, h := range m.held {
-		ok(m.t, "the start of a held buffer", checkPaint(h.buffer.Bytes()[:min(h.block.size, 256)], h.block.seed))
+		ok(m.t, "the start of a held buffer", checkFill(h.buffer.Bytes()[:min(h.block.size, 256)], h.block.seed))
 		if !distinct[h.block] {
 			distinct[h.block] = true
 			buffers = append(buffers, h.buffer)
@@ -136,7 +136,7 @@ func pick[T any](items []T, s step) (item T, found bool) {
 	return items[len(items)-1-s.pick%len(items)], true
 }
 
-func (m *model) crowded() bool { return max(len(m.held), len(m.blocks)) >= maxHolds }
+func (m *model) atMaxHolds() bool { return max(len(m.held), len(m.blocks)) >= maxHolds }
 
 // refused reports an ErrNoMemory that fragmentation by live blocks can explain.
 func (m *model) refused(err error) bool {
@@ -153,10 +153,10 @@ func (m *model) add(peer *pool, buffer mpool.Buffer, b *block) {
 	m.held = append(m.held, hold{peer, buffer, b})
 }
 
-func (m *model) addPainted(peer *pool, buffer mpool.Buffer, size, align int) {
-	m.paints++
-	m.add(peer, buffer, &block{size: size, align: align, seed: m.paints})
-	paint(buffer.Bytes(), m.paints)
+func (m *model) addFilled(peer *pool, buffer mpool.Buffer, size, align int) {
+	m.fills++
+	m.add(peer, buffer, &block{size: size, align: align, seed: m.fills})
+	fill(buffer.Bytes(), m.fills)
 }
 
 func (m *model) drop(h hold) {
@@ -168,14 +168,14 @@ func (m *model) drop(h hold) {
 }
 
 func (m *model) alloc(s step) {
-	if m.crowded() {
+	if m.atMaxHolds() {
 		m.free(s)
 		return
 	}
 	peer := m.peers[s.peer%len(m.peers)]
 	if b, err := peer.Alloc(s.size, s.align); !m.refused(err) {
 		ok(m.t, "Alloc", err)
-		m.addPainted(peer, b, s.size, s.align)
+		m.addFilled(peer, b, s.size, s.align)
 	}
 }
 
@@ -191,9 +191,9 @@ func (m *model) realloc(s step) {
 	case !m.refused(err):
 		ok(m.t, "Realloc", err)
 		ok(m.t, "Realloc", checkShape(b, s.size, h.block.align))
-		ok(m.t, "a resized buffer", checkPaint(b.Bytes()[:min(s.size, h.block.size)], h.block.seed))
+		ok(m.t, "a resized buffer", checkFill(b.Bytes()[:min(s.size, h.block.size)], h.block.seed))
 		m.drop(h)
-		m.addPainted(h.peer, b, s.size, h.block.align)
+		m.addFilled(h.peer, b, s.size, h.block.align)
 	}
 }
 

@@ -18,8 +18,8 @@ const (
 	defaultAlign = 64
 	maxAlign     = 2 * mib
 
-	// patience bounds waits that end at once in a correct pool.
-	patience = 30 * time.Second
+	// timeout bounds waits that end at once in a correct pool.
+	timeout = 30 * time.Second
 )
 
 // pool is the pool under test. Its lower-case methods end the test on an error,
@@ -34,12 +34,12 @@ func (p *pool) Unwrap() mpool.Mpool { return p.Mpool }
 
 func open(t *testing.T, c Config, size int) *pool {
 	t.Helper()
-	return adopt(t, c, c.Open(t, size))
+	return finalizeAtEnd(t, c, c.Open(t, size))
 }
 
-// adopt finalizes m when the test ends. A check that passes frees all that it
+// finalizeAtEnd finalizes m when the test ends. A check that passes frees all that it
 // allocates, so a leak then is the pool's.
-func adopt(t *testing.T, c Config, m mpool.Mpool) *pool {
+func finalizeAtEnd(t *testing.T, c Config, m mpool.Mpool) *pool {
 	t.Helper()
 	if m == nil {
 		t.Fatal("mpooltest: Config.Open or Config.Attach returned a nil pool")
@@ -52,8 +52,8 @@ func adopt(t *testing.T, c Config, m mpool.Mpool) *pool {
 	return &pool{Mpool: m, t: t, config: c}
 }
 
-// stranger opens a pool that has nothing to do with p.
-func (p *pool) stranger() *pool {
+// otherPool opens a pool that has nothing to do with p.
+func (p *pool) otherPool() *pool {
 	p.t.Helper()
 	return open(p.t, p.config, sparePool)
 }
@@ -66,7 +66,7 @@ func (p *pool) attach() *pool {
 	if !p.shared() {
 		p.t.Skip("the pool is private: Config.Attach is nil")
 	}
-	return adopt(p.t, p.config, p.config.Attach(p.t, p.Mpool))
+	return finalizeAtEnd(p.t, p.config, p.config.Attach(p.t, p.Mpool))
 }
 
 // peers returns p and, if it is shared, one more peer.
@@ -90,11 +90,11 @@ func (p *pool) alloc(size, align int) mpool.Buffer {
 	return b
 }
 
-// painted allocates a buffer and fills it with seed's pattern.
-func (p *pool) painted(size, seed int) mpool.Buffer {
+// filled allocates a buffer and fills it with seed's pattern.
+func (p *pool) filled(size, seed int) mpool.Buffer {
 	p.t.Helper()
 	b := p.alloc(size, 0)
-	paint(b.Bytes(), seed)
+	fill(b.Bytes(), seed)
 	return b
 }
 
@@ -196,7 +196,7 @@ func (p *pool) wantRefused(what string, b mpool.Buffer, kind error) {
 
 func errOf[T any](_ T, err error) error { return err }
 
-// optional forgives the lack of an ability.
+// optional returns nil if err only says that the pool lacks an ability.
 func optional(err error) error {
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil

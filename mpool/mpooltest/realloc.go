@@ -19,13 +19,13 @@ var reallocChecks = []check{
 func reallocKeeps(t *testing.T, p *pool) {
 	for _, align := range []int{0, 256, 4 * kib, 256 * kib} {
 		b := p.alloc(1, align)
-		paint(b.Bytes(), 1)
+		fill(b.Bytes(), 1)
 		for _, size := range []int{63, 65, 1000, 5000, 70_000, 400_000, 200_000, 4 * kib, 100, 1} {
 			old := len(b.Bytes())
-			neighbour := p.painted(old, 0)
+			neighbour := p.filled(old, 0)
 			b = p.realloc(b, size, align)
-			ok(t, fmt.Sprintf("Realloc from %d to %d bytes", old, size), checkPaint(b.Bytes()[:min(old, size)], old))
-			paint(b.Bytes(), size)
+			ok(t, fmt.Sprintf("Realloc from %d to %d bytes", old, size), checkFill(b.Bytes()[:min(old, size)], old))
+			fill(b.Bytes(), size)
 			intact(t, "a neighbour of the resized buffer", neighbour, 0)
 			p.wantLive(2, old+size)
 			p.free(neighbour)
@@ -78,7 +78,7 @@ func reallocToZero(_ *testing.T, p *pool) {
 }
 
 func reallocFails(t *testing.T, p *pool) {
-	b := p.painted(1000, 1)
+	b := p.filled(1000, 1)
 	for _, from := range []mpool.Buffer{b, {}} {
 		for _, size := range negativeSizes {
 			want(t, fmt.Sprintf("Realloc to %d bytes", size), errOf(p.Realloc(from, size)), mpool.ErrInvalid)

@@ -36,13 +36,13 @@ func wantRange(t *testing.T, r mpool.Registration, mem []byte) {
 func registerRange(t *testing.T, p *pool) {
 	b := p.alloc(20_000, 0)
 	for _, mem := range [][]byte{make([]byte, 20_000), b.Bytes()} {
-		paint(mem, 1)
+		fill(mem, 1)
 		for _, part := range [][]byte{mem, mem[:1], mem[4095:4097], mem[13:10_000]} {
 			r := p.register(part)
 			ok(t, "Deregister", p.Deregister(r))
 			want(t, "a second Deregister", p.Deregister(r), mpool.ErrStale)
 		}
-		ok(t, "memory that was registered", checkPaint(mem, 1))
+		ok(t, "memory that was registered", checkFill(mem, 1))
 	}
 	p.free(b)
 }
@@ -90,7 +90,7 @@ func registerRemote(t *testing.T, p *pool) {
 }
 
 func registerMisuse(t *testing.T, p *pool) {
-	other := p.stranger()
+	other := p.otherPool()
 	mem := make([]byte, 5000)
 	ours, theirs := p.register(mem), other.register(mem)
 	want(t, "Register of no bytes", errOf(p.Register(nil, mpool.LocalWrite)), mpool.ErrInvalid)
@@ -125,7 +125,7 @@ func ownRegistration(t *testing.T, p *pool) {
 }
 
 func freedWhileRegistered(t *testing.T, p *pool) {
-	for _, through := range []*pool{p, p.stranger()} {
+	for _, through := range []*pool{p, p.otherPool()} {
 		for _, size := range []int{100, 300 * kib} {
 			b := p.alloc(size, 0)
 			r := through.register(b.Bytes()[size/2:])

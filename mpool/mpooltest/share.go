@@ -56,10 +56,10 @@ func (p *pool) wantGone(what string, h mpool.Handle) {
 func sameMemory(t *testing.T, p *pool) {
 	peer := p.attach()
 	for _, size := range assortedSizes {
-		b := p.painted(size, 1)
+		b := p.filled(size, 1)
 		view := peer.receive(p.share(b), size)
 		intact(t, "an imported buffer", view, 1)
-		paint(view.Bytes(), 2)
+		fill(view.Bytes(), 2)
 		intact(t, "a buffer that a peer wrote", b, 2)
 		p.wantLive(1, size)
 		peer.wantLive(1, size)
@@ -78,7 +78,7 @@ func importsAreHolds(t *testing.T, p *pool) {
 	peer := p.attach()
 	holders := []*pool{p, p, peer, peer}
 	for last := range holders {
-		holds := []mpool.Buffer{p.painted(1000, 1)}
+		holds := []mpool.Buffer{p.filled(1000, 1)}
 		h := p.share(holds[0])
 		for _, holder := range holders[1:] {
 			holds = append(holds, holder.receive(h, 1000))
@@ -89,7 +89,7 @@ func importsAreHolds(t *testing.T, p *pool) {
 				holder.wantRefused("a hold that was given up", holds[i], mpool.ErrStale)
 			}
 		}
-		p.free(p.painted(1000, 2))
+		p.free(p.filled(1000, 2))
 		p.wantLive(1, 1000)
 		intact(t, "a block with one hold left", holds[last], 1)
 		peer.free(peer.receive(h, 1000))
@@ -101,7 +101,7 @@ func importsAreHolds(t *testing.T, p *pool) {
 
 func onlyHold(t *testing.T, p *pool) {
 	for _, importer := range []*pool{p.attach(), p} {
-		b := p.painted(1000, 1)
+		b := p.filled(1000, 1)
 		h := p.share(b)
 		view := importer.receive(h, 1000)
 		for holder, hold := range map[*pool]mpool.Buffer{importer: view, p: b} {
@@ -120,7 +120,7 @@ func transferOnce(t *testing.T, p *pool) {
 	peer := p.attach()
 	for _, receiver := range []*pool{peer, p} {
 		for _, size := range assortedSizes {
-			b := p.painted(size, 1)
+			b := p.filled(size, 1)
 			h := p.transfer(b)
 			p.wantRefused("a transferred buffer", b, mpool.ErrStale)
 			p.wantLive(1, size)
@@ -164,14 +164,14 @@ func outlivesSender(t *testing.T, p *pool) {
 		}
 	}
 	wantPeers(2)
-	h := sender.transfer(sender.painted(1000, 1))
-	b := sender.painted(1000, 2)
+	h := sender.transfer(sender.filled(1000, 1))
+	b := sender.filled(1000, 2)
 	view := p.receive(sender.share(b), 1000)
 	sender.free(b)
 	ok(t, "Finalize of a peer that holds nothing", sender.Finalize())
 	wantPeers(1)
 
-	p.free(p.painted(1000, 3))
+	p.free(p.filled(1000, 3))
 	got := p.receive(h, 1000)
 	intact(t, "a transferred block whose sender left", got, 1)
 	intact(t, "an imported block whose producer left", view, 2)
@@ -182,7 +182,7 @@ func outlivesSender(t *testing.T, p *pool) {
 func staleHandles(t *testing.T, p *pool) {
 	peer := p.attach()
 	// Both pools are new, so the handles may differ in nothing but the segment.
-	other := p.stranger()
+	other := p.otherPool()
 	ours, theirs := p.alloc(64, 0), other.alloc(64, 0)
 	p.share(ours)
 	p.wantGone("another segment's handle", other.share(theirs))
@@ -214,12 +214,12 @@ func staleHandles(t *testing.T, p *pool) {
 	}
 }
 
-// garbledHandles flips each bit of a handle and mends the checksum, so that the
+// garbledHandles flips each bit of a handle and recomputes the checksum, so that the
 // pool sees the damage and not just the parser.
 func garbledHandles(t *testing.T, p *pool) {
 	peer := p.attach()
 	for _, send := range []func(mpool.Buffer) mpool.Handle{p.share, p.transfer} {
-		b := p.painted(1000, 1)
+		b := p.filled(1000, 1)
 		h := send(b)
 		want(t, "Import of the zero Handle", errOf(mpool.Import(peer, mpool.Handle{})), mpool.ErrInvalid, mpool.ErrStale)
 		good, err := h.MarshalBinary()
@@ -231,7 +231,7 @@ func garbledHandles(t *testing.T, p *pool) {
 			var garbled mpool.Handle
 			err := garbled.UnmarshalBinary(binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
 			if err == nil {
-				err = guarded(func() error { return errOf(mpool.Import(peer, garbled)) })
+				err = catchFault(func() error { return errOf(mpool.Import(peer, garbled)) })
 			}
 			want(t, fmt.Sprintf("Import of a handle with bit %d flipped", bit), err, mpool.ErrInvalid, mpool.ErrStale)
 		}
@@ -246,7 +246,7 @@ func garbledHandles(t *testing.T, p *pool) {
 }
 
 func peersBuffer(t *testing.T, p *pool) {
-	b := p.painted(1000, 1)
+	b := p.filled(1000, 1)
 	p.attach().wantRefused("a buffer that another peer holds", b, mpool.ErrInvalid)
 	intact(t, "the buffer", b, 1)
 	p.free(b)

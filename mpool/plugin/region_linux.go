@@ -18,7 +18,7 @@ import (
 )
 
 // region is the host's record of a region. Calls about it go to the process that
-// made it, never to a successor.
+// made it, never to a restarted one.
 type region struct {
 	process *child.Process
 	id      uint64
@@ -28,7 +28,7 @@ type region struct {
 	inRAM   bool // its file is a memfd or on a tmpfs
 }
 
-func (r *region) giveBack() error {
+func (r *region) unmap() error {
 	_, err := child.Call(r.process, "Unmap", r.process.RPC.Unmap, &pluginv1.RegionRequest{Region: r.id})
 	return unlessLost(r.process, err)
 }
@@ -49,7 +49,7 @@ func (s *source) mapFile(r *region, f *os.File, align int) ([]byte, error) {
 		return nil, r.process.Errorf(mpool.ErrUnavailable, "returned a bad region: %w", corrupt{err})
 	}
 	var mem []byte
-	if err = s.fitRAM(r); err == nil {
+	if err = s.checkRAM(r); err == nil {
 		mem, err = r.mapBacked(f, volume, align, s.placed)
 	}
 	if err != nil {
@@ -59,7 +59,7 @@ func (s *source) mapFile(r *region, f *os.File, align int) ([]byte, error) {
 	return mem, nil
 }
 
-// corrupt adds the match with mpool.ErrCorrupt, and no words.
+// corrupt makes an error match mpool.ErrCorrupt without changing its text.
 type corrupt struct{ error }
 
 func (corrupt) Is(target error) bool { return target == mpool.ErrCorrupt }
@@ -118,10 +118,10 @@ func seal(f *os.File) error {
 	return nil
 }
 
-// fitRAM refuses r if the pool's regions would then exceed the machine. A memfd has
-// no limit, so backing it would wake the OOM killer. Its count of blocks is no
-// guide, since they may lie outside the region.
-func (s *source) fitRAM(r *region) error {
+// checkRAM refuses r if the pool's regions would then exceed the machine. A memfd has
+// no limit, so backing it would wake the OOM killer. The file's st_blocks is no
+// help, since those blocks may lie outside the region.
+func (s *source) checkRAM(r *region) error {
 	var machine unix.Sysinfo_t
 	if !r.inRAM || unix.Sysinfo(&machine) != nil {
 		return nil
@@ -142,7 +142,7 @@ func (s *source) fitRAM(r *region) error {
 }
 
 func (r *region) mapBacked(f *os.File, volume sys.Volume, align int, placed bool) ([]byte, error) {
-	// This spares the file system from being filled in vain. The plugin may have
+	// Checking first avoids filling the file system only to fail. The plugin may have
 	// backed the region; if the blocks are another's, fallocate finds the shortage.
 	const blockSize = 512
 	backed := int(r.file.Sys().(*syscall.Stat_t).Blocks) * blockSize

@@ -27,10 +27,10 @@ type server struct {
 	stderr  *os.File
 	restore sync.Once
 
-	// life is shared by the calls that use the provider, so that none overlaps its Close.
-	life     sync.RWMutex
-	provider Provider // nil before Open and after Close
-	opened   bool
+	// providerMu is read-locked by the calls that use the provider, so that none overlaps its Close.
+	providerMu sync.RWMutex
+	provider   Provider // nil before Open and after Close
+	opened     bool
 
 	mu      sync.Mutex
 	regions map[uint64]*served
@@ -44,7 +44,7 @@ type served struct {
 }
 
 func (s *server) intercept(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	// go-plugin diverts both through gRPC, which loses a dying plugin's last words.
+	// go-plugin sends stdout and stderr through gRPC, which loses a crashing plugin's last output.
 	s.restore.Do(func() { os.Stdout, os.Stderr = s.stderr, s.stderr })
 	// Any call may have the provider open a file.
 	if err := sys.ReserveStdio(); err != nil {
@@ -75,8 +75,8 @@ func (s *server) available(v config.Values) error {
 }
 
 func (s *server) Open(_ context.Context, settings *pluginv1.Settings) (*pluginv1.OpenResponse, error) {
-	s.life.Lock()
-	defer s.life.Unlock()
+	s.providerMu.Lock()
+	defer s.providerMu.Unlock()
 	if s.opened {
 		return nil, fmt.Errorf("%w: a process serves one pool", mpool.ErrInvalid)
 	}
@@ -111,8 +111,8 @@ func (s *server) Open(_ context.Context, settings *pluginv1.Settings) (*pluginv1
 var errNotOpen = fmt.Errorf("%w: the provider is not open", mpool.ErrUnavailable)
 
 func (s *server) Map(_ context.Context, request *pluginv1.MapRequest) (*pluginv1.MapResponse, error) {
-	s.life.RLock()
-	defer s.life.RUnlock()
+	s.providerMu.RLock()
+	defer s.providerMu.RUnlock()
 	if s.provider == nil {
 		return nil, errNotOpen
 	}
@@ -134,8 +134,8 @@ func (s *server) Map(_ context.Context, request *pluginv1.MapRequest) (*pluginv1
 }
 
 func (s *server) withRegion(id uint64, f func(*served) error) error {
-	s.life.RLock()
-	defer s.life.RUnlock()
+	s.providerMu.RLock()
+	defer s.providerMu.RUnlock()
 	s.mu.Lock()
 	r := s.regions[id]
 	s.mu.Unlock()
@@ -205,8 +205,8 @@ func (s *server) Close(context.Context, *pluginv1.Empty) (*pluginv1.Empty, error
 // close ends the pins that a dead host left, and then the provider. It unmaps
 // nothing, since leaked buffers may be in those regions.
 func (s *server) close() error {
-	s.life.Lock()
-	defer s.life.Unlock()
+	s.providerMu.Lock()
+	defer s.providerMu.Unlock()
 	var errs []error
 	for _, r := range s.regions {
 		errs = append(errs, s.unpin(r))

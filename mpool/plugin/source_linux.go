@@ -41,7 +41,7 @@ type source struct {
 	regions   map[*region]struct{}
 }
 
-// traits are what a pool is built around, so every process must have the same.
+// traits are fixed when the pool opens, so a restarted plugin must report the same.
 type traits struct {
 	pageSize int
 	pins     bool
@@ -73,8 +73,8 @@ func (s *source) Map(size, align int) (base.Region, error) {
 			return base.Region{}, err
 		}
 		s.fail(err)
-		// The call may have been the first to meet a death that had nothing to do
-		// with it. One that hung has used up the caller's time.
+		// Retry once, since the plugin may have died before this call. Do not retry
+		// if the host killed it: a call that hung has used up the caller's time.
 		if retried || p.Killed() {
 			return base.Region{}, err
 		}
@@ -148,7 +148,7 @@ func (s *source) fetch(r *region, align int) (base.Region, error) {
 	}
 	f, err := p.ReceiveFile(r.id)
 	if errors.Is(err, wire.ErrNoRoom) {
-		return base.Region{}, errors.Join(p.Errorf(mpool.ErrUnavailable, "sent a region, but %w", err), r.giveBack())
+		return base.Region{}, errors.Join(p.Errorf(mpool.ErrUnavailable, "sent a region, but %w", err), r.unmap())
 	}
 	if err != nil {
 		// Whatever it sends later would be taken for the next region's.
@@ -158,7 +158,7 @@ func (s *source) fetch(r *region, align int) (base.Region, error) {
 	mem, err := s.mapFile(r, f, align)
 	_ = f.Close() // the mapping keeps the file
 	if err != nil {
-		return base.Region{}, errors.Join(err, r.giveBack())
+		return base.Region{}, errors.Join(err, r.unmap())
 	}
 	return base.Region{Bytes: mem, Native: r}, nil
 }
@@ -170,7 +170,7 @@ func (s *source) Unmap(mapped base.Region) error {
 	if err := sys.Unmap(mapped.Bytes); err != nil {
 		return errors.Join(err, s.remember(r))
 	}
-	return r.giveBack()
+	return r.unmap()
 }
 
 // DiscardPart implements core.Divisible. Unmapping would not do, since any page that
@@ -205,7 +205,7 @@ func (s *source) Close() error {
 	return unlessLost(p, err)
 }
 
-// unlessLost drops the failure to undo something that has ended with its process.
+// unlessLost ignores a failed clean-up call if the process is dead, which cleaned up too.
 func unlessLost(p *child.Process, err error) error {
 	if p.Lost() {
 		return nil

@@ -1,7 +1,7 @@
 // Package rdma is the component for memory that is registered with an RDMA
 // device, and the registrar that does the same for any other component.
 //
-// Keys work only within one protection domain. Either lend the pool yours with
+// Keys work only within one protection domain. Either give the pool yours with
 // [Registrar], or make your queue pairs in the pool's [ProtectionDomain].
 //
 // Importing the package registers the component "rdma" and the registrar "rdma".
@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -54,7 +55,7 @@ func Open(options Options) (mpool.Mpool, error) {
 }
 
 // checkRegistrar refuses a registrar that cannot give what the options ask for.
-// One of the caller's own making is taken on trust.
+// A registrar from another package cannot be checked, and is accepted.
 func checkRegistrar(given base.Registrar, device string) error {
 	if given == base.Mlock() {
 		return fmt.Errorf("%w: registrar is mlock, which makes no keys: leave it unset for the rdma component", mpool.ErrInvalid)
@@ -75,7 +76,12 @@ func checkRegistrar(given base.Registrar, device string) error {
 
 // Registrar returns a registrar that pins within pd, a struct ibv_pd of the
 // caller's. It never frees pd, which must outlive the pools that use it.
-func Registrar(pd unsafe.Pointer) base.Registrar { return borrow(pd) }
+func Registrar(pd unsafe.Pointer) base.Registrar {
+	if pd == nil {
+		return &registrar{err: fmt.Errorf("%w: rdma.Registrar was given a nil protection domain: pass what ibv_alloc_pd returned", mpool.ErrInvalid)}
+	}
+	return &registrar{domain: verbs.Domain{Pointer: pd}, err: verbs.Load()}
+}
 
 // OpenRegistrar returns a registrar with a new protection domain on the named
 // device, or for "" on the first that has an active port. It is an [io.Closer]:

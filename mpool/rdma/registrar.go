@@ -28,27 +28,20 @@ type registrar struct {
 	err    error // why the domain cannot be used
 }
 
-// owner is a registrar that opened its domain.
-type owner struct{ registrar }
+// An owningRegistrar opened its domain, and frees it in Close.
+type owningRegistrar struct{ registrar }
 
 // pinners maps each live ibv_mr to the *runtime.Pinner of its memory. It is
 // global because the device outlives a pool that is dropped without Finalize,
 // and because the runtime panics if it collects a Pinner that is in use.
 var pinners sync.Map
 
-func borrow(pd unsafe.Pointer) *registrar {
-	if pd == nil {
-		return &registrar{err: fmt.Errorf("%w: rdma.Registrar was given a nil protection domain: pass what ibv_alloc_pd returned", mpool.ErrInvalid)}
-	}
-	return &registrar{domain: verbs.Domain{Pointer: pd}, err: verbs.Load()}
-}
-
-func openRegistrar(device string) (*owner, error) {
+func openRegistrar(device string) (*owningRegistrar, error) {
 	domain, err := verbs.Open(device)
 	if err != nil {
 		return nil, err
 	}
-	return &owner{registrar{domain: domain}}, nil
+	return &owningRegistrar{registrar{domain: domain}}, nil
 }
 
 func (r *registrar) protectionDomain() (verbs.Domain, error) {
@@ -119,7 +112,7 @@ func nodeOf(sysfs string) (node int, known bool) {
 }
 
 // Close frees the domain, and does nothing the second time.
-func (o *owner) Close() error {
+func (o *owningRegistrar) Close() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.err != nil {

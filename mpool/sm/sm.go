@@ -33,7 +33,7 @@ const Never = config.Never
 
 // Options configure a pool. The zero value opens the program's default segment.
 type Options struct {
-	// Name is what peers meet by. The default is made of the user and, under
+	// Name identifies the segment to its peers. The default is made of the user and, under
 	// mpirun, mpiexec or Slurm, the job. Outside a job and without Persist, it is
 	// made of the user and the executable, so two programs need a Name to meet.
 	Name string

@@ -85,9 +85,9 @@ func element(r mpool.Registration) C.struct_mca_sge {
 // complete waits for one completion. It sleeps between polls, because a device
 // in software needs the processor.
 func (e *end) complete() error {
-	const patience, pause = 30 * time.Second, 20 * time.Microsecond
+	const timeout, pause = 30 * time.Second, 20 * time.Microsecond
 	var wc C.struct_mca_wc
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(pause) {
+	for start := time.Now(); time.Since(start) < timeout; time.Sleep(pause) {
 		switch n := C.poll_cq(e.cq, &wc); {
 		case n < 0:
 			return failed("ibv_poll_cq", nil)
@@ -97,5 +97,5 @@ func (e *end) complete() error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%w: the device did not answer in %v", mpool.ErrUnavailable, patience)
+	return fmt.Errorf("%w: the device did not answer in %v", mpool.ErrUnavailable, timeout)
 }

@@ -44,8 +44,8 @@ func (m *mapping) lostName() bool {
 	return !named && err == nil
 }
 
-// vacant reports whether l is known to hold no segment.
-func (l location) vacant() bool {
+// empty reports whether l is known to hold no segment.
+func (l location) empty() bool {
 	if l.path == "" {
 		_, err := unix.SysvShmCtl(l.shmID, unix.IPC_STAT, new(unix.SysvShmDesc))
 		return errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EIDRM)
@@ -54,5 +54,5 @@ func (l location) vacant() bool {
 	return rawfile.Gone(err)
 }
 
-func sleepWhile(word uintptr, seen uint32, limit time.Duration) { sys.FutexWait(word, seen, limit) }
-func wakeAll(word uintptr)                                      { sys.FutexWake(word) }
+func futexWait(word uintptr, seen uint32, limit time.Duration) { sys.FutexWait(word, seen, limit) }
+func futexWake(word uintptr)                                   { sys.FutexWake(word) }

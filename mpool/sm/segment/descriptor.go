@@ -15,8 +15,8 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Descriptor names one segment for good: a later segment in the same place does
-// not answer to it. It is a comparable value that travels as text or as bytes.
+// Descriptor names one segment for good: it never attaches a later segment
+// in the same place. It is a comparable value that travels as text or as bytes.
 // The zero Descriptor names nothing, and both its forms are empty.
 type Descriptor struct {
 	version uint8 // of the format, which is the segment's too

@@ -20,7 +20,7 @@ import (
 
 const defaultDir = "/dev/shm"
 
-// createFile makes room if it has to, by removing what nobody can still want.
+// createFile removes abandoned segments if the file system lacks room.
 func (m *mapping) createFile(o Options) error {
 	dir, err := filepath.Abs(cmp.Or(o.Dir, defaultDir))
 	if err != nil {
@@ -34,7 +34,7 @@ func (m *mapping) createFile(o Options) error {
 	if err := m.newFile(dir, path); !lacksRoom(err) {
 		return err
 	}
-	shmfile.Reclaim(dir) // even if this frees nothing, a rival's call may just have
+	shmfile.Reclaim(dir) // retry even if this frees nothing: another process may just have made room
 	err = m.newFile(dir, path)
 	if noRoom, ok := errors.AsType[*sys.NoRoomError](err); ok {
 		noRoom.Context = "; mpoolctl ls shows the segments there"
@@ -137,7 +137,7 @@ func (m *mapping) mapFile(f *os.File, volume sys.Volume, backed bool) error {
 }
 
 func openFile(d Descriptor) (*mapping, error) {
-	// O_PATH follows no link here, and wakes no device or FIFO.
+	// O_PATH follows no link here, and does not open a device or FIFO.
 	found, err := rawfile.Open(d.path, unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if rawfile.Gone(err) {
 		return nil, d.stale("does not exist")

@@ -87,7 +87,7 @@ func (d Descriptor) location() location { return location{d.path, d.shmID} }
 type table struct {
 	mu       sync.Mutex
 	mappings map[Descriptor]*mapping
-	left     map[location]rawfile.ID // where it has been counted and may come back to
+	left     map[location]rawfile.ID // closed segments that have already counted this process as a peer
 	pruneAt  int                     // the length of left at which to forget the segments that are gone
 }
 
@@ -139,10 +139,10 @@ func (t *table) release(m *mapping) error {
 }
 
 // remember notes that this process has been counted in d's segment. Pruning only
-// when the notes have doubled keeps its cost constant for each.
+// when the map has doubled keeps the amortized cost constant.
 func (t *table) remember(d Descriptor) {
 	if len(t.left) >= t.pruneAt {
-		maps.DeleteFunc(t.left, func(l location, _ rawfile.ID) bool { return l.vacant() })
+		maps.DeleteFunc(t.left, func(l location, _ rawfile.ID) bool { return l.empty() })
 		t.pruneAt = 2 * len(t.left)
 	}
 	t.left[d.location()] = d.id

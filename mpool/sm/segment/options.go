@@ -45,8 +45,8 @@ type Options struct {
 
 const maxName = 255
 
-// settled checks o and fills in the defaults that both backings have.
-func (o Options) settled() (Options, error) {
+// withDefaults checks o and fills in the defaults that both backings have.
+func (o Options) withDefaults() (Options, error) {
 	o.Align, o.Mode = cmp.Or(o.Align, sys.PageSize), cmp.Or(o.Mode, 0o600)
 	switch {
 	case o.ControlSize < 0 || o.DataSize < 0 || o.ControlSize == 0 && o.DataSize == 0:

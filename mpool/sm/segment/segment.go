@@ -33,7 +33,7 @@ type Segment struct {
 // [mpool.ErrNoMemory] here and no SIGBUS later. Before it refuses, Create removes
 // this user's segments in the directory that have no Name and no living peer.
 func Create(o Options) (*Segment, error) {
-	o, err := o.settled()
+	o, err := o.withDefaults()
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { wakeAll(word) })()
+	defer context.AfterFunc(ctx, func() { futexWake(word) })()
 	for {
 		lost := s.lostName() // first, so that the count includes all who came before the loss
 		_, seen, err := s.peersWord()
@@ -49,7 +49,7 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 		}
 		// No lock is held, so Close may unmap the word. Only the kernel looks at it
 		// here, and that fails with EFAULT instead of a signal.
-		sleepWhile(word, seen, longestSleep)
+		futexWait(word, seen, longestSleep)
 	}
 }
 
@@ -69,4 +69,4 @@ func (s *Segment) peersWord() (addr uintptr, value uint32, err error) {
 	return raw.Addr(s.m.mem[rawfile.PeersAt:]), s.m.peers().Load(), nil
 }
 
-func (m *mapping) wake() { wakeAll(raw.Addr(m.mem[rawfile.PeersAt:])) }
+func (m *mapping) wake() { futexWake(raw.Addr(m.mem[rawfile.PeersAt:])) }

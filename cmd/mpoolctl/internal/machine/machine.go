@@ -83,7 +83,7 @@ type Shortage struct {
 	Remedy   string   `json:"remedy"`
 }
 
-// Examine holds the machine against one pool's parameters.
+// Examine compares the machine with what one pool's parameters need.
 func Examine(v config.Values) Report {
 	r := Report{PageBytes: os.Getpagesize(), Shortages: []Shortage{}}
 	r.examine(v)

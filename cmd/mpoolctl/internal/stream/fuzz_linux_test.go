@@ -40,7 +40,7 @@ func FuzzTheConsumerHashesOnlyWhatItWasSentAndKeepsNothing(f *testing.F) {
 		served := Serve(pool, strings.NewReader(requests), &replies)
 		p := &process{pool: pool, unanswered: make(chan mpool.Handle, 1)}
 		p.unanswered <- h
-		p.recall(h)
+		p.cancelTransfer(h)
 		if err := p.readReplies(&replies); (err == nil) != (served == nil) {
 			t.Fatalf("the consumer ended with %v, and the producer saw %v", served, err)
 		}

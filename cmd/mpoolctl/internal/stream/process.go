@@ -59,8 +59,8 @@ func StartProcess(pool mpool.Mpool, cmd *exec.Cmd) (Consumer, error) {
 		}
 		if err != nil {
 			p.err = fmt.Errorf("the consumer, process %d, failed: %w", cmd.Process.Pid, err)
-			if said := strings.TrimSpace(stderr.String()); said != "" {
-				p.err = fmt.Errorf("%w\n%s", p.err, said)
+			if output := strings.TrimSpace(stderr.String()); output != "" {
+				p.err = fmt.Errorf("%w\n%s", p.err, output)
 			}
 		}
 	}()
@@ -93,7 +93,7 @@ func (p *process) send(ctx context.Context, b mpool.Buffer, n int) error {
 	select {
 	case p.unanswered <- h:
 	case <-ctx.Done():
-		p.recall(h)
+		p.cancelTransfer(h)
 		return ctx.Err()
 	}
 	// A window of requests is smaller than a pipe's buffer, so this fails but
@@ -109,22 +109,21 @@ func (p *process) finish(ctx context.Context) (Digest, error) {
 	select {
 	case <-p.done:
 	case <-ctx.Done():
-		// Asking would not end a consumer that is stopped, and the pool takes back
-		// what a dead peer held.
+		// Only SIGKILL ends a stopped consumer. The pool recovers what it held.
 		p.kill()
 		<-p.done
 	}
 	for len(p.unanswered) > 0 {
-		p.recall(<-p.unanswered)
+		p.cancelTransfer(<-p.unanswered)
 	}
 	return p.digest, p.err
 }
 
 func (p *process) gone() <-chan struct{} { return p.done }
 
-// recall cancels a transfer, which would otherwise outlive both processes in a
-// pool that others use. It does nothing if the consumer imported h first.
-func (p *process) recall(h mpool.Handle) {
+// cancelTransfer frees a block in transit, which would otherwise outlive both processes
+// in a pool that others use. It does nothing if the consumer imported h first.
+func (p *process) cancelTransfer(h mpool.Handle) {
 	if b, err := mpool.Import(p.pool, h); err == nil {
 		_ = p.pool.Free(b) // The stream has failed already.
 	}

@@ -14,11 +14,11 @@ import (
 
 // rdmaTarget hashes a buffer that only the device writes to.
 type rdmaTarget struct {
-	pool    mpool.Mpool
-	link    *qp.Link
-	landing mpool.Buffer
-	key     mpool.Registration
-	hash    hash.Hash
+	pool   mpool.Mpool
+	link   *qp.Link
+	target mpool.Buffer
+	key    mpool.Registration
+	hash   hash.Hash
 }
 
 // StartRDMA returns a consumer that each chunk reaches by RDMA WRITE. The error
@@ -29,15 +29,15 @@ func StartRDMA(pool mpool.Mpool) (Consumer, error) {
 		return nil, err
 	}
 	r := &rdmaTarget{pool: pool, hash: sha256.New()}
-	if r.landing, err = pool.Alloc(chunkSize(pool), 0); err != nil {
+	if r.target, err = pool.Alloc(chunkSize(pool), 0); err != nil {
 		return nil, fmt.Errorf("allocating the target buffer: %w", err)
 	}
 	// This opens one buffer to remote writes, whatever rights the pool has.
-	if r.key, err = pool.Register(r.landing.Bytes(), mpool.RemoteWrite); err != nil {
-		return nil, errors.Join(err, pool.Free(r.landing))
+	if r.key, err = pool.Register(r.target.Bytes(), mpool.RemoteWrite); err != nil {
+		return nil, errors.Join(err, pool.Free(r.target))
 	}
 	if r.link, err = qp.Connect(pd, pd); err != nil {
-		return nil, errors.Join(err, pool.Deregister(r.key), pool.Free(r.landing))
+		return nil, errors.Join(err, pool.Deregister(r.key), pool.Free(r.target))
 	}
 	return r, nil
 }
@@ -46,13 +46,13 @@ func (r *rdmaTarget) send(_ context.Context, b mpool.Buffer, n int) error {
 	source, _ := b.Registration()
 	err := r.link.Write(source, r.key)
 	if err == nil {
-		r.hash.Write(r.landing.Bytes()[:n])
+		r.hash.Write(r.target.Bytes()[:n])
 	}
 	return errors.Join(err, r.pool.Free(b))
 }
 
 func (r *rdmaTarget) finish(context.Context) (Digest, error) {
-	return Digest(r.hash.Sum(nil)), errors.Join(r.link.Close(), r.pool.Deregister(r.key), r.pool.Free(r.landing))
+	return Digest(r.hash.Sum(nil)), errors.Join(r.link.Close(), r.pool.Deregister(r.key), r.pool.Free(r.target))
 }
 
 // gone is never closed: this consumer works only within send.

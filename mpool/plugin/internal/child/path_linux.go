@@ -25,7 +25,7 @@ type entry struct {
 }
 
 // checkPath resolves an absolute path as the kernel does, and returns the file at
-// its end unless another user has a say in which file that is.
+// its end unless another user could change which file that is.
 func checkPath(path string) (fs.FileInfo, error) {
 	dir, err := openEntry(unix.AT_FDCWD, "/", "/")
 	if err != nil {
@@ -84,8 +84,8 @@ func openEntry(dir int, name, path string) (e entry, err error) {
 }
 
 // checkDirectory refuses a directory in which others can choose what a name means.
-// The rule is weaker if the name is a subdirectory's, since that is checked in turn
-// and others cannot forge one of ours, as they can a file or a link by a hard link.
+// The rule is weaker for a subdirectory, which is checked next. Others can plant one of
+// our files or symbolic links with a hard link, but a directory cannot be hard-linked.
 func checkDirectory(dir entry, subdirectory bool) error {
 	mode, owner := dir.info.Mode(), ownerOf(dir.info)
 	switch name := dir.file.Name(); {

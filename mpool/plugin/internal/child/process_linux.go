@@ -50,15 +50,15 @@ type Process struct {
 	RPC  pluginv1.ProviderClient
 	Pins pins.Owner
 
-	runner *runner
-	client *goplugin.Client
-	gone   chan struct{} // closed once nothing is left of the process
-	death  error         // set by then
+	runner  *runner
+	client  *goplugin.Client
+	gone    chan struct{} // closed once nothing is left of the process
+	exitErr error         // set by then
 
-	mu       sync.Mutex
-	verdict  string // why the host killed it
-	stopping bool
-	conns    []*grpc.ClientConn
+	mu         sync.Mutex
+	killReason string // why the host killed it
+	stopping   bool
+	conns      []*grpc.ClientConn
 }
 
 // Start runs the plugin and connects to it.
@@ -85,7 +85,7 @@ func (p Program) Start() (*Process, error) {
 		Logger:           hclog.NewNullLogger(),
 		UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: socketParent()},
 		GRPCDialOptions: []grpc.DialOption{
-			grpc.WithIdleTimeout(0), grpc.WithStreamInterceptor(c.noteConn),
+			grpc.WithIdleTimeout(0), grpc.WithStreamInterceptor(c.recordConn),
 			grpc.WithMaxHeaderListSize(maxAnswer), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)),
 		},
 		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, socketDir string) (gorunner.Runner, error) {
@@ -101,7 +101,7 @@ func (p Program) Start() (*Process, error) {
 		return nil, p.Errorf(mpool.ErrUnavailable, "cannot be started: %w", err)
 	}
 	if err != nil {
-		c.verdict = c.explainHandshake(err, deadline)
+		c.killReason = c.explainHandshake(err, deadline)
 	} else {
 		err = c.connect(deadline)
 	}
@@ -113,11 +113,11 @@ func (p Program) Start() (*Process, error) {
 	return c, nil
 }
 
-// explainHandshake returns "" if the exit status says it all.
+// explainHandshake says why the handshake failed, or "" if the exit status explains it.
 func (c *Process) explainHandshake(err error, deadline time.Time) string {
 	switch text := err.Error(); {
 	case !time.Now().Before(deadline):
-		return c.late("the handshake")
+		return c.timedOut("the handshake")
 	case strings.Contains(text, "Failed to read any lines") || strings.Contains(text, "exited before"):
 		return ""
 	case strings.HasPrefix(text, "incompatible"):
@@ -129,7 +129,7 @@ func (c *Process) explainHandshake(err error, deadline time.Time) string {
 
 func (c *Process) connect(deadline time.Time) error {
 	// go-plugin connects without a deadline.
-	watchdog := time.AfterFunc(time.Until(deadline), func() { c.condemn(c.late("the connection")) })
+	watchdog := time.AfterFunc(time.Until(deadline), func() { c.sendKill(c.timedOut("the connection")) })
 	defer watchdog.Stop()
 	protocol, err := c.client.Client()
 	if err != nil {
@@ -140,10 +140,10 @@ func (c *Process) connect(deadline time.Time) error {
 	return err
 }
 
-// noteConn learns of a connection from the streams that go-plugin opens on it at
-// once. If the plugin has ended by then, go-plugin drops the connection unclosed,
-// and it would dial again for ever.
-func (c *Process) noteConn(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string,
+// recordConn records each connection, as go-plugin opens its first streams, so that
+// watch can close it. If the plugin has already ended, go-plugin drops the
+// connection without closing it, and gRPC would redial for ever.
+func (c *Process) recordConn(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string,
 	open grpc.Streamer, options ...grpc.CallOption,
 ) (grpc.ClientStream, error) {
 	c.mu.Lock()
@@ -161,7 +161,7 @@ func (c *Process) closeConns() {
 	}
 }
 
-func (c *Process) late(what string) string {
+func (c *Process) timedOut(what string) string {
 	return fmt.Sprintf("did not answer %s within %v (plugin.timeout), and was killed", what, c.Timeout)
 }
 
@@ -172,9 +172,9 @@ func (c *Process) watch() {
 	count, bytes := c.Pins.MarkDead()
 	<-r.drained
 	c.mu.Lock()
-	how := cmp.Or(c.verdict, fmt.Sprintf("ended (%v)", r.cmd.ProcessState))
-	expected := c.stopping && c.verdict == ""
-	if c.RPC == nil && c.verdict == "" {
+	how := cmp.Or(c.killReason, fmt.Sprintf("ended (%v)", r.cmd.ProcessState))
+	expected := c.stopping && c.killReason == ""
+	if c.RPC == nil && c.killReason == "" {
 		how += " before the handshake"
 		// go-plugin kills a process whose first line it cannot read.
 		if r.killed() {
@@ -182,7 +182,7 @@ func (c *Process) watch() {
 		}
 	}
 	c.mu.Unlock()
-	c.death = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.output.Tail())
+	c.exitErr = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.output.Tail())
 	c.client.Kill()
 	c.closeConns()
 	closeAll(r.channel, r.stdout, r.stderr)
@@ -198,27 +198,28 @@ func (c *Process) watch() {
 	close(c.gone)
 }
 
-func (c *Process) condemn(verdict string) {
+// sendKill records the reason and sends SIGKILL, unless the process has exited.
+func (c *Process) sendKill(reason string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	select {
 	case <-c.runner.exited:
 	default:
-		c.verdict = cmp.Or(c.verdict, verdict)
+		c.killReason = cmp.Or(c.killReason, reason)
 		_ = c.runner.Kill(context.Background()) // it may have just ended
 	}
 }
 
-// Kill ends the process, and returns how it ended. The verdict continues a
-// sentence that begins with the plugin.
-func (c *Process) Kill(verdict string) error {
-	c.condemn(verdict)
+// Kill ends the process, and returns how it ended. The reason completes a
+// sentence whose subject is the plugin, such as "was killed, since ...".
+func (c *Process) Kill(reason string) error {
+	c.sendKill(reason)
 	if !await(c.gone, c.Timeout+exitTime+drainTime) {
 		// It is stuck in the kernel, and its keys cannot be trusted any longer.
 		c.Pins.MarkDead()
-		return c.Errorf(mpool.ErrUnavailable, "%s, but has not ended%s", cmp.Or(verdict, "was killed"), c.runner.output.Tail())
+		return c.Errorf(mpool.ErrUnavailable, "%s, but has not ended%s", cmp.Or(reason, "was killed"), c.runner.output.Tail())
 	}
-	return c.death
+	return c.exitErr
 }
 
 func await(event <-chan struct{}, limit time.Duration) bool {
@@ -238,7 +239,7 @@ func (c *Process) Lost() bool {
 	case <-c.runner.exited:
 		return true
 	default:
-		return c.verdict != ""
+		return c.killReason != ""
 	}
 }
 
@@ -246,7 +247,7 @@ func (c *Process) Lost() bool {
 func (c *Process) Killed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.verdict != ""
+	return c.killReason != ""
 }
 
 // Stop ends the process, by force if it does not go in time.
@@ -258,7 +259,7 @@ func (c *Process) Stop() {
 		closeAll(c.runner.channel)
 		await(c.runner.exited, c.Timeout)
 	}
-	_ = c.Kill(c.late("the request to end")) // the logger has been told
+	_ = c.Kill(c.timedOut("the request to end")) // the logger has been told
 }
 
 // ReceiveFile returns the file that came with the answer to Map.
@@ -290,7 +291,7 @@ func Call[Request, Response any](c *Process, name string,
 	message := Printable(status.Convert(err).Message())
 	switch kind := wire.Kind(err); {
 	case !time.Now().Before(deadline):
-		return response, c.Kill(c.late(name))
+		return response, c.Kill(c.timedOut(name))
 	case kind != nil:
 		return response, c.Errorf(kind, "refused %s: %s", name, message)
 	}

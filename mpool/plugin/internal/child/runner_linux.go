@@ -45,7 +45,7 @@ type runner struct {
 	exited         chan struct{}
 
 	mu     sync.Mutex
-	reaped bool // the id may be another process's
+	reaped bool // once set, the pid may be another process's
 }
 
 // hostEnv leaves out what a host that is itself a go-plugin plugin was told.
@@ -122,7 +122,7 @@ func relayHandshake(relay io.WriteCloser, stdout io.Reader, logger *slog.Logger)
 }
 
 func (r *runner) reap(cmd *exec.Cmd) {
-	// Until it is reaped, the process keeps its id from going to another group.
+	// Until it is reaped, the process keeps its pid, so the group to kill is still its own.
 	var err error = unix.EINTR
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)

@@ -12,7 +12,7 @@ import (
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
 )
 
-// typeNames are the protocol's, whatever the manual comes to call the types.
+// typeNames are part of the protocol, and must not change if the manual renames a type.
 var typeNames = map[config.Type]string{
 	config.String: "string", config.Bool: "bool", config.Int: "int", config.Size: "size",
 	config.Duration: "duration", config.List: "list", config.FileMode: "mode",
