@@ -3,6 +3,7 @@ package mpool
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // Hooks are the functions that [Observe] calls. Either may be nil. They run inside
@@ -22,13 +23,13 @@ type Hooks struct {
 // Observe returns p with hooks that see every hold begin and end. The result has
 // the abilities of p, and can be observed in turn. A nil p yields nil.
 //
-// Use the result in place of p: the hooks see only calls that go through it. It keeps
-// a map of the holds under one mutex, which each call that begins or ends one takes.
+// Use the result in place of p: the hooks see only calls that go through it. Each
+// hold costs an entry in a [sync.Map].
 func Observe(p Mpool, hooks Hooks) Mpool {
 	if p == nil {
 		return nil
 	}
-	return &observer{Mpool: p, hooks: hooks, held: map[Buffer]struct{}{}}
+	return &observer{Mpool: p, hooks: hooks}
 }
 
 // An observer has every method that can begin or end a hold. The other abilities
@@ -37,8 +38,8 @@ type observer struct {
 	Mpool
 	hooks Hooks
 
-	mu   sync.Mutex
-	held map[Buffer]struct{} // whoever removes a hold calls End; nil after Finalize
+	held      sync.Map // of Buffers; whoever removes one calls End
+	finalized atomic.Bool
 }
 
 func (o *observer) Unwrap() Mpool { return o.Mpool }
@@ -79,12 +80,9 @@ func (o *observer) Free(b Buffer) error {
 
 func (o *observer) Finalize() error {
 	err := o.Mpool.Finalize()
-	o.mu.Lock()
-	leaks := o.held
-	o.held = nil
-	o.mu.Unlock()
-	for b := range leaks {
-		call(o.hooks.End, b)
+	o.finalized.Store(true)
+	for leak := range o.held.Range {
+		o.end(leak.(Buffer))
 	}
 	return err
 }
@@ -94,31 +92,18 @@ func (o *observer) begin(b Buffer, err error) (Buffer, error) {
 	if err != nil || b == (Buffer{}) {
 		return b, err
 	}
-	call(o.hooks.Begin, b)
-	o.mu.Lock()
-	finalized := o.held == nil
-	if !finalized {
-		o.held[b] = struct{}{}
+	if o.hooks.Begin != nil {
+		o.hooks.Begin(b)
 	}
-	o.mu.Unlock()
-	if finalized {
-		call(o.hooks.End, b)
+	o.held.Store(b, nil)
+	if o.finalized.Load() { // Finalize may have missed b
+		o.end(b)
 	}
 	return b, nil
 }
 
 func (o *observer) end(b Buffer) {
-	o.mu.Lock()
-	_, held := o.held[b]
-	delete(o.held, b)
-	o.mu.Unlock()
-	if held {
-		call(o.hooks.End, b)
-	}
-}
-
-func call(hook func(Buffer), b Buffer) {
-	if hook != nil {
-		hook(b)
+	if _, held := o.held.LoadAndDelete(b); held && o.hooks.End != nil {
+		o.hooks.End(b)
 	}
 }
