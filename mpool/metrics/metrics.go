@@ -6,6 +6,7 @@ package metrics
 
 import (
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,87 +14,39 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// A figure is one field of mpool.Stats as a metric.
+// A figure is one field of mpool.Stats as a metric. It is a counter if its name ends
+// in _total, and otherwise a gauge.
 type figure struct {
-	name, help string
-	kind       prometheus.ValueType
-	read       func(mpool.Stats) int64
-	omitZero   bool
+	name  string
+	value int64
+	help  string
 }
 
-var figures = []figure{
-	{
-		name: "mpool_live_buffers", kind: prometheus.GaugeValue,
-		help: "Blocks that any peer holds or that are in transit.",
-		read: func(s mpool.Stats) int64 { return s.LiveBuffers },
-	}, {
-		name: "mpool_live_bytes", kind: prometheus.GaugeValue,
-		help: "The sizes that were asked for, summed over the live blocks.",
-		read: func(s mpool.Stats) int64 { return s.LiveBytes },
-	}, {
-		name: "mpool_transit_buffers", kind: prometheus.GaugeValue,
-		help: "Live blocks that were transferred and are not yet imported.",
-		read: func(s mpool.Stats) int64 { return s.TransitBuffers },
-	}, {
-		name: "mpool_transit_bytes", kind: prometheus.GaugeValue,
-		help: "The sizes that were asked for, summed over the blocks in transit.",
-		read: func(s mpool.Stats) int64 { return s.TransitBytes },
-	}, {
-		name: "mpool_committed_bytes", kind: prometheus.GaugeValue,
-		help: "Data pages taken from the system, in use or not.",
-		read: func(s mpool.Stats) int64 { return s.CommittedBytes },
-	}, {
-		name: "mpool_pinned_bytes", kind: prometheus.GaugeValue,
-		help: "Memory that this process has pinned through the pool.",
-		read: func(s mpool.Stats) int64 { return s.PinnedBytes },
-	}, {
-		name: "mpool_capacity_bytes", kind: prometheus.GaugeValue,
-		help: "The most data that the pool holds. Absent if it has no limit.",
-		read: func(s mpool.Stats) int64 { return s.CapacityBytes },
-		// A zero would make every "live / capacity" alert fire.
-		omitZero: true,
-	}, {
-		name: "mpool_peers", kind: prometheus.GaugeValue,
-		help: "Pools attached to the segment, this one included.",
-		read: func(s mpool.Stats) int64 { return s.Peers },
-	}, {
-		name: "mpool_refusals_total", kind: prometheus.CounterValue,
-		help: "Times that this process was refused memory because the pool was full.",
-		read: func(s mpool.Stats) int64 { return s.Refusals },
-	}, {
-		name: "mpool_waits_total", kind: prometheus.CounterValue,
-		help: "Calls of AllocContext in this process that had to wait for room.",
-		read: func(s mpool.Stats) int64 { return s.Waits },
-	}, {
-		name: "mpool_recoveries_total", kind: prometheus.CounterValue,
-		help: "Dead peers whose memory has been taken back.",
-		read: func(s mpool.Stats) int64 { return s.Recoveries },
-	}, {
-		name: "mpool_transit_expiries_total", kind: prometheus.CounterValue,
-		help: "Transfers that were freed without being imported.",
-		read: func(s mpool.Stats) int64 { return s.TransitExpiries },
-	}, {
-		name: "mpool_unlinked", kind: prometheus.GaugeValue,
-		help: "1 if the pool's files were removed while it was open, so that no new peer can meet it.",
-		read: func(s mpool.Stats) int64 {
-			if s.Unlinked {
-				return 1
-			}
-			return 0
-		},
-	}, {
-		name: "mpool_cache_hits_total", kind: prometheus.CounterValue,
-		help: "Registrations in this process that needed no new pin.",
-		read: func(s mpool.Stats) int64 { return s.CacheHits },
-	}, {
-		name: "mpool_cache_misses_total", kind: prometheus.CounterValue,
-		help: "Registrations in this process that made a new pin.",
-		read: func(s mpool.Stats) int64 { return s.CacheMisses },
-	}, {
-		name: "mpool_cache_evictions_total", kind: prometheus.CounterValue,
-		help: "Idle pins that this process ended to make room.",
-		read: func(s mpool.Stats) int64 { return s.CacheEvictions },
-	},
+const capacity = "mpool_capacity_bytes"
+
+func figures(s mpool.Stats) []figure {
+	var unlinked int64
+	if s.Unlinked {
+		unlinked = 1
+	}
+	return []figure{
+		{"mpool_live_buffers", s.LiveBuffers, "Blocks that any peer holds or that are in transit."},
+		{"mpool_live_bytes", s.LiveBytes, "The sizes that were asked for, summed over the live blocks."},
+		{"mpool_transit_buffers", s.TransitBuffers, "Live blocks that were transferred and are not yet imported."},
+		{"mpool_transit_bytes", s.TransitBytes, "The sizes that were asked for, summed over the blocks in transit."},
+		{"mpool_committed_bytes", s.CommittedBytes, "Data pages taken from the system, in use or not."},
+		{"mpool_pinned_bytes", s.PinnedBytes, "Memory that this process has pinned through the pool."},
+		{capacity, s.CapacityBytes, "The most data that the pool holds. Absent if it has no limit."},
+		{"mpool_peers", s.Peers, "Pools attached to the segment, this one included."},
+		{"mpool_refusals_total", s.Refusals, "Times that this process was refused memory because the pool was full."},
+		{"mpool_waits_total", s.Waits, "Calls of AllocContext in this process that had to wait for room."},
+		{"mpool_recoveries_total", s.Recoveries, "Dead peers whose memory has been taken back."},
+		{"mpool_transit_expiries_total", s.TransitExpiries, "Transfers that were freed without being imported."},
+		{"mpool_unlinked", unlinked, "1 if the pool's files were removed while it was open, so that no new peer can meet it."},
+		{"mpool_cache_hits_total", s.CacheHits, "Registrations in this process that needed no new pin."},
+		{"mpool_cache_misses_total", s.CacheMisses, "Registrations in this process that made a new pin."},
+		{"mpool_cache_evictions_total", s.CacheEvictions, "Idle pins that this process ended to make room."},
+	}
 }
 
 type collector struct {
@@ -114,7 +67,7 @@ func NewCollector(name string, pool mpool.Mpool) prometheus.Collector {
 		pool: pool,
 		up:   prometheus.NewDesc("mpool_up", "Whether the pool's statistics could be read.", nil, labels),
 	}
-	for _, f := range figures {
+	for _, f := range figures(mpool.Stats{}) {
 		c.descs = append(c.descs, prometheus.NewDesc(f.name, f.help, nil, labels))
 	}
 	return c
@@ -148,9 +101,14 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 1)
-	for i, f := range figures {
-		if value := f.read(stats); value != 0 || !f.omitZero {
-			out <- prometheus.MustNewConstMetric(c.descs[i], f.kind, float64(value))
+	for i, f := range figures(stats) {
+		kind := prometheus.GaugeValue
+		if strings.HasSuffix(f.name, "_total") {
+			kind = prometheus.CounterValue
+		}
+		// A capacity of zero would make every "live / capacity" alert fire.
+		if f.value != 0 || f.name != capacity {
+			out <- prometheus.MustNewConstMetric(c.descs[i], kind, float64(f.value))
 		}
 	}
 }
