@@ -36,19 +36,15 @@ func open(v config.Values) (plugin.Provider, error) {
 	case !filepath.IsAbs(dir):
 		return nil, fmt.Errorf("%w: file.dir is %q: use an absolute path", mpool.ErrInvalid, dir)
 	}
+	var probe *os.File
 	volume, err := sys.VolumeOf(dir, dir)
-	if err != nil {
-		return nil, unusable(dir, err)
+	if err == nil {
+		probe, err = createNameless(dir)
 	}
-	probe, err := createNameless(dir)
 	if err != nil {
-		return nil, unusable(dir, err)
+		return nil, fmt.Errorf("%w: file.dir is %q: %w: name a directory in which this user can create files", mpool.ErrUnavailable, dir, err)
 	}
 	return provider{volume}, probe.Close()
-}
-
-func unusable(dir string, err error) error {
-	return fmt.Errorf("%w: file.dir is %q: %w: name a directory in which this user can create files", mpool.ErrUnavailable, dir, err)
 }
 
 func (p provider) PageSize() int { return p.volume.PageSize }

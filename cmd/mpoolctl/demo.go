@@ -109,8 +109,8 @@ func (d *demo) stream(ctx context.Context, pool mpool.Mpool) (stream.Result, err
 	}
 	d.print("route", "%s", route)
 	bar := display.NewProgress(d.status, d.input.Size)
-	defer bar.Erase()
-	return stream.Run(ctx, pool, d.input, consumer, bar.Add)
+	defer func() { _ = bar.Clear() }() // failing to draw the bar is no error
+	return stream.Run(ctx, pool, d.input, consumer, func(n int) { _ = bar.Add(n) })
 }
 
 // chooseRoute starts the first consumer that the pool can reach.
@@ -118,8 +118,8 @@ func chooseRoute(pool mpool.Mpool) (consumer stream.Consumer, route string, err 
 	if consumer, pid, err := startConsumer(pool); !errors.Is(err, errors.ErrUnsupported) {
 		return consumer, fmt.Sprintf("by handles to process %d", pid), err
 	}
-	if _, err := rdma.ProtectionDomain(pool); err == nil {
-		consumer, err := stream.StartRDMA(pool)
+	if pd, err := rdma.ProtectionDomain(pool); err == nil {
+		consumer, err := stream.StartRDMA(pool, pd)
 		return consumer, "by RDMA WRITE between two queue pairs of this process", err
 	}
 	return stream.StartGoroutine(pool), "between goroutines, since this pool cannot be shared with another process", nil

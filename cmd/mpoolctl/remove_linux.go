@@ -77,11 +77,17 @@ func gcCommand() *cobra.Command {
 
 func rmCommand() *cobra.Command {
 	flags := segmentFlags{raw: true}
-	var kind kindFlag
-	cmd := &cobra.Command{Use: "rm NAME", Short: "Remove a segment that has no living peer, even a persistent one", Args: cobra.ExactArgs(1)}
-	cmd.Flags().Var(&kind, "kind", "remove only a segment of this `KIND`: pool or raw")
+	var kind string
+	cmd := &cobra.Command{Use: "rm NAME", Short: "Remove a segment that has no living peer, even a persistent one"}
+	cmd.Flags().StringVar(&kind, "kind", "", "remove only a segment of this `KIND`: pool or raw")
+	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("kind") && kind != poolKind && kind != rawKind {
+			return fmt.Errorf(`invalid argument %q for "--kind" flag: use %s or %s`, kind, poolKind, rawKind)
+		}
+		return nil
+	})
 	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
-		s, err := findSegment(dir, args[0], string(kind))
+		s, err := findSegment(dir, args[0], kind)
 		if err != nil {
 			return err
 		}
@@ -110,18 +116,4 @@ func findSegment(dir, name, kind string) (storedSegment, error) {
 		err = fmt.Errorf("%s has both a pool and a raw segment named %q: add --kind pool or --kind raw", dir, name)
 	}
 	return storedSegment{name, rawKind}, err
-}
-
-// kindFlag makes a wrong kind a mistake in the command line.
-type kindFlag string
-
-func (k *kindFlag) String() string { return string(*k) }
-func (*kindFlag) Type() string     { return "string" }
-
-func (k *kindFlag) Set(kind string) error {
-	if kind != poolKind && kind != rawKind {
-		return fmt.Errorf("use %s or %s", poolKind, rawKind)
-	}
-	*k = kindFlag(kind)
-	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -24,14 +25,8 @@ var plainPage = page{columns: 64, rows: 8}
 
 // pageFor takes powers of two, so that the rows start at round offsets.
 func pageFor(width, height int) page {
-	p := page{columns: 1, rows: 1, height: height}
-	for 2*p.columns <= width-mapMargin {
-		p.columns *= 2
-	}
-	for 2*p.rows <= height/3 {
-		p.rows *= 2
-	}
-	return p
+	roundDown := func(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }
+	return page{columns: roundDown(width - mapMargin), rows: roundDown(height / 3), height: height}
 }
 
 func (p page) stretches() int { return p.columns * p.rows }

@@ -47,21 +47,13 @@ func (f *transferFilter) matches(t format.Transfer) bool {
 }
 
 func transfersCommand() *cobra.Command {
-	var flags segmentFlags
 	var filter transferFilter
 	cmd := &cobra.Command{Use: "transfers NAME", Short: "List the transfers that wait to be imported, with their senders and ages"}
 	filter.addTo(cmd)
-	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
-		transfers, err := shmfile.Transfers(dir, args[0], filter.matches, false)
-		if err != nil {
-			return err
-		}
-		return writeTransfers(w, transfers, flags.json)
-	})
+	return filter.command(cmd, false)
 }
 
 func dropCommand() *cobra.Command {
-	var flags segmentFlags
 	var filter transferFilter
 	var all bool
 	cmd := &cobra.Command{
@@ -77,12 +69,18 @@ func dropCommand() *cobra.Command {
 		}
 		return nil
 	})
+	return filter.command(cmd, true)
+}
+
+// command completes a command that lists the matching transfers, and may drop them.
+func (f *transferFilter) command(cmd *cobra.Command, drop bool) *cobra.Command {
+	var flags segmentFlags
 	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
-		dropped, err := shmfile.Transfers(dir, args[0], filter.matches, true)
-		if err != nil && len(dropped) == 0 {
+		transfers, err := shmfile.Transfers(dir, args[0], f.matches, drop)
+		if err != nil && (!drop || len(transfers) == 0) {
 			return err
 		}
-		return errors.Join(err, writeTransfers(w, dropped, flags.json))
+		return errors.Join(err, writeTransfers(w, transfers, flags.json))
 	})
 }
 

@@ -4,25 +4,16 @@ package display
 import (
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // Line returns s with everything that a terminal would act on, rather than show,
 // spelt as a Go escape. File names and config values go through it.
 func Line(s string) string {
-	var out strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if invalid := r == utf8.RuneError && size == 1; invalid || !strconv.IsGraphic(r) {
-			quoted := strconv.Quote(s[:size])
-			out.WriteString(quoted[1 : len(quoted)-1])
-		} else {
-			out.WriteString(s[:size])
-		}
-		s = s[size:]
-	}
-	return out.String()
+	quoted := strconv.QuoteToGraphic(s)
+	return unescapeQuotes.Replace(quoted[1 : len(quoted)-1])
 }
+
+var unescapeQuotes = strings.NewReplacer(`\\`, `\`, `\"`, `"`)
 
 // Message is [Line] for text of several lines. It indents all but the first, so
 // that none passes for a message of its own.

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/topology"
 )
 
 // Report is the machine as this process sees it.
@@ -17,12 +18,12 @@ type Report struct {
 
 // Linux is the part of a [Report] that other systems lack.
 type Linux struct {
-	SMDir                Directory `json:"sm_dir"`
-	Memlock              Limit     `json:"memlock"`
-	HugePages            []Pages   `json:"huge_pages"`
-	TransparentHugePages string    `json:"transparent_huge_pages"`
-	NUMANodes            []Node    `json:"numa_nodes"`
-	RDMADevices          []Device  `json:"rdma_devices"`
+	SMDir                Directory         `json:"sm_dir"`
+	Memlock              Limit             `json:"memlock"`
+	HugePages            []Pages           `json:"huge_pages"`
+	TransparentHugePages string            `json:"transparent_huge_pages"`
+	NUMANodes            []Node            `json:"numa_nodes"`
+	RDMADevices          []topology.Device `json:"rdma_devices"`
 }
 
 // Directory is where segments go.
@@ -49,19 +50,6 @@ type Node struct {
 	Node       int   `json:"node"`
 	TotalBytes int64 `json:"total_bytes"`
 	FreeBytes  int64 `json:"free_bytes"`
-}
-
-// Device is an RDMA device.
-type Device struct {
-	Name  string `json:"name"`
-	Ports []Port `json:"ports"`
-}
-
-// Port is a port of a [Device].
-type Port struct {
-	Port      int    `json:"port"`
-	State     string `json:"state"`
-	LinkLayer string `json:"link_layer"`
 }
 
 // Resource names a field of [Linux], as JSON does.

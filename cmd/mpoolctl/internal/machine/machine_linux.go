@@ -18,7 +18,7 @@ import (
 )
 
 func (r *Report) examine(v config.Values) {
-	r.Linux = &Linux{HugePages: []Pages{}, NUMANodes: []Node{}, RDMADevices: []Device{}}
+	r.Linux = &Linux{HugePages: []Pages{}, NUMANodes: []Node{}}
 	r.examineDir(cmp.Or(v.String("sm.dir"), shmfile.DefaultDir), cmp.Or(v.Size("sm.size"), shmfile.DefaultSize))
 	r.examineMemlock()
 	// Without a list, or with a bad one, the whole machine counts.
@@ -119,23 +119,18 @@ func (r *Report) examineHugePages(pageSize, poolSize int) {
 }
 
 func (r *Report) examineDevices() {
-	devices := topology.Devices()
-	if len(devices) == 0 {
+	r.RDMADevices = topology.Devices()
+	if len(r.RDMADevices) == 0 {
 		r.lacks(RDMADevices, "load the NIC's driver and ib_uverbs, or add Soft-RoCE with rdma link add rxe0 type rxe netdev NIC", "the rdma component needs a device")
 	}
-	for _, d := range devices {
-		device := Device{d.Name, []Port{}}
-		for _, p := range d.Ports {
-			device.Ports = append(device.Ports, Port{p.Number, p.State, p.LinkLayer})
-		}
-		r.RDMADevices = append(r.RDMADevices, device)
+	for _, d := range r.RDMADevices {
 		if !slices.ContainsFunc(d.Ports, func(p topology.Port) bool { return p.State == "active" }) {
 			r.lacks(RDMADevices, "see rdma link, and check the link and any subnet manager", "%s has no active port", d.Name)
 		}
-		if d.File == "" {
+		if file := d.File(); file == "" {
 			r.lacks(RDMADevices, "modprobe ib_uverbs", "%s has no file for programs to open", d.Name)
-		} else if err := unix.Access(d.File, unix.R_OK|unix.W_OK); err != nil {
-			r.lacks(RDMADevices, "let this user read and write it, and in a container pass in /dev/infiniband", "%s needs %s: %v", d.Name, d.File, err)
+		} else if err := unix.Access(file, unix.R_OK|unix.W_OK); err != nil {
+			r.lacks(RDMADevices, "let this user read and write it, and in a container pass in /dev/infiniband", "%s needs %s: %v", d.Name, file, err)
 		}
 	}
 }

@@ -15,7 +15,7 @@ type Input struct {
 	// ends where the reader does, whatever Size says.
 	Size int64
 
-	file *os.File
+	file *os.File // nil for generated input; the methods of a nil File only return an error
 }
 
 // Generate returns size pseudo-random bytes, the same ones every time.
@@ -46,16 +46,8 @@ func Open(path string) (*Input, error) {
 }
 
 // Close closes the file. Nothing was written to it, so nothing can be lost.
-func (in *Input) Close() {
-	if in.file != nil {
-		_ = in.file.Close()
-	}
-}
+func (in *Input) Close() { _ = in.file.Close() }
 
 // interrupt fails a read that waits on a pipe or a terminal. Regular files
 // refuse deadlines, and never wait for long.
-func (in *Input) interrupt() {
-	if in.file != nil {
-		_ = in.file.SetReadDeadline(time.Now())
-	}
-}
+func (in *Input) interrupt() { _ = in.file.SetReadDeadline(time.Now()) }

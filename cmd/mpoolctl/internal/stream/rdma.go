@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/verbs/qp"
 	"github.com/mcapool/mcapool/mpool"
-	"github.com/mcapool/mcapool/mpool/rdma"
 )
 
 // rdmaTarget hashes a buffer that only the device writes to.
@@ -21,13 +21,9 @@ type rdmaTarget struct {
 	hash   hash.Hash
 }
 
-// StartRDMA returns a consumer that each chunk reaches by RDMA WRITE. The error
-// is [errors.ErrUnsupported] if the pool has no protection domain.
-func StartRDMA(pool mpool.Mpool) (Consumer, error) {
-	pd, err := rdma.ProtectionDomain(pool)
-	if err != nil {
-		return nil, err
-	}
+// StartRDMA returns a consumer that each chunk reaches by RDMA WRITE. Pd is the
+// pool's protection domain.
+func StartRDMA(pool mpool.Mpool, pd unsafe.Pointer) (_ Consumer, err error) {
 	r := &rdmaTarget{pool: pool, hash: sha256.New()}
 	if r.target, err = pool.Alloc(chunkSize(pool), 0); err != nil {
 		return nil, fmt.Errorf("allocating the target buffer: %w", err)

@@ -98,9 +98,6 @@ func produce(ctx context.Context, pool mpool.Mpool, in io.Reader, c Consumer, pr
 			return result, err
 		}
 		b, err := mpool.AllocContext(ctx, pool, result.ChunkSize, 0)
-		if errors.Is(err, errors.ErrUnsupported) {
-			b, err = pool.Alloc(result.ChunkSize, 0)
-		}
 		if err != nil {
 			return result, fmt.Errorf("allocating a buffer: %w", err)
 		}
