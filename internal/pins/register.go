@@ -100,7 +100,7 @@ func (t *Table) pinOnMiss(mem []byte, access mpool.Access) (p *Pin, err error) {
 		}
 	}
 	if merges {
-		t.dropLocal(p.extent)
+		t.keepError(t.dropLocal(p.extent))
 	}
 	t.all[p] = struct{}{}
 	p.watched.Store(k != declared)
@@ -132,16 +132,9 @@ func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
 	// The error is dropped: the caller tries the exact range next, and reports that result.
 	p, err := t.pinForCaller(unsafe.Slice(first, size), access, k)
 	if err != nil {
-		t.dropLocal(want)
+		t.keepError(t.dropLocal(want))
 	}
 	return p
-}
-
-// dropLocal drops the listed pins for local access that overlap e.
-func (t *Table) dropLocal(e extent) {
-	for old := t.local.overlapping(e); len(old) > 0; old = t.local.overlapping(e) {
-		t.keepError(t.drop(old[0].value))
-	}
 }
 
 // pinForCaller asks the registrar once, after telling the pools that own the memory.

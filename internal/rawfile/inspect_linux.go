@@ -7,38 +7,27 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
 
 // List returns the sorted names of the raw segments in dir. One that the user
 // named is known only by its first bytes, so it is left out if it cannot be read.
-func List(dir string) ([]string, error) {
-	names, err := regularFiles(dir)
-	return slices.DeleteFunc(names, func(name string) bool { return !Exists(dir, name) }), err
-}
-
-func regularFiles(dir string) (names []string, err error) {
-	f, err := Open(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+func List(dir string) (names []string, err error) {
+	entries, err := stdio.ReadDir(dir)
 	if err != nil {
-		return nil, sys.Failed(err, "opening the directory %q", dir)
-	}
-	defer Close(f)
-	entries, err := f.ReadDir(-1)
-	if err != nil {
-		return nil, sys.Failed(WithoutPath(err), "reading the directory %q", dir)
+		return nil, sys.Failed(WithoutPath(err), "opening the directory %q", dir)
 	}
 	for _, entry := range entries {
-		if entry.Type().IsRegular() {
+		if entry.Type().IsRegular() && Exists(dir, entry.Name()) {
 			names = append(names, entry.Name())
 		}
 	}
-	slices.Sort(names)
 	return names, nil
 }
 
@@ -89,23 +78,18 @@ type Report struct {
 	info fs.FileInfo
 }
 
-// The reasons for which Remove leaves a sound segment.
-var (
-	ErrInUse     = errors.New("it has a living peer")
-	ErrNamed     = errors.New("it was given a name, so it may still be wanted")
-	ErrVersion1  = errors.New("it has format version 1, which does not show whether it has peers")
-	ErrUntracked = errors.New("its file system does not show whether it has peers")
-)
+// ErrInUse is why Remove leaves a segment that has a peer.
+var ErrInUse = errors.New("it has a living peer")
 
 // Wanted returns why a segment that shows no peer may be wanted still, or nil.
 func (r Report) Wanted() error {
 	switch {
 	case r.Version == 1:
-		return ErrVersion1
+		return errors.New("it has format version 1, which does not show whether it has peers")
 	case !r.Tracked:
-		return ErrUntracked
+		return errors.New("its file system does not show whether it has peers")
 	case filepath.Base(r.Path) != r.ID.DefaultName():
-		return ErrNamed
+		return errors.New("it was given a name, so it may still be wanted")
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func HugePageSizes() []int {
 }
 
 // DefaultHugePageSize returns the size that vm.nr_hugepages counts, or 0.
-func DefaultHugePageSize() int { return meminfoBytes(read("/proc/meminfo"), "Hugepagesize:") }
+func DefaultHugePageSize() int { return Field("/proc/meminfo", "Hugepagesize:", 0) << 10 }
 
 func sizeDir(size int) string { return fmt.Sprintf("/hugepages-%dkB/", size>>10) }
 

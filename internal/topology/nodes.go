@@ -24,16 +24,18 @@ func Nodes() []int {
 
 // NodeMemory returns the bytes that a node has, and those that not even the page cache uses.
 func NodeMemory(node int) (total, free int) {
-	info := read(fmt.Sprintf("%s/node%d/meminfo", nodeDir, node))
-	return meminfoBytes(info, "MemTotal:"), meminfoBytes(info, "MemFree:")
+	path := fmt.Sprintf("%s/node%d/meminfo", nodeDir, node)
+	return Field(path, "MemTotal:", 0) << 10, Field(path, "MemFree:", 0) << 10
 }
 
-// meminfoBytes returns 0 if info has no line with the label.
-func meminfoBytes(info, label string) int {
-	_, rest, _ := strings.Cut(info, label)
-	var kib int
-	_, _ = fmt.Sscan(rest, &kib)
-	return kib << 10
+// Field returns the number that follows label in a file of /proc or /sys, or else
+// missing. With no label it is the number that the file starts with.
+func Field(path, label string, missing int) (n int) {
+	_, rest, _ := strings.Cut(read(path), label)
+	if _, err := fmt.Sscan(rest, &n); err != nil {
+		return missing
+	}
+	return n
 }
 
 // ParseNodes reads a list such as "0-1,4". The result is in order, without repeats.
@@ -86,7 +88,4 @@ func read(path string) string {
 }
 
 // number returns 0 for a file that cannot be read.
-func number(path string) int {
-	n, _ := strconv.Atoi(read(path))
-	return n
-}
+func number(path string) int { return Field(path, "", 0) }

@@ -17,6 +17,7 @@ static int query_port(void *f, void *context, uint8_t port, struct mca_port_attr
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -134,9 +135,4 @@ func (d Domain) Close() error {
 }
 
 // cause stands in for the errno that some providers do not set.
-func cause(errno error) error {
-	if errno == nil {
-		return syscall.EIO
-	}
-	return errno
-}
+func cause(errno error) error { return cmp.Or(errno, error(syscall.EIO)) }

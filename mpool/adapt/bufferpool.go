@@ -1,6 +1,7 @@
 package adapt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -25,9 +26,7 @@ func NewBufferPool(pool mpool.Mpool, size int) (*BufferPool, error) {
 		return nil, fmt.Errorf("%w: NewBufferPool got the size %d: give up to 1 GiB, or 0 for 32 KiB",
 			mpool.ErrInvalid, size)
 	}
-	if size == 0 {
-		size = defaultBufferSize
-	}
+	size = cmp.Or(size, defaultBufferSize)
 	t, err := newTracker(pool)
 	if err == nil {
 		err = tryAlloc(pool, size)

@@ -15,10 +15,6 @@ type allocation struct {
 	fallback   int64        // for Go memory, its number from 1
 }
 
-func allocationOf(b mpool.Buffer) allocation {
-	return allocation{start: b.Addr(), end: b.Addr() + uintptr(cap(b.Bytes())), buffer: b}
-}
-
 const shardBits = 6
 
 // An index records allocations by their ends, since mem[i:j] keeps the end of mem's capacity.

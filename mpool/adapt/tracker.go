@@ -36,7 +36,7 @@ func newTracker(pool mpool.Mpool) (*tracker, error) {
 }
 
 func (t *tracker) track(b mpool.Buffer) []byte {
-	t.live.add(allocationOf(b))
+	t.live.add(allocation{start: b.Addr(), end: b.Addr() + uintptr(cap(b.Bytes())), buffer: b})
 	return b.Bytes()
 }
 

@@ -23,8 +23,9 @@ import (
 // It does not rely on the reservation that mmap can make, which names no node
 // and so leaves a bound mapping to raise SIGBUS. Commit takes the pages instead.
 type explicit struct {
-	pageSize int
-	nodes    []int // nil unless the pool is bound
+	base.Pager // anonymous memory, for Unmap and Release
+	pageSize   int
+	nodes      []int // nil unless the pool is bound
 }
 
 func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
@@ -54,7 +55,7 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 		}
 		return nil, 0, tooFewError(reason + "; hugepage.transparent needs none reserved")
 	}
-	return explicit{pageSize, nodes}, pageSize, nil
+	return explicit{base.Anonymous(), pageSize, nodes}, pageSize, nil
 }
 
 // tooFewError is a shortage at Open, where another component may be tried.
@@ -68,8 +69,6 @@ func (s explicit) Map(size, align int) (base.Region, error) {
 	// After a fork, a write would need a second page, and raise SIGBUS without one.
 	return mapAdvised(size, align, flags, unix.MADV_DONTFORK)
 }
-
-func (explicit) Unmap(r base.Region) error { return sys.Unmap(r.Bytes) }
 
 func (s explicit) Commit(r base.Region, offset, size int) error {
 	// Count first, so that a request that must fail takes no pages from other
@@ -89,10 +88,6 @@ func (s explicit) Commit(r base.Region, offset, size int) error {
 
 func (s explicit) shortage(size int) error {
 	return fmt.Errorf("%w: %s", mpool.ErrNoMemory, topology.CountHugePages(s.pageSize, s.nodes).Shortage(size))
-}
-
-func (explicit) Release(r base.Region, offset, size int) error {
-	return base.Anonymous().Release(r, offset, size)
 }
 
 // DiscardPart implements core.Divisible.

@@ -106,23 +106,19 @@ func (s *source) restart() (*child.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.reopen(p); err != nil {
+	var t traits
+	answer, err := child.Call(p, "Open", p.RPC.Open, s.settings)
+	if err == nil {
+		t, err = traitsOf(p, answer)
+	}
+	if err == nil && t != s.traits {
+		err = p.Errorf(mpool.ErrUnavailable, "has changed its page size or its pinning since the pool was opened: open a new pool")
+	}
+	if err != nil {
 		p.Stop()
 		return nil, err
 	}
 	return p, nil
-}
-
-func (s *source) reopen(p *child.Process) error {
-	answer, err := child.Call(p, "Open", p.RPC.Open, s.settings)
-	if err != nil {
-		return err
-	}
-	t, err := traitsOf(p, answer)
-	if err == nil && t != s.traits {
-		err = p.Errorf(mpool.ErrUnavailable, "has changed its page size or its pinning since the pool was opened: open a new pool")
-	}
-	return err
 }
 
 // fail notes the loss of a process. The first start after it is immediate.

@@ -3,12 +3,11 @@ package rdma
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"syscall"
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
-	"github.com/mcapool/mcapool/internal/sys/stdio"
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -34,10 +33,8 @@ func refusal(errno error, device string, size int, access mpool.Access) error {
 // pinnedByProcess asks the kernel, whose count is the one held against the limit
 // and includes what the program registered without a pool.
 func pinnedByProcess() string {
-	status, _ := stdio.ReadFile("/proc/self/status") // without it the scan fails
-	_, value, _ := strings.Cut(string(status), "\nVmPin:")
-	var kib int
-	if _, err := fmt.Sscan(value, &kib); err != nil {
+	kib := topology.Field("/proc/self/status", "\nVmPin:", -1)
+	if kib < 0 {
 		return "an unknown amount"
 	}
 	return quantity.Bytes(kib << 10)

@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
-	"strconv"
-	"strings"
 	"sync"
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/quantity"
-	"github.com/mcapool/mcapool/internal/sys/stdio"
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -101,14 +99,8 @@ func (r *registrar) NUMANode() (node int, known bool) {
 }
 
 func nodeOf(sysfs string) (node int, known bool) {
-	text, err := stdio.ReadFile(filepath.Join(sysfs, "device", "numa_node"))
-	if err != nil {
-		return 0, false
-	}
-	if node, err = strconv.Atoi(strings.TrimSpace(string(text))); err != nil || node < 0 {
-		return 0, false
-	}
-	return node, true
+	node = topology.Field(filepath.Join(sysfs, "device", "numa_node"), "", -1)
+	return max(node, 0), node >= 0
 }
 
 // Close frees the domain, and does nothing the second time.

@@ -1,7 +1,6 @@
 package sm
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -98,9 +98,4 @@ func socketPeer(variable string) int {
 }
 
 // parentOf returns 0 if the process has no parent that this one can see.
-func parentOf(pid int) (parent int) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := bytes.Cut(status, []byte("\nPPid:"))
-	_, _ = fmt.Sscan(string(rest), &parent)
-	return parent
-}
+func parentOf(pid int) int { return topology.Field(fmt.Sprintf("/proc/%d/status", pid), "\nPPid:", 0) }

@@ -1,9 +1,7 @@
 package segment
 
 import (
-	"bufio"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/mcapool/mcapool/internal/proc"
@@ -11,6 +9,7 @@ import (
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
 
 func checkAdoptable(mem []byte, o Options) error {
@@ -81,11 +80,10 @@ func (m *mapping) unshare(mem []byte) error {
 		return err
 	}
 	copy(private, m.dataArea())
-	if err := sys.Replace(mem, private); err != nil {
+	if err = sys.Replace(mem, private); err != nil {
 		_ = sys.Unmap(private) // the first error is the one to report
-		return err
 	}
-	return nil
+	return err
 }
 
 // isMappedAt reports whether all of mem shows the object that m does.
@@ -106,29 +104,24 @@ type area struct{ access, device, inode string }
 
 // areasOf returns the mappings that mem lies in, and whether they cover it.
 func areasOf(mem []byte) (areas []area, whole bool, err error) {
-	maps, err := rawfile.Open("/proc/self/maps", os.O_RDONLY, 0)
+	maps, err := stdio.ReadFile("/proc/self/maps")
 	if err != nil {
-		return nil, false, sys.Failed(err, "adopting memory needs /proc")
+		return nil, false, sys.Failed(rawfile.WithoutPath(err), "adopting memory needs /proc")
 	}
-	defer rawfile.Close(maps)
 	next, last := raw.Addr(mem), raw.Addr(mem)+uintptr(len(mem))
-	lines := bufio.NewScanner(maps)
-	for next < last && lines.Scan() {
+	for line := range strings.Lines(string(maps)) {
 		var start, end uintptr
 		var offset string
 		var a area
-		if _, err := fmt.Sscanf(lines.Text(), "%x-%x %s %s %s %s", &start, &end, &a.access, &offset, &a.device, &a.inode); err != nil {
-			return nil, false, sys.Failed(err, "reading %q in /proc/self/maps", lines.Text())
+		if _, err := fmt.Sscanf(line, "%x-%x %s %s %s %s", &start, &end, &a.access, &offset, &a.device, &a.inode); err != nil {
+			return nil, false, sys.Failed(err, "reading %q in /proc/self/maps", line)
 		}
-		if start > next {
+		if start > next || next >= last {
 			break
 		}
 		if end > next {
 			areas, next = append(areas, a), end
 		}
-	}
-	if err := lines.Err(); err != nil {
-		return nil, false, sys.Failed(err, "reading /proc/self/maps")
 	}
 	return areas, next >= last, nil
 }

@@ -189,10 +189,7 @@ func openFile(d Descriptor) (*mapping, error) {
 	}
 	// A file that was cut and extended again has holes, which could raise SIGBUS.
 	const blockSize = 512
-	if err := m.mapFile(f, volume, stat.Blocks*blockSize >= stat.Size); err != nil {
-		return nil, err
-	}
-	return m, nil
+	return m, m.mapFile(f, volume, stat.Blocks*blockSize >= stat.Size)
 }
 
 // expects reports whether user may own d's segment. One's own is always accepted,

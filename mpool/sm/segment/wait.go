@@ -26,14 +26,13 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 	if n < 1 || n > unlinked-1 {
 		return invalid("UnlinkAfter %d processes: the creator counts, so use 1 to %d", n, unlinked-1)
 	}
-	word, _, err := s.peersWord()
+	word, _, _, err := s.poll()
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { futexWake(word) })()
 	for {
-		lost := s.lostName() // first, so that the count includes all who came before the loss
-		_, seen, err := s.peersWord()
+		_, seen, lost, err := s.poll()
 		switch count := int(seen &^ unlinked); {
 		case err != nil:
 			return err
@@ -53,20 +52,16 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 	}
 }
 
-func (s *Segment) lostName() bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.m != nil && s.m.lostName()
-}
-
-// peersWord returns the address and the value of the word that counts peers.
-func (s *Segment) peersWord() (addr uintptr, value uint32, err error) {
+// poll returns the address and the value of the word that counts peers, and whether
+// the file is gone.
+func (s *Segment) poll() (addr uintptr, value uint32, lost bool, err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.m == nil {
-		return 0, 0, s.closed()
+		return 0, 0, false, s.closed()
 	}
-	return raw.Addr(s.m.mem[rawfile.PeersAt:]), s.m.peers().Load(), nil
+	lost = s.m.lostName() // first, so that the count includes all who came before the loss
+	return raw.Addr(s.m.mem[rawfile.PeersAt:]), s.m.peers().Load(), lost, nil
 }
 
 func (m *mapping) wake() { futexWake(raw.Addr(m.mem[rawfile.PeersAt:])) }

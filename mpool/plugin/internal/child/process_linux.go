@@ -233,13 +233,11 @@ func await(event <-chan struct{}, limit time.Duration) bool {
 
 // Lost reports whether the process has ended or been killed.
 func (c *Process) Lost() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	select {
 	case <-c.runner.exited:
 		return true
 	default:
-		return c.killReason != ""
+		return c.Killed()
 	}
 }
 

@@ -2,6 +2,7 @@ package child
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,10 +91,7 @@ func (r *runner) Start(context.Context) (err error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		if cause := errors.Unwrap(err); cause != nil {
-			return cause // the path in err is the descriptor's
-		}
-		return err
+		return cmp.Or(errors.Unwrap(err), err) // the path in err is the descriptor's
 	}
 	r.cmd, r.logger = cmd, r.logger.With("pid", cmd.Process.Pid)
 	handshake, relay := io.Pipe()
