@@ -72,7 +72,7 @@ func await(path string, try func() (done bool, err error)) error {
 
 // tryLock reports false if another description's lock is in the way.
 func tryLock(f *os.File, path string, kind int16, at, n int64) (bool, error) {
-	err := fcntl(f, unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: at, Len: n})
+	err := sys.FcntlLock(f, unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: at, Len: n})
 	if err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) {
 		return false, sys.Failed(err, "locking segment %q", path)
 	}
@@ -86,7 +86,7 @@ func countPeers(f *os.File, from, to int64) (peers int, err error) {
 		return 0, nil
 	}
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: from, Len: to - from}
-	if err := fcntl(f, unix.F_OFD_GETLK, &lock); err != nil || lock.Type != unix.F_RDLCK {
+	if err := sys.FcntlLock(f, unix.F_OFD_GETLK, &lock); err != nil || lock.Type != unix.F_RDLCK {
 		return 0, err
 	}
 	before, err := countPeers(f, from, lock.Start)
@@ -95,8 +95,4 @@ func countPeers(f *os.File, from, to int64) (peers int, err error) {
 	}
 	after, err := countPeers(f, lock.Start+lock.Len, to)
 	return before + 1 + after, err
-}
-
-func fcntl(f *os.File, command int, lock *unix.Flock_t) error {
-	return sys.Uninterrupted(func() error { return unix.FcntlFlock(f.Fd(), command, lock) })
 }

@@ -28,7 +28,7 @@ const (
 func SetLock(f *os.File, at int, kind LockKind) (bool, error) {
 	step.Point()
 	defer step.Point()
-	err := fcntlLock(f, unix.F_OFD_SETLK, &unix.Flock_t{Type: int16(kind), Whence: io.SeekStart, Start: int64(at), Len: 1})
+	err := FcntlLock(f, unix.F_OFD_SETLK, &unix.Flock_t{Type: int16(kind), Whence: io.SeekStart, Start: int64(at), Len: 1})
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
 		return false, nil
 	}
@@ -44,13 +44,13 @@ func IsLocked(f *os.File, at int) (bool, error) { return AnyLocked(f, at, 1) }
 // AnyLocked is IsLocked for n bytes.
 func AnyLocked(f *os.File, at, n int) (bool, error) {
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: int64(n)}
-	if err := fcntlLock(f, unix.F_OFD_GETLK, &lock); err != nil {
+	if err := FcntlLock(f, unix.F_OFD_GETLK, &lock); err != nil {
 		return false, Failed(err, "testing a lock on %s", f.Name())
 	}
 	return lock.Type != unix.F_UNLCK, nil
 }
 
-// fcntlLock can be interrupted even by the commands that do not wait.
-func fcntlLock(f *os.File, command int, lock *unix.Flock_t) error {
+// FcntlLock retries on EINTR, which even the commands that do not wait can return.
+func FcntlLock(f *os.File, command int, lock *unix.Flock_t) error {
 	return Uninterrupted(func() error { return unix.FcntlFlock(f.Fd(), command, lock) })
 }
