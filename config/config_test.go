@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -33,10 +32,11 @@ func namesOf(params []config.Param) (names []string) {
 }
 
 func check(cfg *config.Config, pool string, absent ...string) error {
-	return (*keys.Set)(cfg).Check(namesOf(params), pool, absent...)
+	_, err := cfg.Check(pool, namesOf(params), absent...)
+	return err
 }
 
-func poolsOf(cfg *config.Config) []string { return (*keys.Set)(cfg).Pools(namesOf(params)) }
+func poolsOf(cfg *config.Config) []string { return cfg.Pools(namesOf(params)) }
 
 func write(t testing.TB, name, text string) string {
 	t.Helper()
@@ -142,7 +142,7 @@ mpool_pools_c_d = sm`)), config.Set("pools.Nested.components", "sm"))
 func TestMisspeltKeysAreErrors(t *testing.T) {
 	for key, hint := range map[string]string{
 		"mpool.smm.size": "sm.size?", "mpool_smm_size": "sm.size?", "mpool.alocator": "allocator?",
-		"mpool_sm_szie": "sm.size?", "mpool.size": "sm.size?", "mpool.transit_ttl": "sm.transit_ttl?",
+		"mpool_sm_szie": "sm.size?", "mpool.size": "nearest is sm.size", "mpool.transit_ttl": "nearest is sm.transit_ttl",
 		"mpool.sm.colour": "nearest", "mpool.rmda.size": "rdma.size?",
 		"pools.frames.sm.siz": "sm.size?", "mpool_pools_frames_sm_siz": "sm.size?",
 	} {
@@ -175,4 +175,77 @@ func TestAllMistakesAreReportedTogether(t *testing.T) {
 
 func TestErrorsDoNotPassOnControlCharacters(t *testing.T) {
 	wantInvalid(t, check(load(t, config.Set("mpool.sm.\x1b[2J", "1")), ""), `Set mpool.sm.\x1b[2J: unknown parameter mpool.sm.\x1b[2J`)
+}
+
+func TestAFlatKeyThatFitsTwoPoolsIsAnError(t *testing.T) {
+	declared := []string{"components", "size", "cache_size", "sm.size"}
+	for _, c := range []struct {
+		keys          string
+		fine, refused []string
+	}{
+		{"block_cache_size", nil, []string{"block", "block_cache"}},
+		{"block_cache_size block_components block_cache_components", nil, []string{"block", "block_cache"}},
+		{"block_cache_size block_cache_components", []string{"block_cache"}, []string{"block"}},
+		{"block_cache_size block_sm_size", []string{"block"}, []string{"block_cache"}},
+	} {
+		var sources []config.Source
+		for key := range strings.FieldsSeq(c.keys) {
+			sources = append(sources, config.Set("mpool_pools_"+key, "1"))
+		}
+		cfg := load(t, sources...)
+		for _, pool := range c.fine {
+			if _, err := cfg.Check(pool, declared); err != nil {
+				t.Errorf("%s: pool %s: %v", c.keys, pool, err)
+			}
+		}
+		for _, pool := range c.refused {
+			_, err := cfg.Check(pool, declared)
+			wantInvalid(t, err, "pools.block.cache_size or pools.block_cache.size")
+		}
+	}
+}
+
+func TestAVariableInAValueIsRefused(t *testing.T) {
+	for _, name := range []string{"${JOB_ID}", "job-$JOB_ID", "$(JOB_ID)", "${job:-0}"} {
+		_, err := load(t, config.File(write(t, "p.yaml", `mpool: {sm: {name: "`+name+`"}}`))).Resolve("", params...)
+		wantInvalid(t, err, "p.yaml:1: ", name, "variables are not expanded")
+	}
+	resolve(t, load(t, config.Set("mpool_sm_name", "a$"), config.Set("mpool.gpu.device", "${GPU}")), "")
+}
+
+func TestATildeIsTheHomeDirectory(t *testing.T) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		t.Skip(err)
+	}
+	v, err := load(t, config.Set("mpool_sm_dir", "~/shm"), config.Set("mpool_path", "/a~/b, ~/lib")).
+		Resolve("", config.Param{Name: "sm.dir"}, config.Param{Name: "path", Type: config.List})
+	if err != nil || v.String("sm.dir") != home+"/shm" || !slices.Equal(v.List("path"), []string{"/a~/b", home + "/lib"}) {
+		t.Errorf("got %v, %v", v.Settings(), err)
+	}
+}
+
+func TestTheVariablesOfAKubernetesServiceAreLeftAlone(t *testing.T) {
+	for _, service := range []string{"MPOOL", "MPOOL_SM", "MPOOL_POOLS", "MPOOL_POOLS_FRAMES"} {
+		for suffix, value := range map[string]string{
+			"SERVICE_HOST": "192.0.2.1", "SERVICE_PORT": "80", "SERVICE_PORT_HTTP": "80", "PORT": "tcp://192.0.2.1:80",
+			"PORT_80_TCP": "tcp://192.0.2.1:80", "PORT_80_TCP_PROTO": "tcp", "PORT_80_TCP_PORT": "80", "PORT_80_TCP_ADDR": "192.0.2.1",
+		} {
+			t.Setenv(service+"_"+suffix, value)
+		}
+	}
+	cfg := load(t, config.Env())
+	if resolve(t, cfg, "frames"); len(poolsOf(cfg)) > 0 {
+		t.Errorf("they make the pools %q", poolsOf(cfg))
+	}
+	t.Setenv("MPOOL_SM_PORT", "80")
+	wantInvalid(t, check(load(t, config.Env()), ""), "unknown parameter MPOOL_SM_PORT")
+}
+
+func TestWithPutsSourcesAboveAConfigAndLeavesItAlone(t *testing.T) {
+	below := load(t, config.Set("mpool_sm_size", "1"), config.Set("mpool", "sm"))
+	above, err := below.With(config.File(write(t, "p.conf", "mpool_sm_size = 2")))
+	if v := resolve(t, above, ""); err != nil || v.Size("sm.size") != 2 || !v.IsSet("components") || resolve(t, below, "").Size("sm.size") != 1 {
+		t.Errorf("got %v, %v", v.Settings(), err)
+	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,7 +13,6 @@ import (
 	"github.com/knadh/koanf/v2"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
@@ -21,90 +21,70 @@ import (
 // mpool_* and pools are left alone. So is a subtree that has an mpool key. Any
 // other subtree stands for mpool itself, and may hold pools beside the default
 // pool's parameters. A path that k lacks sets nothing.
+//
+// A provider of the environment makes sm.transit.ttl of sm.transit_ttl, so that
+// k has both. Of two such spellings, the one in more words wins.
 func Koanf(k *koanf.Koanf, path string) Source {
-	return Source{[]layer{{rankFile, func(found *keys.Mistakes) []keys.Entry {
+	return Source{[]layer{{rankFile, func(r *reader) {
 		if k == nil {
-			found.Add(keys.Origin{Place: "Koanf"}, "the instance is nil")
-			return nil
+			r.found.Add(Origin{Place: "Koanf"}, "the instance is nil")
+			return
 		}
-		t := tree{delim: k.Delim()}
 		// Get finds nothing under a path that is only the start of a longer key, and
 		// koanf keeps "a.b: 1" in a file as one key.
-		t.collect(nil, reflect.ValueOf(k.Raw()))
-		t.cut(path)
-		likeFile := path == "" || slices.ContainsFunc(t.leaves, func(l leaf) bool {
-			return len(l.words) > 0 && keys.Ours(l.words[0]) && spelling.Fold(l.words[0]) != "pools"
+		delim := cmp.Or(k.Delim(), ".")
+		leaves, likeFile := []leaf{}, path == ""
+		walk("", delim, reflect.ValueOf(k.Raw()), func(name string, v reflect.Value) {
+			if name == path {
+				leaves = append(leaves, leaf{name, nil, v})
+			} else if rest, ok := strings.CutPrefix(name, path+delim); ok || path == "" {
+				words := dotted(strings.ReplaceAll(rest, delim, "."))
+				leaves, likeFile = append(leaves, leaf{name, words, v}), likeFile || ours(words[0]) && spelling.Fold(words[0]) != "pools"
+			}
 		})
-		var entries []keys.Entry
-		for _, l := range t.leaves {
+		for _, l := range leaves {
 			if !likeFile {
 				l.words = append([]string{"mpool"}, l.words...)
 			}
-			if len(l.words) > 0 && keys.Ours(l.words[0]) {
-				entries = l.appendTo(entries, found)
+			if len(l.words) > 0 && ours(l.words[0]) {
+				r.addValue(l.words, l.value, Origin{Place: "koanf " + l.name})
 			}
 		}
-		return entries
+		most := map[address]int{}
+		for _, e := range r.entries {
+			if !e.empty {
+				most[e.address] = max(most[e.address], len(dotted(e.written)))
+			}
+		}
+		r.entries = slices.DeleteFunc(r.entries, func(e entry) bool { return len(dotted(e.written)) < most[e.address] })
 	}}}}
 }
 
-func dotted(key string) []string { return strings.Split(key, ".") }
-
-// A tree is an application's values, whether their keys were nested or joined.
-type tree struct {
-	delim  string
-	leaves []leaf
-}
-
 type leaf struct {
-	key   string // as the application knows it
-	words []string
+	name  string   // as the application knows it
+	words []string // below the path
 	value reflect.Value
 }
 
-func (t *tree) split(key string) []string {
-	if t.delim == "" {
-		return []string{key}
-	}
-	return strings.Split(key, t.delim)
-}
-
-func (t *tree) collect(words []string, v reflect.Value) {
+// walk visits what koanf's All returns, but in order, and looks into maps of any type.
+func walk(name, delim string, v reflect.Value, visit func(string, reflect.Value)) {
 	if v = indirect(v); v.Kind() != reflect.Map || v.Len() == 0 {
-		t.leaves = append(t.leaves, leaf{strings.Join(words, t.delim), words, v})
+		visit(name, v)
 		return
 	}
 	children := map[string]reflect.Value{}
-	for name, child := range v.Seq2() {
-		children[fmt.Sprint(name)] = child
+	for word, child := range v.Seq2() {
+		children[fmt.Sprint(word)] = child
 	}
-	for _, name := range slices.Sorted(maps.Keys(children)) {
-		t.collect(slices.Concat(words, t.split(name)), children[name])
-	}
-}
-
-// cut keeps the leaves under path. Below it, a dot separates words too.
-func (t *tree) cut(path string) {
-	var prefix []string
-	if path != "" {
-		prefix = t.split(path)
-	}
-	t.leaves = slices.DeleteFunc(t.leaves, func(l leaf) bool {
-		return len(l.words) < len(prefix) || !slices.Equal(l.words[:len(prefix)], prefix)
-	})
-	for i, l := range t.leaves {
-		t.leaves[i].words = nil
-		for _, word := range l.words[len(prefix):] {
-			t.leaves[i].words = append(t.leaves[i].words, dotted(word)...)
-		}
+	for _, word := range slices.Sorted(maps.Keys(children)) {
+		walk(strings.TrimPrefix(name+delim+word, delim), delim, children[word], visit)
 	}
 }
 
-// appendTo turns a Go value back into the text that a file would have had.
-func (l leaf) appendTo(entries []keys.Entry, found *keys.Mistakes) []keys.Entry {
-	at, raw := keys.Origin{Place: "koanf " + l.key}, syntax.Entry{Path: l.words}
-	plain := true
-	switch v := l.value; v.Kind() {
+// addValue turns a Go value back into the text that a file would have had.
+func (r *reader) addValue(words []string, v reflect.Value, at Origin) {
+	raw, plain := syntax.Entry{Path: words}, true
+	switch v.Kind() {
 	case reflect.Invalid, reflect.Map:
 		raw.Empty = true
 	case reflect.Slice, reflect.Array:
@@ -116,11 +96,11 @@ func (l leaf) appendTo(entries []keys.Entry, found *keys.Mistakes) []keys.Entry 
 	default:
 		raw.Text, plain = textOf(v)
 	}
-	if !plain {
-		found.Add(at, "a %v is no value of a parameter; give a string, a number, a bool or a list of them", l.value.Type())
-		return entries
+	if plain {
+		r.add(raw, key{origin: at})
+	} else {
+		r.found.Add(at, "a %v is no value of a parameter; give a string, a number, a bool or a list of them", v.Type())
 	}
-	return appendEntry(entries, raw, at, found)
 }
 
 func indirect(v reflect.Value) reflect.Value {

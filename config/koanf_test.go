@@ -73,6 +73,13 @@ func TestKoanfKeysAreFoundHoweverTheyAreNested(t *testing.T) {
 	}
 }
 
+func TestAKeyFromKoanfsEnvironmentOverridesTheFiles(t *testing.T) {
+	k := koanfOf(t, ".", map[string]any{"mpool.sm.transit_ttl": "1s", "mpool.sm.transit.ttl": "2s"})
+	if v := resolve(t, load(t, config.Koanf(k, "")), ""); v.Duration("sm.transit_ttl") != 2*time.Second {
+		t.Errorf("got %v", v.Settings())
+	}
+}
+
 func TestKoanfMistakesNameTheApplicationsKey(t *testing.T) {
 	_, err := config.Load(config.Koanf(nil, ""), config.Koanf(koanfOf(t, ".", map[string]any{"a.components": []any{[]int{1}}}), "a"))
 	wantInvalid(t, err, "the instance is nil", "koanf a.components: a []interface {} is no value")

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
-	"github.com/mcapool/mcapool/internal/keys"
+	"github.com/mcapool/mcapool/internal/spelling"
 )
 
 const (
@@ -27,13 +27,12 @@ const (
 // and [Set]. The other files yield to every source.
 func OpenMPI() Source {
 	return Source{[]layer{
-		{rankOpenMPIFile, func(found *keys.Mistakes) []keys.Entry { return readOpenMPIFiles(openMPIFiles(), found) }},
-		{rankOpenMPIEnv, readOpenMPIEnv},
-		{rankOpenMPIEnv, func(found *keys.Mistakes) []keys.Entry {
-			if openMPIFiles() == nil {
-				return nil
+		{rankOpenMPIFile, func(r *reader) { r.readOpenMPIFiles(openMPIFiles()) }},
+		{rankOpenMPIEnv, (*reader).readOpenMPIEnv},
+		{rankOpenMPIEnv, func(r *reader) {
+			if openMPIFiles() != nil {
+				r.readOpenMPIFiles([]string{filepath.Join(openMPISiteDir(), openMPIOverrideFile)})
 			}
-			return readOpenMPIFiles([]string{filepath.Join(openMPISiteDir(), openMPIOverrideFile)}, found)
 		}},
 	}}
 }
@@ -81,33 +80,31 @@ func unreachable(path string) bool {
 }
 
 // readOpenMPIFiles keeps, as Open MPI does, the last line of the first file that sets a key.
-func readOpenMPIFiles(paths []string, found *keys.Mistakes) []keys.Entry {
-	var kept []keys.Entry
-	seen := map[string]bool{}
-	for _, path := range slices.DeleteFunc(paths, unreachable) {
-		for _, e := range slices.Backward(readFileWith(path, keys.Origin{Place: "OpenMPI"}, found, parseOpenMPI)) {
-			if !seen[e.Flat()] {
-				seen[e.Flat()] = true
-				kept = append(kept, e)
-			}
-		}
+func (r *reader) readOpenMPIFiles(paths []string) {
+	for _, path := range slices.Backward(slices.DeleteFunc(paths, unreachable)) {
+		r.readFileWith(path, Origin{Place: "OpenMPI"}, parseOpenMPI)
 	}
-	slices.Reverse(kept)
-	return kept
+	seen := map[string]bool{}
+	slices.Reverse(r.entries)
+	r.entries = slices.DeleteFunc(r.entries, func(e entry) bool {
+		again := seen[spelling.Fold(e.path())]
+		seen[spelling.Fold(e.path())] = true
+		return again
+	})
+	slices.Reverse(r.entries)
 }
 
-func parseOpenMPI(data []byte) (ours []syntax.Entry, faults []syntax.Fault) {
+func parseOpenMPI(data []byte) (kept []syntax.Entry, faults []syntax.Fault) {
 	raws, faults := syntax.ParseOpenMPI(data, wantedOfOpenMPI)
 	for _, raw := range raws {
 		if raw, ok := fromOpenMPI(raw); ok {
-			ours = append(ours, raw)
+			kept = append(kept, raw)
 		}
 	}
-	return ours, faults
+	return kept, faults
 }
 
-func readOpenMPIEnv(found *keys.Mistakes) []keys.Entry {
-	var entries []keys.Entry
+func (r *reader) readOpenMPIEnv() {
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		variable, value, _ := strings.Cut(pair, "=")
 		name, ok := strings.CutPrefix(variable, openMPIPrefix)
@@ -115,8 +112,7 @@ func readOpenMPIEnv(found *keys.Mistakes) []keys.Entry {
 			continue
 		}
 		if raw, ok := fromOpenMPI(syntax.Entry{Path: dotted(name), Text: syntax.Unquote(value)}); ok {
-			entries = appendEntry(entries, raw, keys.Origin{Place: "environment " + variable}, found)
+			r.add(raw, key{origin: Origin{Place: "environment " + variable}})
 		}
 	}
-	return entries
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
@@ -35,7 +34,7 @@ func wantedOfOpenMPI(top string) bool {
 	}
 	rest, prefixed := strings.CutPrefix(name, "mpool_")
 	group, _, _ := strings.Cut(rest, "_")
-	return keys.Ours(top) && (!prefixed || group != "base" && group != "grdma" && !slices.Contains(openMPIOnly, group))
+	return ours(top) && (!prefixed || group != "base" && group != "grdma" && !slices.Contains(openMPIOnly, group))
 }
 
 // fromOpenMPI puts a wanted key and its value in our words, and reports whether

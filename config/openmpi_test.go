@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/testenv"
 )
 
@@ -55,7 +54,7 @@ func (m openMPI) read() config.Values {
 	m.t.Helper()
 	cfg := load(m.t, config.OpenMPI())
 	v, err := cfg.Resolve("", openMPIParams...)
-	if err = errors.Join(err, (*keys.Set)(cfg).CheckAll(namesOf(slices.Concat(params, openMPIParams)))); err != nil {
+	if err = errors.Join(err, cfg.CheckAll(namesOf(slices.Concat(params, openMPIParams)))); err != nil {
 		m.t.Fatal(err)
 	}
 	return v

@@ -1,72 +1,30 @@
 package config
 
-import (
-	"fmt"
-	"math"
-	"regexp"
-	"time"
+import "github.com/mcapool/mcapool/config/param"
+
+type (
+	// A Param declares a parameter.
+	Param = param.Param
+	// A Type says how a parameter's text is read.
+	Type = param.Type
+	// Values are one pool's parameters, already checked.
+	Values = param.Values
+	// A Setting is a parameter with its value in one pool.
+	Setting = param.Setting
+	// An Origin is where a value was set.
+	Origin = param.Origin
+	// Mistakes is everything found wrong in one pass.
+	Mistakes = param.Mistakes
 )
 
-// A Type says how a parameter's text is read.
-type Type int
-
-// The types of parameter.
+// The types of parameter, and the [Duration] that is spelt "never".
 const (
-	String   Type = iota // any text, or one of the Choices
-	Bool                 // true, yes, on, 1 and their opposites
-	Int                  // decimal, or hexadecimal after 0x
-	Size                 // bytes: 4096, 0x1000, 64m, 1.5 GiB; every unit is a power of 1024
-	Duration             // 250ms, 1m30s, 0 or never
-	List                 // a,b or an array
-	FileMode             // octal permissions: 0600, 600 or 0o600
+	String   = param.String
+	Bool     = param.Bool
+	Int      = param.Int
+	Size     = param.Size
+	Duration = param.Duration
+	List     = param.List
+	FileMode = param.FileMode
+	Never    = param.Never
 )
-
-// Never is the value of a [Duration] that is spelt "never": the longest there is.
-const Never time.Duration = math.MaxInt64
-
-// String returns the type's name as the manual gives it.
-func (t Type) String() string {
-	if t < String || t > FileMode {
-		return fmt.Sprintf("Type(%d)", int(t))
-	}
-	return [...]string{"string", "bool", "int", "size", "duration", "list", "mode"}[t]
-}
-
-// A Param declares a parameter.
-type Param struct {
-	// Name is relative to the pool and in lower case: "sm.size", "allocator".
-	Name string
-	Type Type
-	// Default is spelt as a user would spell it. Empty means the zero value.
-	Default string
-	Help    string
-	// Choices, if any, are all that a String or the items of a List may be. They
-	// are matched in any case and returned as they are spelt here.
-	Choices []string
-	// PerPool keeps a named pool from taking the value from "mpool".
-	PerPool bool
-	// PoolSize marks the [Size] that limits a component's pool, by custom NAME.size.
-	// The common parameter "size" sets it too.
-	PoolSize bool
-}
-
-var paramName = regexp.MustCompile(`^[a-z][a-z0-9_-]*(\.[a-z0-9][a-z0-9_-]*)*$`)
-
-func (p Param) check() error {
-	switch {
-	case !paramName.MatchString(p.Name):
-		return fmt.Errorf("parameter %q: a name is lower-case words joined by dots", p.Name)
-	case p.Type < String || p.Type > FileMode:
-		return fmt.Errorf("parameter %s: there is no %v", p.Name, p.Type)
-	case len(p.Choices) > 0 && p.Type != String && p.Type != List:
-		return fmt.Errorf("parameter %s: a %v cannot have choices", p.Name, p.Type)
-	case p.PoolSize && p.Type != Size:
-		return fmt.Errorf("parameter %s: a %v cannot be the pool's size", p.Name, p.Type)
-	case p.Default == "":
-		return nil
-	}
-	if _, err := p.parse(p.Default); err != nil {
-		return fmt.Errorf("parameter %s: default %q: %w", p.Name, p.Default, err)
-	}
-	return nil
-}

@@ -4,12 +4,13 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcapool/mcapool/config/internal/syntax"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
@@ -21,7 +22,7 @@ type Source struct {
 
 type layer struct {
 	rank rank
-	read func(*keys.Mistakes) []keys.Entry
+	read func(*reader)
 }
 
 // A rank is a place in MCA's order of precedence, lowest first.
@@ -43,42 +44,97 @@ const fileVariable = "MPOOL_CONFIG"
 // Without one of the first three's extensions, its contents decide which.
 // Top-level keys other than mpool, mpool_* and pools are left alone.
 func File(path string) Source {
-	return Source{[]layer{{rankFile, func(found *keys.Mistakes) []keys.Entry {
-		return readFile(path, keys.Origin{Place: "File"}, found)
-	}}}}
+	return Source{[]layer{{rankFile, func(r *reader) { r.readFile(path, Origin{Place: "File"}) }}}}
 }
 
 // Env reads the MPOOL_* variables, and the file that MPOOL_CONFIG names. An
 // empty variable counts as unset.
 func Env() Source {
-	return Source{[]layer{{rankEnv, readEnv}, {rankFileFromEnv, func(found *keys.Mistakes) []keys.Entry {
-		path := syntax.Unquote(os.Getenv(fileVariable))
-		if path == "" {
-			return nil
+	return Source{[]layer{{rankEnv, (*reader).readEnv}, {rankFileFromEnv, func(r *reader) {
+		if path := syntax.Unquote(os.Getenv(fileVariable)); path != "" {
+			r.readFile(path, Origin{Place: "environment " + fileVariable})
 		}
-		return readFile(path, keys.Origin{Place: "environment " + fileVariable}, found)
 	}}}}
 }
 
-// Set gives one value, as --mca does. The key is flat (mpool_sm_size) or dotted
+// Flags reads the command-line flags that the user gave, by their names without
+// the leading dashes: mpool-sm-size, mpool.sm.size or pools.frames.sm.size.
+// Other names are the application's. Flags win over all but [Set], so leave out
+// those that only have their default. Package pflags does this for a pflag set.
+func Flags(given map[string]string) Source {
+	return Source{[]layer{{rankFlags, func(r *reader) {
+		for _, name := range slices.Sorted(maps.Keys(given)) {
+			if path := dotted(name); ours(path[0]) && name != "pools" {
+				r.add(syntax.Entry{Path: path, Text: given[name]}, key{origin: Origin{Place: "flag --" + name}, ambient: true})
+			}
+		}
+	}}}}
+}
+
+// Set gives one value, as --mca does. The name is flat (mpool_sm_size) or dotted
 // (mpool.sm.size, pools.frames.sm.size).
-func Set(key, value string) Source {
-	return Source{[]layer{{rankSet, func(found *keys.Mistakes) []keys.Entry {
-		at := keys.Origin{Place: "Set " + key}
-		raw := syntax.Entry{Path: strings.Split(strings.TrimSpace(key), "."), Text: value}
-		if strings.HasPrefix(spelling.Fold(raw.Path[0]), "pools_") {
-			raw.Path[0] = "mpool_" + raw.Path[0]
+func Set(name, value string) Source {
+	return Source{[]layer{{rankSet, func(r *reader) {
+		at, path := Origin{Place: "Set " + name}, dotted(strings.TrimSpace(name))
+		if strings.HasPrefix(spelling.Fold(path[0]), "pools_") {
+			path[0] = "mpool_" + path[0]
 		}
-		if !keys.Ours(raw.Path[0]) {
-			found.Add(at, "a key begins with mpool or pools, as in mpool_sm_size")
-			return nil
+		if ours(path[0]) {
+			r.add(syntax.Entry{Path: path, Text: value}, key{origin: at})
+		} else {
+			r.found.Add(at, "a key begins with mpool or pools, as in mpool_sm_size")
 		}
-		return appendEntry(nil, raw, at, found)
 	}}}}
 }
 
-func readEnv(found *keys.Mistakes) []keys.Entry {
-	var entries []keys.Entry
+func dotted(name string) []string { return strings.Split(name, ".") }
+
+// A reader collects what one layer holds.
+type reader struct {
+	entries []entry
+	skipped []Key
+	found   Mistakes
+}
+
+type entry struct {
+	key
+	text  string // an array's items are joined by commas
+	array bool
+}
+
+// add takes the origin of raw from k.
+func (r *reader) add(raw syntax.Entry, k key) {
+	if k.written, k.empty = raw.Key(), raw.Empty; len(k.written) > syntax.MaxKeyLength || slices.Contains(raw.Path, "") {
+		r.found.Add(k.origin, "%.80q is not a key: it has an empty word, or more than %d bytes", k.written, syntax.MaxKeyLength)
+	} else if err := k.parse(raw.Path, raw.Text); err != nil {
+		r.found.Add(k.origin, "%w", err)
+	} else {
+		r.entries = append(r.entries, entry{k, raw.Text, raw.Array})
+	}
+}
+
+// findConflicts reports keys that are set twice, in whichever spellings.
+func (r *reader) findConflicts() {
+	seen := map[string]entry{}
+	for _, e := range r.entries {
+		if e.empty {
+			continue
+		}
+		flat := spelling.Fold(e.path())
+		first, again := seen[flat]
+		// pools.a.sm.size and pools.a_sm.size have only their flat form in common.
+		distinct := first.scope == namedPool && e.scope == namedPool && first.address != e.address
+		if again && !distinct && first.text != e.text {
+			r.found.Add(e.origin, "%s is %.80q here but %.80q at %v; keep one", e.written, e.text, first.text, first.origin)
+		}
+		seen[flat] = e
+	}
+}
+
+// serviceVariable matches what Kubernetes sets for each Service, such as one called mpool-sm.
+var serviceVariable = regexp.MustCompile(`^\w+_(SERVICE_HOST=|SERVICE_PORT[=_]|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)[=_])`)
+
+func (r *reader) readEnv() {
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		name, value, _ := strings.Cut(pair, "=")
 		upper := strings.ToUpper(name)
@@ -86,39 +142,39 @@ func readEnv(found *keys.Mistakes) []keys.Entry {
 			continue
 		}
 		// Docker's --env-file passes quotes and carriage returns on.
-		raw := syntax.Entry{Path: []string{name}, Text: syntax.Unquote(value)}
-		entries = appendEntry(entries, raw, keys.Origin{Place: "environment " + name}, found)
+		r.add(syntax.Entry{Path: []string{name}, Text: syntax.Unquote(value)},
+			key{origin: Origin{Place: "environment " + name}, ambient: true, injected: serviceVariable.MatchString(pair)})
 	}
-	for i := range entries {
-		entries[i].Ambient = true
-	}
-	return entries
 }
 
-func readFile(path string, namedBy keys.Origin, found *keys.Mistakes) []keys.Entry {
-	return readFileWith(path, namedBy, found, func(data []byte) ([]syntax.Entry, []syntax.Fault) {
-		return syntax.Parse(path, data, keys.Ours)
-	})
+func (r *reader) readFile(path string, namedBy Origin) {
+	seen := map[string]bool{}
+	wanted := func(top string) bool {
+		if !ours(top) && !seen[top] {
+			seen[top] = true
+			r.skipped = append(r.skipped, Key{Name: spelling.Fold(top), Origin: Origin{Place: path}})
+		}
+		return ours(top)
+	}
+	r.readFileWith(path, namedBy, func(data []byte) ([]syntax.Entry, []syntax.Fault) { return syntax.Parse(path, data, wanted) })
 }
 
-func readFileWith(path string, namedBy keys.Origin, found *keys.Mistakes, parse func([]byte) ([]syntax.Entry, []syntax.Fault)) []keys.Entry {
+func (r *reader) readFileWith(path string, namedBy Origin, parse func([]byte) ([]syntax.Entry, []syntax.Fault)) {
 	data, err := readAtMost(path, syntax.MaxSize+1)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
 		}
-		found.Add(namedBy, "cannot read %q: %w", path, err)
-		return nil
+		r.found.Add(namedBy, "cannot read %q: %w", path, err)
+		return
 	}
 	raws, faults := parse(data)
 	for _, f := range faults {
-		found.Add(keys.Origin{Place: path, Line: f.Line}, "%s", f.Message)
+		r.found.Add(Origin{Place: path, Line: f.Line}, "%s", f.Message)
 	}
-	var entries []keys.Entry
 	for _, raw := range raws {
-		entries = appendEntry(entries, raw, keys.Origin{Place: path, Line: raw.Line}, found)
+		r.add(raw, key{origin: Origin{Place: path, Line: raw.Line}})
 	}
-	return entries
 }
 
 func readAtMost(path string, limit int64) ([]byte, error) {
@@ -128,17 +184,4 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(f, limit))
 	return data, errors.Join(err, f.Close())
-}
-
-func appendEntry(entries []keys.Entry, raw syntax.Entry, at keys.Origin, found *keys.Mistakes) []keys.Entry {
-	if len(raw.Key()) > syntax.MaxKeyLength || slices.Contains(raw.Path, "") {
-		found.Add(at, "%.80q is not a key: it has an empty word, or more than %d bytes", raw.Key(), syntax.MaxKeyLength)
-		return entries
-	}
-	e, err := keys.NewEntry(raw.Path, keys.Value{Text: raw.Text, Array: raw.Array, Empty: raw.Empty}, at)
-	if err != nil {
-		found.Add(at, "%w", err)
-		return entries
-	}
-	return append(entries, e)
 }

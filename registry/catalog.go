@@ -1,133 +1,126 @@
+// Package registry opens the pool that a configuration asks for.
+//
+// Components register themselves when they are imported. [Open] checks the
+// configuration, orders the candidates and takes the first that can run here;
+// [Describe] tells what it would do.
 package registry
 
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/spelling"
-	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/registry/component"
 )
+
+type (
+	// A Component is a kind of pool.
+	Component = component.Component
+	// A Registrar is a way to pin memory that the parameter "registrar" can name.
+	Registrar = component.Registrar
+)
+
+// Register is [component.Register], which a component can call without linking
+// the parsers of config files.
+func Register(c Component) { component.Register(c) }
+
+// RegisterRegistrar is [component.RegisterRegistrar].
+func RegisterRegistrar(r Registrar) { component.RegisterRegistrar(r) }
 
 // The names in this module, each in the package mpool/NAME.
 var (
-	builtinComponents = []string{"anon", "hugepage", "plugin", "rdma", "sm"}
+	builtinComponents = []string{"anon", "hugepage", "rdma", "sm"}
 	builtinRegistrars = []string{"rdma"}
 )
 
-// linked is what this program has imported.
-var linked = newCatalog()
+const (
+	builtinFinder       = "plugin"
+	builtinRegistrarKey = "rdma_device"
+)
 
+// registered is replaced by tests.
+var registered = component.Registered
+
+// A catalog is what this program has imported, by folded names.
 type catalog struct {
-	mu sync.Mutex
-	contents
-}
-
-// contents is keyed by folded names.
-type contents struct {
 	components map[string]Component
 	registrars map[string]Registrar
-	finders    []finder
+	finders    []component.Finder
 	params     []config.Param
-	faults     []error
 }
 
-func newCatalog() *catalog {
-	c := &catalog{contents: contents{components: map[string]Component{}, registrars: map[string]Registrar{}}}
-	if err := c.declare(commonParams); err != nil {
-		c.faults = append(c.faults, err)
+func newCatalog() (catalog, error) {
+	components, registrars, finders := registered()
+	c := catalog{map[string]Component{}, map[string]Registrar{}, finders, slices.Clone(commonParams)}
+	var faults config.Mistakes
+	seen := map[string]bool{}
+	admit := func(kind, name string, params []config.Param, opens bool) {
+		err := c.declare(name, params, opens)
+		if seen[kind+spelling.Fold(name)] {
+			err = errors.New("it is registered twice")
+		}
+		if seen[kind+spelling.Fold(name)] = true; err != nil {
+			faults.Add(config.Origin{}, "registering %s %q: %w", kind, name, err)
+		}
 	}
-	c.addRegistrar(mlock)
-	return c
-}
-
-// snapshot lets components run, and even register others, without the lock.
-func (c *catalog) snapshot() contents {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return contents{maps.Clone(c.components), maps.Clone(c.registrars), slices.Clone(c.finders), slices.Clone(c.params), slices.Clone(c.faults)}
-}
-
-func (c *catalog) addComponent(comp Component) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	comp.Params = append([]config.Param{priorityParam(comp)}, comp.Params...)
-	_, taken := c.components[spelling.Fold(comp.Name)]
-	if c.admit("component", comp.Name, comp.Params, taken, comp.Open != nil) {
+	for _, comp := range components {
+		comp.Params = append([]config.Param{priorityParam(comp)}, comp.Params...)
+		admit("component", comp.Name, comp.Params, comp.Open != nil)
 		c.components[spelling.Fold(comp.Name)] = comp
 	}
-}
-
-func (c *catalog) addRegistrar(r Registrar) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_, taken := c.registrars[spelling.Fold(r.Name)]
-	if c.admit("registrar", r.Name, r.Params, taken, r.Open != nil) {
+	for _, r := range append([]Registrar{mlock}, registrars...) {
+		admit("registrar", r.Name, r.Params, r.Open != nil)
 		c.registrars[spelling.Fold(r.Name)] = r
 	}
-}
-
-// admit declares the parameters of a sound newcomer, or records its fault.
-func (c *catalog) admit(kind, name string, params []config.Param, taken, opens bool) bool {
-	err := checkNewcomer(name, params, taken, opens)
-	if err == nil {
-		err = c.declare(params)
+	for _, f := range finders {
+		admit("finder", f.Name, f.Params, f.List != nil && f.Load != nil)
 	}
-	if err != nil {
-		c.faults = append(c.faults, fmt.Errorf("registering %s %q: %w", kind, name, err))
-	}
-	return err == nil
+	return c, faults.Err()
 }
 
 func checkName(name string) error {
 	switch {
 	case !spelling.IsName(name):
-		return invalid(`a name is lower-case letters, digits, "_" and "-"`)
+		return errors.New(`is not lower-case letters, digits, "_" and "-"`)
 	case name == noRegistrar || strings.HasPrefix(spelling.Fold(name)+"_", "pools_"):
-		return invalid("the name is reserved")
+		return errors.New("is reserved")
 	}
 	return nil
 }
 
-func checkNewcomer(name string, params []config.Param, taken, opens bool) error {
-	stray := slices.IndexFunc(params, func(p config.Param) bool { return !strings.HasPrefix(p.Name, name+".") })
-	switch err := checkName(name); {
-	case err != nil:
-		return err
-	case taken:
-		return invalid("it is registered twice")
-	case !opens:
-		return invalid("it has no Open function")
-	case stray >= 0:
-		return invalid("parameter %q does not begin with %q", params[stray].Name, name+".")
+// declare adds the parameters of a sound component, registrar or finder.
+func (c *catalog) declare(name string, params []config.Param, opens bool) error {
+	if err := checkName(name); err != nil {
+		return fmt.Errorf("the name %w", err)
 	}
-	return nil
-}
-
-func (c *catalog) declare(params []config.Param) error {
-	var errs []error
+	if !opens {
+		return errors.New("it has no Open function")
+	}
+	if _, err := new(config.Config).Resolve("", params...); err != nil {
+		return mistakesOf(err)[0]
+	}
+	all := slices.Clip(c.params)
 	for _, p := range params {
-		i := slices.IndexFunc(c.params, func(q config.Param) bool { return spelling.Fold(q.Name) == spelling.Fold(p.Name) })
-		if i < 0 {
-			c.params = append(c.params, p)
-		} else if !reflect.DeepEqual(c.params[i], p) {
-			errs = append(errs, invalid("parameter %s clashes with an earlier declaration of %s", p.Name, c.params[i].Name))
+		folded := spelling.Fold(p.Name)
+		switch i := slices.IndexFunc(all, func(q config.Param) bool { return len(q.Name) == len(folded) && spelling.Fold(q.Name) == folded }); {
+		case !strings.HasPrefix(p.Name, name+"."):
+			return fmt.Errorf("parameter %.80q does not begin with %q", p.Name, name+".")
+		case i < 0:
+			all = append(all, p)
+		case !reflect.DeepEqual(all[i], p):
+			return fmt.Errorf("parameter %.80q clashes with an earlier declaration of %s", p.Name, all[i].Name)
 		}
 	}
-	return errors.Join(append(errs, malformed(params))...)
+	c.params = all
+	return nil
 }
 
-// malformed reports the declarations that no configuration could satisfy.
-func malformed(params []config.Param) error {
-	_, err := new(config.Config).Resolve("", params...)
-	return err
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", mpool.ErrInvalid, fmt.Sprintf(format, args...))
+// mistakesOf returns those in an error from package config, or none for nil.
+func mistakesOf(err error) config.Mistakes {
+	found, _ := errors.AsType[config.Mistakes](err)
+	return found
 }

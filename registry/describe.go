@@ -1,8 +1,6 @@
 package registry
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -21,6 +19,8 @@ type Description struct {
 	// Components are the candidates in order, then those that were left out.
 	// Last are plugins whose name is reserved or taken, as in "anon (plugin)".
 	Components []Candidate
+	// Configured is false for a named pool that has no key of its own.
+	Configured bool
 }
 
 // A Candidate is a component as one pool's configuration sees it.
@@ -29,6 +29,7 @@ type Candidate struct {
 	Priority    int
 	Unavailable error  // why it cannot run here, or nil
 	PassedOver  string // why it was not selected, or ""
+	LeftOut     bool   // it is no candidate
 	Settings    []config.Setting
 }
 
@@ -38,18 +39,18 @@ type Candidate struct {
 // candidate, even those that Open would not reach. It starts every plugin, and
 // checks their keys too.
 //
-// The error has all the mistakes. Beside it comes as much of the description as
+// The error wraps a config.Mistakes with all of them. Beside it comes as much of the description as
 // could be made.
 func Describe(cfg *config.Config, pool string) (Description, error) {
-	p, err := linked.snapshot().plan(cfg, pool, false)
+	p, err := newPlan(cfg, pool, false)
 	if err != nil {
 		return Description{}, inPool(pool, err)
 	}
 	defer p.release()
-	var badLoad error
+	var badLoad config.Mistakes
 	if p.mayLoad() {
-		if badLoad = p.load(slices.Concat(p.candidates, p.leftOut), nil); badLoad != nil {
-			badLoad = withOrigins(badLoad, p.values)
+		if err := p.load(slices.Concat(p.candidates, p.leftOut), nil); err != nil {
+			badLoad = config.Mistakes{{Err: err}}
 		}
 	}
 	all := slices.Concat(p.candidates, p.leftOut)
@@ -63,7 +64,7 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 		}
 	}
 	asking.Wait()
-	d := Description{Pool: pool, Settings: p.values.Settings()}
+	d := Description{Pool: pool, Settings: p.values.Settings(), Configured: pool == "" || len(p.own) > 0}
 	registrarErr := p.checkRegistrar()
 	for i, c := range all {
 		candidate := Candidate{Name: c.Name, Help: c.Help, Priority: p.priority(c), Unavailable: unavailable[i]}
@@ -75,7 +76,7 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 		}
 		switch {
 		case i >= len(p.candidates):
-			candidate.PassedOver = fmt.Sprintf("left out by components (%v)", p.values.Origin(paramComponents))
+			candidate.LeftOut, candidate.PassedOver = true, "left out by "+p.listedBy
 		case candidate.Unavailable != nil:
 			candidate.PassedOver = "cannot run here: " + reason(candidate.Unavailable)
 		case registrarErr != nil:
@@ -92,7 +93,7 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 	if chosen == "" && len(p.candidates) > 0 {
 		chosen = p.candidates[0].Name // as on a machine where it can run
 	}
-	if err := errors.Join(p.badKeys, p.badNames, badLoad, p.validate(chosen)); err != nil {
+	if err := slices.Concat(p.badKeys, p.badNames, badLoad, p.validate(chosen)).Err(); err != nil {
 		return d, inPool(pool, err)
 	}
 	return d, nil

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -64,14 +64,17 @@ func Open(cfg *config.Config, pool string, opts ...Option) (mpool.Mpool, error) 
 			opt(&o)
 		}
 	}
-	p, err := linked.snapshot().plan(cfg, pool, o.registrar != nil)
-	if err = errors.Join(err, p.badKeys, p.badNames); err != nil {
+	p, err := newPlan(cfg, pool, o.registrar != nil)
+	if err == nil {
+		err = slices.Concat(p.badKeys, p.badNames).Err()
+	}
+	if err != nil {
 		return nil, inPool(pool, err)
 	}
 	defer p.release()
 	opened, err := p.open(o)
 	if err != nil {
-		return nil, inPool(pool, withOrigins(err, p.values))
+		return nil, inPool(pool, err)
 	}
 	return opened, nil
 }
@@ -85,7 +88,7 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 		if err := p.prepare(i, o.logger); err != nil {
 			return nil, err
 		}
-		if p.badKeys != nil {
+		if len(p.badKeys) > 0 {
 			return nil, p.badKeys
 		}
 		c := p.candidates[i]
@@ -93,7 +96,7 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 		if err == nil {
 			opts, optsErr := p.baseOptions(o)
 			if optsErr != nil {
-				return nil, optsErr
+				return nil, p.withOrigins(optsErr, commonParams, p.registrar.Params)
 			}
 			var pool mpool.Mpool
 			if pool, err = p.openComponent(c, opts); err == nil {
@@ -101,11 +104,11 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 				return pool, nil
 			}
 			if !errors.Is(err, mpool.ErrUnavailable) {
-				return nil, fmt.Errorf("component %s: %w", c.Name, err)
+				return nil, fmt.Errorf("component %s: %w", c.Name, p.withOrigins(err, p.paramsOf(c), commonParams, p.registrar.Params))
 			}
 		}
 		o.report(c.Name, err)
-		fmt.Fprintf(&reasons, "\n  %s: %s", c.Name, reason(err))
+		fmt.Fprintf(&reasons, "\n  %s: %s", c.Name, reason(p.withOrigins(err, p.paramsOf(c))))
 	}
 	switch {
 	case len(p.candidates) > 0:
@@ -119,12 +122,12 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 func (p *plan) baseOptions(o options) (base.Options, error) {
 	opts, err := commonOptions(p.values)
 	opts.Registrar = o.registrar
-	if p.registrar == nil || err != nil {
+	if p.registrar.Open == nil || err != nil {
 		return opts, err
 	}
 	r, err := p.registrar.Open(p.values)
 	if err == nil && r == nil {
-		err = invalid("its Open returned neither a registrar nor an error")
+		err = fmt.Errorf("%w: its Open returned neither a registrar nor an error", mpool.ErrInvalid)
 	}
 	if err != nil {
 		return opts, fmt.Errorf("registrar %s: %w", p.registrar.Name, err)
@@ -134,11 +137,11 @@ func (p *plan) baseOptions(o options) (base.Options, error) {
 }
 
 func (p *plan) openComponent(c Component, opts base.Options) (pool mpool.Mpool, err error) {
-	if err = p.validateChosen(c, opts); err == nil {
+	if err = errors.Join(p.validateOne(c, opts, true)...); err == nil {
 		pool, err = c.Open(p.values, opts)
 	}
 	if err == nil && pool == nil {
-		err = invalid("its Open returned neither a pool nor an error")
+		err = fmt.Errorf("%w: its Open returned neither a pool nor an error", mpool.ErrInvalid)
 	}
 	if closer, ok := opts.Registrar.(io.Closer); ok && err != nil && opts.CloseRegistrar {
 		err = errors.Join(err, closer.Close())
@@ -158,23 +161,27 @@ func inPool(pool string, err error) error {
 	return fmt.Errorf("pool %.80q: %w", pool, err)
 }
 
-var dottedWord = regexp.MustCompile(`[\w-]+(\.[\w-]+)*`)
-
-// withOrigins adds where the user set each parameter that err mentions.
-func withOrigins(err error, v config.Values) error {
-	words := dottedWord.FindAllString(err.Error(), -1)
-	var notes []string
-	for _, s := range v.Settings() {
-		// Any message may speak of a size, so that one is told through a component's own.
-		if s.Name != paramSize && v.IsSet(s.Name) && slices.Contains(words, s.Name) {
-			if s.PoolSize && s.Origin == v.Origin(paramSize) && v.Size(s.Name) == v.Size(paramSize) {
-				s.Name = paramSize
-			}
-			notes = append(notes, fmt.Sprintf("%s = %.80q from %v", s.Name, s.Value, s.Origin))
+// withOrigins adds where the user set each of params, but for those that only
+// select, and for size, which a component sees as a parameter of its own.
+func (p *plan) withOrigins(err error, params ...[]config.Param) error {
+	var origins []string
+	for _, param := range slices.Concat(params...) {
+		origin := fmt.Sprintf("%s from %v", param.Name, p.values.Origin(param.Name))
+		skip := param.Name == paramComponents || param.Name == paramSize || strings.HasSuffix(param.Name, ".priority")
+		if p.values.IsSet(param.Name) && !skip && !slices.Contains(origins, origin) {
+			origins = append(origins, origin)
 		}
 	}
-	if len(notes) == 0 {
+	if len(origins) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w (%s)", err, strings.Join(notes, "; "))
+	return fmt.Errorf("%w (%s)", err, strings.Join(origins, "; "))
+}
+
+// paramsOf returns the parameters of c, and of the finder that supplied it.
+func (p *plan) paramsOf(c Component) []config.Param {
+	if f := p.finds[spelling.Fold(c.Name)]; f != nil {
+		return slices.Concat(c.Params, f.finder.Params)
+	}
+	return c.Params
 }

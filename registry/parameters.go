@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
@@ -15,7 +14,7 @@ import (
 
 const (
 	paramComponents  = "components"
-	paramSize        = keys.Size
+	paramSize        = "size"
 	paramAllocator   = "allocator"
 	paramRegistrar   = "registrar"
 	paramAccess      = "access"

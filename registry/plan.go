@@ -9,14 +9,14 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 // A plan is all that the configuration decides before any component runs.
 type plan struct {
-	contents // a copy, to which the finds are added
+	catalog  // to which the finds are added
 	cfg      *config.Config
 	pool     string
 	finds    map[string]*find
@@ -24,128 +24,136 @@ type plan struct {
 	searched string      // where the finders looked, as sentences to append
 
 	values     config.Values
-	list       []string    // the folded names in "components"
-	exclude    bool        // they follow a "^"
-	candidates []Component // in the order to try them
+	own        []config.Key // a named pool's own keys
+	list       []string     // the folded names in "components"
+	exclude    bool         // they follow a "^"
+	listedBy   string       // what gave the list
+	candidates []Component  // in the order to try them
 	leftOut    []Component
-	registrar  *Registrar // nil if none is named
+	registrar  Registrar // zero if none is named
 
-	badKeys  error // what resolve last found
-	badNames error // in "components" and "registrar"
+	badKeys  config.Mistakes // what resolve last found
+	badNames config.Mistakes // in "components" and "registrar"
 }
 
-// plan checks the configuration of pool, and keeps its mistakes for the caller to
+// newPlan checks the configuration of pool, and keeps its mistakes for the caller to
 // report. With ownRegistrar the caller brings the registrar, so the one that is
 // named need not be linked in.
-func (c contents) plan(cfg *config.Config, pool string, ownRegistrar bool) (plan, error) {
-	if len(c.faults) > 0 {
-		return plan{}, errors.Join(c.faults...)
+func newPlan(cfg *config.Config, pool string, ownRegistrar bool) (*plan, error) {
+	c, err := newCatalog()
+	if err != nil {
+		return nil, err
 	}
-	p := plan{contents: c, cfg: cfg, pool: pool}
+	if _, err := cfg.Resolve(pool); err != nil {
+		return nil, err // the pool's name is at fault
+	}
+	p := &plan{catalog: c, cfg: cfg, pool: pool}
 	p.find()
 	p.resolve()
-	if p.values.Settings() == nil {
-		return plan{}, p.badKeys // the pool's name is at fault
+	if p.readList(); len(p.list) == 0 {
+		p.selectByKeys()
 	}
-	var badList, badRegistrar error
-	p.list, p.exclude, badList = p.readList(p.values)
-	if !ownRegistrar {
-		p.registrar, badRegistrar = c.namedRegistrar(p.values)
+	written := strings.TrimSpace(p.values.String(paramRegistrar))
+	if r, ok := p.registrars[spelling.Fold(written)]; ok && !ownRegistrar {
+		p.registrar = r
+	} else if !ownRegistrar && written != "" && spelling.Fold(written) != noRegistrar {
+		p.unknown("registrar", written, p.values.Origin(paramRegistrar), slices.Sorted(maps.Keys(p.registrars)), builtinRegistrars, "")
 	}
-	p.badNames = errors.Join(badList, badRegistrar)
 	p.order()
 	return p, nil
 }
 
 // resolve checks the keys and reads the values of all that is linked in or loaded.
 func (p *plan) resolve() {
-	loaded, standIns, absent := p.foundParams()
-	for _, name := range builtinComponents {
-		if _, ok := p.components[name]; !ok {
-			absent = append(absent, name)
+	params, absent := slices.Clone(p.params), append([]string{builtinFinder}, builtinComponents...)
+	for _, name := range slices.Sorted(maps.Keys(p.finds)) {
+		if !p.finds[name].loaded {
+			params, absent = append(params, p.components[name].Params...), append(absent, name)
 		}
 	}
-	var err error
-	p.values, err = p.cfg.Resolve(p.pool, slices.Concat(p.params, loaded, standIns)...)
 	var declared []string
-	for _, param := range slices.Concat(p.params, loaded) {
+	for _, param := range p.params {
 		declared = append(declared, param.Name)
 	}
-	p.badKeys = errors.Join((*keys.Set)(p.cfg).Check(declared, p.pool, absent...), err)
+	var badKeys, badValues error
+	p.own, badKeys = p.cfg.Check(p.pool, declared, absent...)
+	p.values, badValues = p.cfg.Resolve(p.pool, params...)
+	p.badKeys = slices.Concat(mistakesOf(badKeys), mistakesOf(badValues))
 }
 
-// readList returns the folded names in "components", and whether they follow a "^".
-func (p *plan) readList(v config.Values) (list []string, exclude bool, err error) {
-	var errs []error
-	for i, item := range v.List(paramComponents) {
+// readList reads "components".
+func (p *plan) readList() {
+	at := p.values.Origin(paramComponents)
+	p.listedBy = fmt.Sprintf("components (%v)", at)
+	for i, item := range p.values.List(paramComponents) {
 		name, caret := strings.CutPrefix(item, "^")
 		if caret && i > 0 {
-			errs = append(errs, invalid(`%v: components: "^" goes once before the whole list, as in ^rdma,sm, not before %.80q`,
-				v.Origin(paramComponents), name))
+			p.badNames.Add(at, `components: "^" goes once before the whole list, as in ^rdma,sm, not before %.80q`, name)
 			continue
 		}
-		exclude = exclude || caret
-		written := strings.TrimSpace(name)
-		name = spelling.Fold(written)
-		list = append(list, name)
-		if _, ok := p.components[name]; ok {
-			continue
-		}
-		known := slices.Sorted(maps.Keys(p.components))
-		// What this program lacks it can well leave out, unless the name is a slip.
-		if exclude && name != "" && !spelling.NearMiss(name, spelling.Nearest(name, slices.Concat(known, builtinComponents))) {
-			continue
-		}
-		builtin := slices.DeleteFunc(slices.Clone(builtinComponents), func(name string) bool {
-			return slices.ContainsFunc(p.finders, func(f finder) bool { return f.Name == name })
-		})
-		err := unknown("component", written, v.Origin(paramComponents), known, builtin)
-		errs = append(errs, fmt.Errorf("%w%s", err, p.searched))
+		p.exclude = p.exclude || caret
+		p.addToList(strings.TrimSpace(name), at)
 	}
-	return list, exclude, errors.Join(errs...)
 }
 
-func (c contents) namedRegistrar(v config.Values) (*Registrar, error) {
-	written := strings.TrimSpace(v.String(paramRegistrar))
-	name := spelling.Fold(written)
-	if name == "" || name == noRegistrar {
-		return nil, nil
+func (p *plan) addToList(written string, at config.Origin) {
+	name, known, builtin := spelling.Fold(written), slices.Sorted(maps.Keys(p.components)), builtinComponents
+	if len(p.finders) == 0 {
+		builtin = append([]string{builtinFinder}, builtin...)
 	}
-	if r, ok := c.registrars[name]; ok {
-		return &r, nil
+	p.list = append(p.list, name)
+	// What this program lacks it can well leave out, unless the name is a slip.
+	if !slices.Contains(known, name) && (!p.exclude || name == "" || spelling.Hint(name, slices.Concat(known, builtin)) != "") {
+		p.unknown("component", written, at, known, builtin, p.searched)
 	}
-	return nil, unknown("registrar", written, v.Origin(paramRegistrar), slices.Sorted(maps.Keys(c.registrars)), builtinRegistrars)
+}
+
+// selectByKeys lists the component that a named pool's own keys configure, if
+// there is just one. Otherwise the pool would get another, and ignore those keys.
+func (p *plan) selectByKeys() {
+	var first config.Key
+	for _, k := range p.own {
+		_, linked := p.components[k.Component]
+		pins := k.Name == builtinRegistrarKey || slices.ContainsFunc(p.registrars[k.Component].Params, func(q config.Param) bool {
+			return spelling.Fold(q.Name) == k.Name
+		})
+		switch {
+		case !linked && !slices.Contains(builtinComponents, k.Component), pins, k.Name == k.Component+"_priority":
+		case first.Component == "":
+			first = k
+		case first.Component != k.Component:
+			return
+		}
+	}
+	if first.Component != "" {
+		p.listedBy = fmt.Sprintf("the pool's keys of %s (%v)", first.Component, first.Origin)
+		p.addToList(first.Component, first.Origin)
+	}
 }
 
 const importPrefix = "github.com/mcapool/mcapool/mpool/"
 
-// maxSlips is how far a name may be from the one that is suggested for it.
-const maxSlips = 2
+// ErrUnknownName is the Kind of a mistake that names a component or registrar
+// which this program lacks, and one of another module may have.
+var ErrUnknownName = errors.New("unknown component or registrar")
 
-func unknown(kind, written string, at config.Origin, known, builtin []string) error {
-	name := spelling.Fold(written)
-	if slices.Contains(builtin, name) {
-		return notLinked(fmt.Sprintf("%v: %s %s is not linked into this program; add import _ %q", at, kind, name, importPrefix+name))
-	}
-	hint := "; if it is another module's, import its package."
-	near := spelling.Nearest(name, slices.Concat(known, builtin))
+// unknown records that there is no component or registrar called written.
+func (p *plan) unknown(kind, written string, at config.Origin, known, builtin []string, searched string) {
+	m, name := param.Mistake{Origin: at}, spelling.Fold(written)
+	hint := spelling.Hint(name, slices.Concat(known, builtin))
 	switch {
-	case kind == "component" && strings.ContainsAny(name, " \t;:|"):
-		hint = "; separate names with commas."
-	case kind == "component" && strings.HasPrefix(name, "!"):
-		hint = `; "^" leaves components out.`
-	case name != "" && spelling.Distance(name, near) <= maxSlips:
-		hint = "; did you mean " + near + "?"
+	case kind == "component" && !spelling.IsName(name):
+		hint = `; separate names with commas, and "^" leaves components out.`
+	case hint == "":
+		m.Kind, hint = ErrUnknownName, "; if it is another module's, import its package."
 	}
-	return invalid("%v: there is no %s %.80q%s This program has %s", at, kind, written, hint, cmp.Or(strings.Join(known, ", "), "none"))
+	m.Err = fmt.Errorf("there is no %s %.80q%s This program has %s%s", kind, written, hint, cmp.Or(strings.Join(known, ", "), "none"), searched)
+	if slices.Contains(builtin, name) {
+		// That is a mistake in the configuration or a lack in the program, depending on who reads it.
+		m.Kind, m.Err = mpool.ErrUnavailable, fmt.Errorf("%s %s is not linked into this program; add import _ %q", kind, name, importPrefix+name)
+	}
+	p.badNames = append(p.badNames, m)
 }
-
-// notLinked is a mistake in the configuration or a lack in the program,
-// depending on who reads it, so it matches both errors.
-type notLinked string
-
-func (e notLinked) Error() string { return mpool.ErrUnavailable.Error() + ": " + string(e) }
-func (notLinked) Unwrap() []error { return []error{mpool.ErrUnavailable, mpool.ErrInvalid} }
 
 func (p *plan) includes() bool { return len(p.list) > 0 && !p.exclude }
 
@@ -190,9 +198,6 @@ func (p *plan) available(check func(config.Values) error) error {
 // checkRegistrar fails if the named registrar cannot run. No other candidate
 // would fare better, and none may go unpinned instead.
 func (p *plan) checkRegistrar() error {
-	if p.registrar == nil {
-		return nil
-	}
 	err := p.available(p.registrar.Available)
 	if err == nil {
 		return nil
@@ -200,5 +205,5 @@ func (p *plan) checkRegistrar() error {
 	if !errors.Is(err, mpool.ErrUnavailable) {
 		err = fmt.Errorf("%w: %w", mpool.ErrUnavailable, err)
 	}
-	return fmt.Errorf("registrar %s: %w", p.registrar.Name, err)
+	return fmt.Errorf("registrar %s: %w", p.registrar.Name, p.withOrigins(err, p.registrar.Params))
 }

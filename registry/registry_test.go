@@ -11,6 +11,7 @@ import (
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/registry/component"
 )
 
 // A probe is a pool that only records how it was opened.
@@ -20,8 +21,8 @@ type probe struct {
 	opts base.Options
 }
 
-// component returns one whose parameter NAME.fault injects a failure.
-func component(name string, priority int) Component {
+// probed returns a component whose parameter NAME.fault injects a failure.
+func probed(name string, priority int) Component {
 	fault := name + ".fault"
 	return Component{
 		Name: name, Priority: priority,
@@ -44,15 +45,20 @@ func component(name string, priority int) Component {
 	}
 }
 
+// What the running test has registered.
+var (
+	components []Component
+	registrars []Registrar
+)
+
+func register(c Component) { components = append(components, c) }
+
 // link gives the test a catalog of its own.
 func link(t *testing.T) {
 	t.Helper()
-	saved := linked
-	t.Cleanup(func() { linked = saved })
-	linked = newCatalog()
-	Register(component("low", 10))
-	Register(component("high", 90))
-	Register(component("mid", 50))
+	t.Cleanup(func() { registered = component.Registered })
+	registered = func() ([]Component, []Registrar, []component.Finder) { return components, registrars, nil }
+	components, registrars = []Component{probed("low", 10), probed("high", 90), probed("mid", 50)}, nil
 }
 
 // configure loads space-separated KEY=VALUE pairs, relative to mpool.
@@ -99,6 +105,35 @@ func TestFirstCandidateThatCanRunIsChosen(t *testing.T) {
 	}
 }
 
+func TestANamedPoolsOwnKeysSelectTheOneComponentThatTheyConfigure(t *testing.T) {
+	link(t)
+	for i, c := range components {
+		components[i].Params = append(c.Params, config.Param{Name: c.Name + ".tint"})
+	}
+	registrars = []Registrar{{Name: "mid", Params: probed("mid", 0).Params, Open: mlock.Open}}
+	for pairs, want := range map[string]string{
+		"pools.frames.low.tint=a":                              "low",
+		"pools_frames_low_tint=a":                              "low",
+		"pools.frames.low.tint=a pools.frames.mid.priority=99": "low",
+		"pools.frames.low.tint=a pools.frames.mid.fault=busy":  "low",
+		"pools.frames.low.tint=a pools.frames.mid.tint=a":      "high",
+		"pools.frames.low.tint=a components=mid":               "mid",
+		"pools.frames.low.tint=a components=^high":             "mid",
+		"pools.frames.low.priority=11":                         "high",
+		"pools.frames.mid.fault=busy":                          "high",
+		"pools.frames.rdma.device=a pools.frames.gpu.size=1":   "high",
+		"low.tint=a": "high",
+	} {
+		if got := open(t, pairs).name; got != want {
+			t.Errorf("%q chose %s, want %s", pairs, got, want)
+		}
+	}
+	for pairs, want := range map[string]string{"pools.frames.low.fault=absent": "low: no device", "pools.frames.sm.size=1M": `mpool/sm"`} {
+		_, err := Open(configure(t, pairs), "frames")
+		testenv.WantError(t, err, mpool.ErrUnavailable, want)
+	}
+}
+
 func TestFailuresSayWhatToChange(t *testing.T) {
 	link(t)
 	for _, c := range []struct {
@@ -106,8 +141,8 @@ func TestFailuresSayWhatToChange(t *testing.T) {
 		kind  error
 		text  string
 	}{
-		{"high.fault=broken", mpool.ErrNoMemory, `(high.fault = "broken" from Set mpool.high.fault)`},
-		{"components=^low high.fault=absent mid.fault=busy", mpool.ErrUnavailable, "\n  high: no device\n  mid: in use"},
+		{"high.fault=broken", mpool.ErrNoMemory, `(high.fault from Set mpool.high.fault)`},
+		{"components=^low high.fault=absent mid.fault=busy", mpool.ErrUnavailable, "\n  high: no device (high.fault from Set mpool.high.fault)\n  mid: in use"},
 		{"components=^low,mid,high", mpool.ErrUnavailable, "leaves out all"},
 		{"components=sm,low", mpool.ErrUnavailable, `import _ "github.com/mcapool/mcapool/mpool/sm"`},
 		{"registrar=rdma", mpool.ErrInvalid, `mpool/rdma"`},
@@ -123,7 +158,7 @@ func TestFailuresSayWhatToChange(t *testing.T) {
 		_, err := Open(configure(t, c.pairs), "frames")
 		testenv.WantError(t, err, c.kind, c.text)
 	}
-	linked = newCatalog()
+	components = nil
 	_, err := Open(nil, "")
 	testenv.WantError(t, err, mpool.ErrUnavailable, `mpool/all"`)
 }
@@ -141,7 +176,7 @@ func (r closingRegistrar) Close() error {
 func TestRegistrarIsOwnedOnlyWhenOpenedByName(t *testing.T) {
 	link(t)
 	live := 0
-	RegisterRegistrar(Registrar{Name: "mid", Params: component("mid", 0).Params, Available: component("mid", 0).Available,
+	registrars = append(registrars, Registrar{Name: "mid", Params: probed("mid", 0).Params, Available: probed("mid", 0).Available,
 		Open: func(config.Values) (base.Registrar, error) {
 			live++
 			return closingRegistrar{open: &live}, nil
@@ -162,18 +197,18 @@ func TestRegistrarIsOwnedOnlyWhenOpenedByName(t *testing.T) {
 }
 
 func TestBadRegistrationsAreReportedLater(t *testing.T) {
-	opens := component("x", 0).Open
+	opens := probed("x", 0).Open
 	for text, c := range map[string]Component{
-		"twice":          component("low", 1),
-		"lower-case":     component("Big", 1),
-		"reserved":       component("pools", 1),
+		"twice":          probed("low", 1),
+		"lower-case":     probed("Big", 1),
+		"reserved":       probed("pools", 1),
 		"no Open":        {Name: "x"},
 		"does not begin": {Name: "x", Open: opens, Params: []config.Param{{Name: "size"}}},
 		"clashes":        {Name: "x", Open: opens, Params: []config.Param{{Name: "x.priority"}}},
 		"default":        {Name: "x", Open: opens, Params: []config.Param{{Name: "x.size", Type: config.Size, Default: "big"}}},
 	} {
 		link(t)
-		Register(c)
+		register(c)
 		_, err := Open(nil, "")
 		testenv.WantError(t, err, mpool.ErrInvalid, text)
 		_, err = Describe(nil, "")
@@ -183,7 +218,7 @@ func TestBadRegistrationsAreReportedLater(t *testing.T) {
 
 func TestDescribeExplainsEachCandidateWithoutOpening(t *testing.T) {
 	link(t)
-	Register(component("out", 99))
+	register(probed("out", 99))
 	d, err := Describe(configure(t, "components=^out high.fault=absent mid.fault=broken"), "")
 	if err != nil {
 		t.Fatal(err)
@@ -232,9 +267,9 @@ func TestUnknownComponentGetsOnlyAHintThatFits(t *testing.T) {
 
 func TestAPlainErrorFromValidateIsInvalid(t *testing.T) {
 	link(t)
-	c := component("top", 99)
+	c := probed("top", 99)
 	c.Validate = func(config.Values, base.Options) error { return errors.New("top.fault is odd") }
-	Register(c)
+	register(c)
 	_, err := Open(nil, "")
 	testenv.WantError(t, err, mpool.ErrInvalid, "top.fault is odd")
 	_, err = Describe(nil, "")

@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"regexp"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,8 +13,7 @@ import (
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
-	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -36,7 +37,8 @@ func configCheckCommand() *cobra.Command {
 		Short: "Report every mistake in a config file",
 		Long: `Check reads every key of every pool in FILE and reports all the mistakes. It starts
 the plugins in plugin.path to learn their parameters, but opens no pool. It does
-not read the environment, which could hide a mistake in the file.`,
+not read the environment, which could hide a mistake in the file. It also names
+the keys that will have no effect, which are no mistake.`,
 		Example: "  mpoolctl config check pools.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -48,16 +50,19 @@ not read the environment, which could hide a mistake in the file.`,
 			if err != nil {
 				return err
 			}
-			if (*keys.Set)(cfg).IsEmpty() {
+			if cfg.IsEmpty() {
 				return fmt.Errorf("%s sets nothing: put the default pool's keys under mpool and a named pool's under pools, "+
-					"since other keys are the application's", display.Line(args[0]))
+					"since other keys are the application's%s", display.Line(args[0]), strings.Join(append([]string{""}, strayKeys(cfg, linkedNames())...), "\n  "))
 			}
-			pools, err := checkConfig(cfg, allowUnknown)
+			pools, declared, err := checkConfig(cfg, allowUnknown)
 			if err != nil {
 				return err
 			}
 			out := newTable(cmd.OutOrStdout())
 			out.row(args[0] + ": no mistakes")
+			for _, note := range slices.Concat(strayKeys(cfg, declared), unusedKeys(pools)) {
+				out.row("warning: " + note)
+			}
 			out.row("POOL", "COMPONENT HERE")
 			for _, d := range pools {
 				out.row(cmp.Or(d.Pool, "(default)"), cmp.Or(d.Selected, "none can run; mpoolctl info says why"))
@@ -70,62 +75,89 @@ not read the environment, which could hide a mistake in the file.`,
 	return cmd
 }
 
-// checkConfig describes every pool, or returns the mistakes of all.
-func checkConfig(cfg *config.Config, allowUnknown bool) ([]registry.Description, error) {
-	var pools []registry.Description
-	declared := slices.Clone(linkedNames())
-	found := mistakeList{allowUnknown: allowUnknown}
-	for d, err := range describeAll(cfg, append([]string{""}, namedPools(cfg)...)) {
+// maxInherited bounds the mistakes of the default pool, which every pool reports again.
+const maxInherited = 100
+
+// checkConfig describes every pool and returns the names of their parameters, or
+// returns the mistakes of all.
+func checkConfig(cfg *config.Config, allowUnknown bool) (pools []registry.Description, declared []string, err error) {
+	found := mistakeList{seen: map[string]bool{}, allowUnknown: allowUnknown}
+	names, sizes := map[string]bool{}, segmentSizes{}
+	for d, err := range describeAll(cfg, append([]string{""}, cfg.Pools(linkedNames())...)) {
 		if found.add(d.Pool, err) {
 			d.Selected = "that depends on the program"
 		}
-		pools = append(pools, d)
-		declared = append(declared, namesOf(d)...)
+		found.add(d.Pool, sizes.add(cfg, d))
+		for _, name := range namesOf(d) {
+			names[name] = true
+		}
+		if pools = append(pools, d); d.Pool == "" && len(found.lines) > maxInherited {
+			break
+		}
 	}
+	declared = slices.Collect(maps.Keys(names))
 	var advice string
 	if before := len(found.lines); !allowUnknown {
-		if found.add("", (*keys.Set)(cfg).CheckAll(declared)); len(found.lines) > before {
+		if found.add("", cfg.CheckAll(declared)); len(found.lines) > before {
 			advice = "\nFor a plugin's keys, set plugin.path. For those of another program's component, add --allow-unknown."
 		}
 	}
 	switch len(found.lines) {
 	case 0:
-		return pools, nil
+		return pools, declared, nil
 	case 1:
-		return nil, fmt.Errorf("%s%s", found.lines[0], advice)
+		return nil, nil, fmt.Errorf("%s%s", found.lines[0], advice)
 	}
-	return nil, fmt.Errorf("mistakes in the configuration:\n  %s%s", strings.Join(found.lines, "\n  "), advice)
+	return nil, nil, fmt.Errorf("mistakes in the configuration:\n  %s%s", strings.Join(found.lines, "\n  "), advice)
 }
 
-// A mistakeList has each mistake once, though every pool that inherits one reports it.
+// A mistakeList has each line once, though every pool that inherits a mistake reports it.
 type mistakeList struct {
-	lines, subjects []string
-	allowUnknown    bool
+	lines        []string
+	seen         map[string]bool
+	allowUnknown bool
 }
-
-var (
-	listHeading = regexp.MustCompile(`^\d+ mistakes in the configuration:$`)
-	unknownKey  = regexp.MustCompile(`^.*?: unknown parameter [^;]*`)
-	foreignName = regexp.MustCompile(`: there is no (component|registrar) "[\w-]+"; if it is another module's`)
-)
 
 // add reports whether it let the name of an unknown component or registrar pass.
-func (m *mistakeList) add(pool string, err error) (foreign bool) {
-	if err == nil {
-		return false
-	}
-	var inPool string
-	if pool != "" {
-		inPool = fmt.Sprintf("pool %.80q: ", pool)
-	}
-	for line := range strings.Lines(strings.TrimPrefix(err.Error(), inPool)) {
-		line = strings.TrimPrefix(strings.TrimSpace(line), mpool.ErrInvalid.Error()+": ")
-		subject := cmp.Or(unknownKey.FindString(line), line)
-		if m.allowUnknown && foreignName.MatchString(line) {
+func (l *mistakeList) add(pool string, err error) (foreign bool) {
+	mistakes, _ := errors.AsType[config.Mistakes](err)
+	for _, m := range mistakes {
+		// The hint for an unknown key depends on which plugins a pool has.
+		line, id := m.Error(), cmp.Or(m.Key, m.Error())
+		if id += m.Origin.String(); l.allowUnknown && errors.Is(m, registry.ErrUnknownName) {
 			foreign = true
-		} else if !listHeading.MatchString(line) && !slices.Contains(m.subjects, subject) {
-			m.lines, m.subjects = append(m.lines, inPool+line), append(m.subjects, subject)
+		} else if !l.seen[id] {
+			if l.seen[id] = true; pool != "" {
+				line = fmt.Sprintf("pool %.80q: %s", pool, line)
+			}
+			l.lines = append(l.lines, line)
 		}
 	}
 	return foreign
+}
+
+// segmentSizes has, by its path, the first size that a pool asks of each named segment.
+type segmentSizes map[string]segmentSize
+
+type segmentSize struct {
+	bytes  int
+	origin config.Origin
+}
+
+// add reports a pool that asks for another size than an earlier one of the same segment.
+func (sizes segmentSizes) add(cfg *config.Config, d registry.Description) error {
+	const grain = 64 << 10   // what sm.size is rounded up to
+	v, _ := valuesOf(cfg, d) // Describe has reported any mistakes
+	if !mayGet(d, "sm") || v.String("sm.name") == "" || v.Size("sm.size") == 0 || v.String("sm.backing") == "memfd" {
+		return nil
+	}
+	path, size := filepath.Join(v.String("sm.dir"), v.String("sm.name")), segmentSize{v.Size("sm.size"), v.Origin("sm.size")}
+	var found config.Mistakes
+	if first, again := sizes[path]; !again {
+		sizes[path] = size
+	} else if (first.bytes-1)/grain != (size.bytes-1)/grain {
+		found.Add(size.origin, "the segment %q has %s here but %s at %v; give the pools one size, or each its own sm.name",
+			v.String("sm.name"), quantity.Bytes(size.bytes), quantity.Bytes(first.bytes), first.origin)
+	}
+	return found.Err()
 }

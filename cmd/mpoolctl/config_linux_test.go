@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -69,10 +70,11 @@ func TestCheckReportsEveryMistakeOnce(t *testing.T) {
 	file := writeFile(t, "p.conf", []byte(strings.Join(mistakes, "\n")+"\nmpool_pools_a_file_dir = /x\nmpool_plugin_path = "+plugins))
 	r := mpoolctl(t, "config", "check", file).exits(exitFailure).leavesNothing()
 	lines := map[string]bool{}
-	found := regexp.MustCompile(`(?m)^  .*?p\.conf:(\d+)`).FindAllStringSubmatch(r.stderr.String(), -1)
-	for _, m := range found {
+	for _, m := range regexp.MustCompile(`p\.conf:(\d+)`).FindAllStringSubmatch(r.stderr.String(), -1) {
 		lines[m[1]] = true
 	}
+	delete(lines, "12") // where plugins were sought
+	found := regexp.MustCompile(`(?m)^  .*?p\.conf:`).FindAllString(r.stderr.String(), -1)
 	if len(found) != len(mistakes) || len(lines) != len(mistakes) || lines["11"] {
 		t.Errorf("want each of the first %d lines once:\n%s", len(mistakes), &r.stderr)
 	}
@@ -93,7 +95,8 @@ func TestCheckLetsAnotherProgramsComponentPassOnRequest(t *testing.T) {
 func TestCheckMakesNoPoolOfAWrongSize(t *testing.T) {
 	check := func(text string) *run { return mpoolctl(t, "config", "check", writeFile(t, "p.conf", []byte(text))) }
 	check("mpool_pools_frames = sm\nmpool_pools_frames_sm_min_size = 1G").exits(exitFailure).says("unknown parameter mpool_pools_frames_sm_min_size")
-	check("mpool_pools_a_size = 1G\nmpool_pools_a_gpu_size = 1G").exits(exitFailure).says("for the size of a pool a_gpu, set its components too")
+	check("mpool_pools_a_size = 1G\nmpool_pools_a_gpu_size = 1G").exits(exitFailure).says("unknown parameter mpool_pools_a_gpu_size")
+	check("mpool_pools_block_cache_size = 4M").exits(exitFailure).says("pools.block.cache_size or pools.block_cache.size")
 	check("mpool_pools_size = 4M").exits(exitFailure).says("a size goes under mpool")
 	r := check("mpool_pools_block_cache_size = 4M\nmpool_pools_block_cache_components = anon").exits(0).says(`^block_cache +anon`)
 	if strings.Contains(r.stdout.String(), "\nblock ") {
@@ -118,6 +121,51 @@ func TestASlipInThePluginKeysStartsNoPlugin(t *testing.T) {
 		mpoolctl(t, "config", "check", writeFile(t, "p.conf", []byte(c.key+" = x:00\nmpool_plugin_path = "+dir))).exits(exitFailure)
 		if _, err := os.Stat(mark); (err == nil) != c.runs {
 			t.Errorf("%s: the plugin's mark: %v", c.key, err)
+		}
+	}
+}
+
+func TestASlipInThePluginKeysStartsNoPluginHoweverManyMistakesComeFirst(t *testing.T) {
+	dir := scriptPlugin(t, "x", `: >"$D/ran"`)
+	var text strings.Builder
+	for i := range 30 {
+		fmt.Fprintf(&text, "mpool_sm_bad%d = 1\n", i)
+	}
+	file := writeFile(t, "p.conf", []byte(text.String()+"mpool_plugin_sha265 = x:00\nmpool_plugin_path = "+dir))
+	mpoolctl(t, "info", "--config", file).exits(exitFailure)
+	mpoolctl(t, "config", "check", file).exits(exitFailure).says("did you mean plugin.sha256")
+	if _, err := os.Stat(filepath.Join(dir, "ran")); err == nil {
+		t.Error("the plugin ran unchecked")
+	}
+}
+
+func TestCheckNamesKeysThatHaveNoEffect(t *testing.T) {
+	check := func(name, text string) *run { return mpoolctl(t, "config", "check", writeFile(t, name, []byte(text))) }
+	check("p.yaml", "mpool: {sm: {size: 1M}}").exits(0).says(`p.yaml:1: mpool.sm.size has no effect`)
+	check("p.yaml", "pools:\n  a: {components: sm, anon.size: 1M}").exits(0).says(`p.yaml:2: pools.a.anon.size has no effect`)
+	check("p.yaml", "pools: {a: {anon.size: 1M, sm.size: 1M}}").exits(0).says(`pools.a.sm.size has no effect`, `^a +anon$`)
+	check("p.yaml", "mpool:\n  components: sm\nsm:\n  size: 1M").exits(0).says(`p.yaml: sm has no effect at the top level`)
+	check("p.toml", "[mpool]\ncomponents = 'sm'\n[sm]\nsize = '1M'").exits(0).says(`p.toml: sm has no effect at the top level`)
+	check("p.toml", "[sm]\nsize = '1M'").exits(exitFailure).says(`p.toml: sm has no effect at the top level`)
+	r := check("p.yaml", `server: {port: 1}
+mpool: {size: 1M, sm.mode: "0640", hugepage.priority: 1}
+pools:
+  bodies: {sm: {size: 1MiB}}
+  spare: {components: [anon, hugepage], hugepage.transparent: true}
+  nic: {registrar: rdma, rdma.device: mlx5_0}`).exits(0).says(`^bodies +sm$`)
+	if strings.Contains(r.stdout.String(), "warning") {
+		t.Errorf("every key has an effect, but:\n%s", &r.stdout)
+	}
+}
+
+func TestCheckRefusesTwoSizesForOneSegment(t *testing.T) {
+	for second, status := range map[string]int{
+		"sm: {name: x, size: 2M}": exitFailure, "sm.name: x, size: 2M": exitFailure,
+		"sm: {name: x, size: 1000k}": 0, "sm: {name: x}": 0, "sm: {name: y, size: 2M}": 0, "sm: {name: x, size: 2M, dir: /tmp}": 0,
+	} {
+		r := mpoolctl(t, "config", "check", writeFile(t, "p.yaml", []byte("pools:\n  a: {sm: {name: x, size: 1M}}\n  b: {"+second+"}"))).exits(status)
+		if status != 0 {
+			r.says(`p.yaml:3: the segment "x" has 2 MiB here but 1 MiB at .*p.yaml:2`)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -45,11 +44,13 @@ func settingsOf(d registry.Description) []config.Setting {
 	return settings
 }
 
-func paramsOf(d registry.Description) (params []config.Param) {
+// valuesOf returns the typed values of all that d describes.
+func valuesOf(cfg *config.Config, d registry.Description) (config.Values, error) {
+	var params []config.Param
 	for _, s := range settingsOf(d) {
 		params = append(params, s.Param)
 	}
-	return params
+	return cfg.Resolve(d.Pool, params...)
 }
 
 func namesOf(d registry.Description) (names []string) {
@@ -64,5 +65,3 @@ var linkedNames = sync.OnceValue(func() []string {
 	d, _ := registry.Describe(nil, "") // an empty configuration has no mistakes
 	return namesOf(d)
 })
-
-func namedPools(cfg *config.Config) []string { return (*keys.Set)(cfg).Pools(linkedNames()) }

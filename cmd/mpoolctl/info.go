@@ -11,7 +11,6 @@ import (
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/machine"
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/registry"
 )
@@ -38,15 +37,11 @@ It opens no pool. Without --pool it also checks every named pool.`,
 				write = writeInfoJSON
 			}
 			return showPool(cfg, flags.pool, func(d registry.Description) error {
-				values, err := cfg.Resolve(d.Pool, paramsOf(d)...)
+				values, err := valuesOf(cfg, d)
 				if err != nil {
 					return err
 				}
-				pools := namedPools(cfg)
-				// A pool whose only key is a flat size may be missing from the list.
-				if _, sized := (*keys.Set)(cfg).Lookup(d.Pool, keys.Size, true); sized && d.Pool != "" && !isListed(d.Pool, pools) {
-					pools = append(pools, d.Pool)
-				}
+				pools := cfg.Pools(linkedNames())
 				return write(cmd.OutOrStdout(), d, pools, machine.Examine(values))
 			})
 		},
@@ -62,7 +57,7 @@ func showPool(cfg *config.Config, pool string, show func(registry.Description) e
 	const maxReported = 10
 	pools := []string{pool}
 	if pool == "" {
-		pools = append(pools, namedPools(cfg)...)
+		pools = append(pools, cfg.Pools(linkedNames())...)
 	}
 	var errs []error
 	for d, err := range describeAll(cfg, pools) {
@@ -86,15 +81,11 @@ func showPool(cfg *config.Config, pool string, show func(registry.Description) e
 // such as a plugin's standard error.
 func statusOf(c registry.Candidate) (first, rest string) {
 	status := cmp.Or(c.PassedOver, "selected")
-	if c.Unavailable != nil && !strings.HasPrefix(status, "cannot run here") {
+	if c.Unavailable != nil && c.LeftOut {
 		status += "; " + c.Unavailable.Error()
 	}
 	first, rest, _ = strings.Cut(status, "\n")
 	return first, rest
-}
-
-func isListed(pool string, pools []string) bool {
-	return slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(pool) })
 }
 
 func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Report) error {
@@ -109,7 +100,7 @@ func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Re
 	}
 
 	name := cmp.Or(d.Pool, "(default)")
-	if d.Pool != "" && !isListed(d.Pool, pools) {
+	if !d.Configured && !slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(d.Pool) }) {
 		name += " (not configured, so it takes everything from mpool)"
 	}
 	t.row("pool", name)

@@ -41,7 +41,7 @@ func TestInfoGivesEachValuesOrigin(t *testing.T) {
 func TestInfoSaysWhyAComponentCannotRunEvenIfItWasLeftOut(t *testing.T) {
 	var out strings.Builder
 	testenv.Must(t, writeInfo(&out, registry.Description{Components: []registry.Candidate{
-		{Name: "rdma", Unavailable: errors.New("no device"), PassedOver: "left out"},
+		{Name: "rdma", Unavailable: errors.New("no device"), PassedOver: "left out", LeftOut: true},
 	}}, nil, machine.Report{}))
 	if want := `(?s)no candidate can run here.*\nrdma +0 +no +left out; no device\n`; !regexp.MustCompile(want).MatchString(out.String()) {
 		t.Errorf("no match for %q in:\n%s", want, &out)
@@ -57,8 +57,8 @@ func TestInfoChecksEveryPoolUnlessOneIsNamed(t *testing.T) {
 
 func TestInfoExplainsKeysAndValuesOfTheWrongShape(t *testing.T) {
 	for text, want := range map[string]string{
-		"mpool: {components: {sm: true}}":   "components takes a value, not a table",
-		"mpool: {sm: 1G}":                   "sm takes a table of parameters",
+		"mpool: {components: {sm: true}}":   "unknown parameter mpool.components.sm; the nearest is components",
+		"mpool: {sm: 1G}":                   "unknown parameter mpool.sm;",
 		"mpool: {frames: {components: sm}}": "as in pools.frames.components",
 		"mpool: {frames: {sm: {size: 1M}}}": "as in pools.frames.sm.size",
 		"mpool:\n  components: !sm\n":       `p.yaml:2: .*"!sm" as a tag`,

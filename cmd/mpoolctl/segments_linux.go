@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/keys"
 	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
@@ -88,7 +87,7 @@ func (f *segmentFlags) directory() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := (*keys.Set)(cfg).Check(linkedNames(), f.pool); err != nil {
+	if _, err := cfg.Check(f.pool, linkedNames()); err != nil {
 		return "", err
 	}
 	values, err := cfg.Resolve(f.pool, config.Param{Name: "sm.dir", Type: config.String, Default: shmfile.DefaultDir})

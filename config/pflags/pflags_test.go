@@ -12,7 +12,6 @@ import (
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/config/pflags"
-	"github.com/mcapool/mcapool/internal/keys"
 )
 
 func TestOnlyFlagsThatWereGivenCount(t *testing.T) {
@@ -34,7 +33,8 @@ func TestOnlyFlagsThatWereGivenCount(t *testing.T) {
 		t.Fatal(err)
 	}
 	v, err := cfg.Resolve("frames", params...)
-	got := fmt.Sprint(v.Size("sm.size"), v.List("components"), v.Origin("components"), err, (*keys.Set)(cfg).Check([]string{"sm.size", "components"}, "frames"))
+	_, unknown := cfg.Check("frames", []string{"sm.size", "components"})
+	got := fmt.Sprint(v.Size("sm.size"), v.List("components"), v.Origin("components"), err, unknown)
 	if want := "2 [sm anon] flag --pools.frames.components <nil> <nil>"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -34,6 +34,14 @@ func Nearest(word string, names []string) string {
 	return best
 }
 
+// Hint returns "; did you mean NAME?" if word is a near miss of one of names, or "".
+func Hint(word string, names []string) string {
+	if near := Nearest(word, names); near != "" && NearMiss(word, near) {
+		return "; did you mean " + near + "?"
+	}
+	return ""
+}
+
 // NearMiss reports whether word is more likely a slip for name than a name of
 // its own. Two letters are too few to tell: "rx" is no slip for "tx".
 func NearMiss(word, name string) bool {

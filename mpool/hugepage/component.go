@@ -4,25 +4,25 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
-	"github.com/mcapool/mcapool/registry"
+	"github.com/mcapool/mcapool/registry/component"
 )
 
 func init() {
-	registry.Register(registry.Component{
+	component.Register(component.Component{
 		Name:     "hugepage",
 		Help:     "private memory in huge pages",
 		Priority: 40,
-		Params: []config.Param{
-			{Name: "hugepage.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds, rounded up to whole pages; 0 for no limit"},
-			{Name: "hugepage.page_size", Type: config.Size, Default: "0", Help: "the size of a page, such as 2M or 1G; 0 for the system's default"},
-			{Name: "hugepage.transparent", Type: config.Bool, Default: "false",
+		Params: []param.Param{
+			{Name: "hugepage.size", Type: param.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds, rounded up to whole pages; 0 for no limit"},
+			{Name: "hugepage.page_size", Type: param.Size, Default: "0", Help: "the size of a page, such as 2M or 1G; 0 for the system's default"},
+			{Name: "hugepage.transparent", Type: param.Bool, Default: "false",
 				Help: "ask for transparent huge pages, which need no reserving and are not guaranteed"},
 		},
-		Available: func(v config.Values) error {
+		Available: func(v param.Values) error {
 			// A bad parameter is for Validate to report: it is no reason to try the next component.
 			if _, _, err := newSource(optionsOf(v, base.Options{})); errors.Is(err, mpool.ErrUnavailable) {
 				return err
@@ -30,11 +30,11 @@ func init() {
 			return nil
 		},
 		Validate: validate,
-		Open:     func(v config.Values, pool base.Options) (mpool.Mpool, error) { return Open(optionsOf(v, pool)) },
+		Open:     func(v param.Values, pool base.Options) (mpool.Mpool, error) { return Open(optionsOf(v, pool)) },
 	})
 }
 
-func validate(v config.Values, pool base.Options) error {
+func validate(v param.Values, pool base.Options) error {
 	options := optionsOf(v, base.Options{})
 	errs := []error{base.Validate(base.Spec{Size: options.Size, SizeParameter: "hugepage.size"}, pool)}
 	if options.PageSize&(options.PageSize-1) != 0 {
@@ -46,7 +46,7 @@ func validate(v config.Values, pool base.Options) error {
 	return errors.Join(errs...)
 }
 
-func optionsOf(v config.Values, pool base.Options) Options {
+func optionsOf(v param.Values, pool base.Options) Options {
 	return Options{
 		Size:        v.Size("hugepage.size"),
 		PageSize:    v.Size("hugepage.page_size"),

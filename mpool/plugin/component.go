@@ -12,37 +12,36 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/discovery"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
-	"github.com/mcapool/mcapool/registry"
+	"github.com/mcapool/mcapool/registry/component"
 )
 
 const filePrefix = "mpool-plugin-"
 
 func init() {
-	discovery.Register(discovery.Finder[config.Param, config.Values, registry.Component]{
+	component.RegisterFinder(component.Finder{
 		Name: "plugin",
-		Params: []config.Param{
-			{Name: "plugin.path", Type: config.List, Help: "the absolute directories in which each file mpool-plugin-NAME is the component NAME"},
-			{Name: "plugin.timeout", Type: config.Duration, Default: defaultTimeout.String(), Help: "the deadline of a plugin's start and of each call to it"},
-			{Name: "plugin.sha256", Type: config.List, Help: "NAME:HEX, the SHA-256 of each plugin that may be started; empty allows all"},
-			{Name: "plugin.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that a plugin's pool holds, rounded up to 64 KiB; 0 for no limit"},
+		Params: []param.Param{
+			{Name: "plugin.path", Type: param.List, Help: "the absolute directories in which each file mpool-plugin-NAME is the component NAME"},
+			{Name: "plugin.timeout", Type: param.Duration, Default: defaultTimeout.String(), Help: "the deadline of a plugin's start and of each call to it"},
+			{Name: "plugin.sha256", Type: param.List, Help: "NAME:HEX, the SHA-256 of each plugin that may be started; empty allows all"},
+			{Name: "plugin.size", Type: param.Size, PoolSize: true, Default: "0", Help: "the most that a plugin's pool holds, rounded up to 64 KiB; 0 for no limit"},
 		},
-		List: func(v config.Values) ([]string, string) {
+		List: func(v param.Values) ([]string, string) {
 			paths, searched := search(v)
 			return slices.Sorted(maps.Keys(paths)), searched
 		},
-		Load: func(v config.Values, name string, logger *slog.Logger) (registry.Component, func(), error) {
+		Load: func(v param.Values, name string, logger *slog.Logger) (component.Component, func(), error) {
 			paths, searched := search(v)
 			if paths[name] == "" {
-				return registry.Component{}, nil, fmt.Errorf("%w: %s has just been removed. %s", mpool.ErrUnavailable, filePrefix+name, searched)
+				return component.Component{}, nil, fmt.Errorf("%w: %s has just been removed. %s", mpool.ErrUnavailable, filePrefix+name, searched)
 			}
 			sum, err := pinnedSum(v, name, paths)
 			if err != nil {
-				return registry.Component{}, nil, err
+				return component.Component{}, nil, err
 			}
 			return load(Options{
 				Path: paths[name], SHA256: sum, Timeout: v.Duration("plugin.timeout"), Logger: logger, Size: v.Size("plugin.size"),
@@ -54,7 +53,7 @@ func init() {
 // search returns the executables by plugin name, and says where it looked. A
 // directory that cannot be read is no error, since other machines that share the
 // configuration may have it.
-func search(v config.Values) (paths map[string]string, searched string) {
+func search(v param.Values) (paths map[string]string, searched string) {
 	paths = map[string]string{}
 	var dirs, misnamed []string
 	for _, dir := range v.List("plugin.path") {
@@ -94,7 +93,7 @@ func search(v config.Values) (paths map[string]string, searched string) {
 }
 
 // pinnedSum returns the hash that a plugin must have, or "" if plugin.sha256 is empty.
-func pinnedSum(v config.Values, name string, paths map[string]string) (string, error) {
+func pinnedSum(v param.Values, name string, paths map[string]string) (string, error) {
 	sums := map[string]string{}
 	for _, item := range v.List("plugin.sha256") {
 		owner, sum, _ := strings.Cut(item, ":")

@@ -4,39 +4,39 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
-	"github.com/mcapool/mcapool/registry"
+	"github.com/mcapool/mcapool/registry/component"
 )
 
 func init() {
-	device := []config.Param{
-		{Name: "rdma.device", Type: config.String, Help: "the device, such as mlx5_0; if empty, the first by name with an active port"},
+	device := []param.Param{
+		{Name: "rdma.device", Type: param.String, Help: "the device, such as mlx5_0; if empty, the first by name with an active port"},
 	}
-	registry.Register(registry.Component{
+	component.Register(component.Component{
 		Name:     "rdma",
 		Help:     "private memory registered with an RDMA device",
 		Priority: 20,
-		Params: slices.Concat(device, []config.Param{
-			{Name: "rdma.size", Type: config.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
+		Params: slices.Concat(device, []param.Param{
+			{Name: "rdma.size", Type: param.Size, PoolSize: true, Default: "0", Help: "the most that the pool holds, rounded up to 64 KiB; 0 for no limit"},
 		}),
 		Available: available,
 		Validate:  validate,
-		Open: func(v config.Values, pool base.Options) (mpool.Mpool, error) {
+		Open: func(v param.Values, pool base.Options) (mpool.Mpool, error) {
 			return Open(Options{Device: v.String("rdma.device"), Size: v.Size("rdma.size"), Pool: pool})
 		},
 	})
-	registry.RegisterRegistrar(registry.Registrar{
+	component.RegisterRegistrar(component.Registrar{
 		Name:      "rdma",
 		Help:      "registers memory with an RDMA device",
 		Params:    device,
 		Available: available,
-		Open:      func(v config.Values) (base.Registrar, error) { return OpenRegistrar(v.String("rdma.device")) },
+		Open:      func(v param.Values) (base.Registrar, error) { return OpenRegistrar(v.String("rdma.device")) },
 	})
 }
 
-func validate(v config.Values, pool base.Options) error {
+func validate(v param.Values, pool base.Options) error {
 	var keys error
 	if pool.Registrar == nil {
 		pool.Access, pool.NUMA.FollowDevice, pool.NUMA.Policy = 0, false, "" // these rest on the registrar that Open brings
@@ -46,7 +46,7 @@ func validate(v config.Values, pool base.Options) error {
 	return errors.Join(keys, base.Validate(base.Spec{Size: v.Size("rdma.size"), SizeParameter: "rdma.size"}, pool))
 }
 
-func available(v config.Values) error {
+func available(v param.Values) error {
 	r, err := openRegistrar(v.String("rdma.device"))
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -29,7 +29,7 @@ const (
 )
 
 // Never is the TransitTTL of transfers that not even a full pool takes back.
-const Never = config.Never
+const Never = param.Never
 
 // Options configure a pool. The zero value opens the program's default segment.
 type Options struct {

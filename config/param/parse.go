@@ -1,17 +1,18 @@
-package config
+package param
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"math/big"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/mcapool/mcapool/config/internal/syntax"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
@@ -21,6 +22,9 @@ const maxValueLength = 4096
 var (
 	sizeSpelling = regexp.MustCompile(`^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) *(?:([kmgtp])i?)?(?:b|bytes?)?$`)
 	leadingZero  = regexp.MustCompile(`^[+-]?0[\d_]`)
+	spaceAtUnit  = regexp.MustCompile(` *(\pL+) *`)
+	leadingDays  = regexp.MustCompile(`^([\d.]+)d(.*)$`)
+	quoted       = regexp.MustCompile(`^(?:"([^"]*)"|'([^']*)')$`)
 
 	errLeadingZero = errors.New("a leading zero could mean octal or decimal; leave it out")
 	errNegative    = errors.New("it cannot be negative")
@@ -114,17 +118,22 @@ func parseDuration(s string) (time.Duration, error) {
 		return Never, nil
 	}
 	// Only a space beside a unit is layout: "1 5s" is not 15 seconds.
-	d, err := time.ParseDuration(spaceAtUnit.ReplaceAllString(s, "$1"))
+	s = spaceAtUnit.ReplaceAllString(s, "$1")
+	days := "0"
+	if m := leadingDays.FindStringSubmatch(s); m != nil {
+		days, s = m[1], cmp.Or(m[2], "0")
+	}
+	// The longest unit that package time reads is the hour.
+	hourPerDay, errDays := time.ParseDuration(days + "h")
+	d, err := time.ParseDuration(s)
 	switch {
-	case err != nil:
-		return 0, errors.New("write a duration with its unit, such as 250ms, 30s or 1h30m, or never")
 	case d < 0:
 		return 0, errNegative
+	case err != nil || errDays != nil || hourPerDay > (Never-d)/24:
+		return 0, errors.New("write a duration with its unit, such as 250ms, 30s, 1h30m or 7d, or never")
 	}
-	return d, nil
+	return 24*hourPerDay + d, nil
 }
-
-var spaceAtUnit = regexp.MustCompile(` *(\pL+) *`)
 
 func parseFileMode(s string) (fs.FileMode, error) {
 	// Tools that convert YAML to JSON turn 0640 into 416. Read as octal, that
@@ -159,10 +168,10 @@ func (p Param) parseList(text string) ([]string, error) {
 	}
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
-		if item = syntax.Unquote(item); item == "" {
+		if item = unquote(item); item == "" {
 			continue
 		}
-		if item != syntax.Unquote(item) {
+		if item != unquote(item) {
 			return nil, fmt.Errorf("the item %.80q has spaces or more quotes around it; remove them", item)
 		}
 		choice, err := p.choose(item)
@@ -177,18 +186,25 @@ func (p Param) parseList(text string) ([]string, error) {
 	return items, nil
 }
 
+func unquote(s string) string { return quoted.ReplaceAllString(strings.TrimSpace(s), "$1$2") }
+
+// expandHome does for "~/" what a shell would have done.
+func expandHome(text string) (string, error) {
+	if !strings.HasPrefix(text, "~/") {
+		return text, nil
+	}
+	home, err := os.UserHomeDir()
+	return home + text[1:], err
+}
+
 func (p Param) choose(text string) (string, error) {
 	if len(p.Choices) == 0 {
-		return text, nil
+		return expandHome(text)
 	}
 	for _, choice := range p.Choices {
 		if spelling.Fold(choice) == spelling.Fold(strings.TrimSpace(text)) {
 			return choice, nil
 		}
 	}
-	hint := ""
-	if near := spelling.Nearest(text, p.Choices); spelling.NearMiss(text, near) {
-		hint = "; did you mean " + near + "?"
-	}
-	return "", fmt.Errorf("%.80q is not one of %s%s", text, strings.Join(p.Choices, ", "), hint)
+	return "", fmt.Errorf("%.80q is not one of %s%s", text, strings.Join(p.Choices, ", "), spelling.Hint(text, p.Choices))
 }

@@ -1,4 +1,4 @@
-package config
+package param
 
 import (
 	"fmt"
@@ -14,10 +14,13 @@ func TestValuesReadAsPeopleWriteThem(t *testing.T) {
 			"0.1k": "103", "010": refused, "1.5": refused, "1,5G": refused, "-1": refused, "8192P": refused, "abc": refused,
 			"": refused, "1 2": refused, "0x-1": refused, "64mm": refused,
 		},
-		Bool:     {"1": "true", "yes": "true", "On": "true", "FALSE": "false", "2": refused, "": refused},
-		Int:      {"-5": "-5", "0x10": "16", "7.0": "7", "010": refused, "1.5": refused, "99999999999999999999": refused},
-		Duration: {"0": "0s", "1m 30 S": "1m30s", "30": refused, "-1s": refused, "1 5s": refused},
-		List:     {"a,b": "[a b]", " a, b,": "[a b]", `["a", 'b']`: "[a b]", "": "[]"},
+		Bool: {"1": "true", "yes": "true", "On": "true", "FALSE": "false", "2": refused, "": refused},
+		Int:  {"-5": "-5", "0x10": "16", "7.0": "7", "010": refused, "1.5": refused, "99999999999999999999": refused},
+		Duration: {
+			"0": "0s", "1m 30 S": "1m30s", "30": refused, "-1s": refused, "1 5s": refused,
+			"1d": "24h0m0s", "1.5 D": "36h0m0s", "2d 3h": "51h0m0s", "1d5": refused, "-1d": refused, "1d-1h": refused, "d": refused, "106752d": refused,
+		},
+		List: {"a,b": "[a b]", " a, b,": "[a b]", `["a", 'b']`: "[a b]", "": "[]"},
 		FileMode: {
 			"0600": "-rw-------", "600": "-rw-------", "0o640": "-rw-r-----", "0440": "-r--r-----",
 			"384": refused, "416": refused, "1777": refused, "0x180": refused, "": refused,

@@ -1,19 +1,38 @@
-package config
+package param
 
 import (
+	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/mcapool/mcapool/internal/keys"
 )
+
+// An Origin is where a value was set. The zero Origin is the default.
+type Origin struct {
+	Place string
+	Line  int // 0 outside a file
+}
+
+// String returns "pools.yaml:7", "environment MPOOL_SM_SIZE",
+// "Set mpool_sm_size" or "default".
+func (o Origin) String() string {
+	switch {
+	case o.Place == "":
+		return "default"
+	case o.Line > 0:
+		return fmt.Sprintf("%s:%d", printable(o.Place), o.Line)
+	}
+	return printable(o.Place)
+}
 
 // A Setting is a parameter with its value in one pool.
 type Setting struct {
 	Param
 	Value  string // as it was written, but with choices in their declared spelling
 	Origin Origin
+	Key    string // as it was written, or "" for the default
 }
 
 // Values are one pool's parameters, already checked. Use the getter of the type
@@ -24,63 +43,61 @@ type Values struct {
 	parsed   map[string]any
 }
 
-// Resolve reads params for a pool, "" being the default one, and reports all
-// bad values together. It ignores keys outside params.
-// Beside the error come the values with each bad one at its default, for a
-// caller that goes on to look for more mistakes.
-func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
-	if err := keys.CheckPoolName(pool); err != nil {
-		return Values{}, keys.Mistakes{err}
-	}
+// A Given is what the user wrote for a parameter. The zero Given is nothing.
+type Given struct {
+	Key    string
+	Text   string // an array's items are joined by commas
+	Array  bool
+	Origin Origin
+}
+
+// variable matches ${NAME}, $(NAME) and $NAME. Taken literally, one would give
+// every job the same name.
+var variable = regexp.MustCompile(`\$[{(A-Z_]`)
+
+// Read parses what lookup gives for each of params. Beside the mistakes come the
+// values, with each bad one at its default. Programs call config.Config.Resolve.
+func Read(pool string, lookup func(Param) Given, params ...Param) (Values, Mistakes) {
 	v := Values{pool: pool, parsed: map[string]any{}}
-	var found keys.Mistakes
-	size, sized := c.commonSize(pool, params)
+	var found Mistakes
 	for _, p := range params {
 		if err := p.check(); err != nil {
-			found = append(found, err)
+			found = append(found, Mistake{Param: p.Name, Err: err})
 			continue
 		}
 		s := Setting{Param: p, Value: p.Default}
-		var value any
 		if p.Default != "" {
-			value, _ = p.parse(p.Default) // check has read it
+			v.parsed[p.Name], _ = p.parse(p.Default) // check has read it
 		}
-		e, set := (*keys.Set)(c).Lookup(pool, p.Name, p.PerPool)
-		if sized && p.PoolSize && (!set || size.Outranks(e)) {
-			e, set = size, true
-		}
-		if set {
-			switch given, err := p.parse(e.Text); {
-			case e.Array && p.Type != List:
-				found.Add(e.Origin, "%s takes one %v, not an array", p.Name, p.Type)
-			case err != nil:
-				found.Add(e.Origin, "%s = %.80q: %w", p.Name, e.Text, err)
-			default:
-				value, s.Value, s.Origin = given, e.Text, Origin{e.Origin}
+		if g := lookup(p); g != (Given{}) {
+			if value, err := p.parseGiven(g); err != nil {
+				found = append(found, Mistake{Origin: g.Origin, Param: p.Name, Err: err})
+			} else {
+				v.parsed[p.Name], s = value, Setting{p, g.Text, g.Origin, g.Key}
 			}
 		}
-		if value != nil {
-			v.parsed[p.Name] = value
-			switch value := value.(type) {
-			case string:
-				s.Value = value
-			case []string:
-				s.Value = strings.Join(value, ",")
-			}
+		switch value := v.parsed[p.Name].(type) {
+		case string:
+			s.Value = value
+		case []string:
+			s.Value = strings.Join(value, ",")
 		}
 		v.settings = append(v.settings, s)
 	}
-	return v, found.Err()
+	return v, found
 }
 
-// commonSize returns the entry of "size", if that is among params and more than 0.
-func (c *Config) commonSize(pool string, params []Param) (keys.Entry, bool) {
-	e, set := (*keys.Set)(c).Lookup(pool, keys.Size, false)
-	if !set || e.Array || !slices.ContainsFunc(params, func(p Param) bool { return p.Name == keys.Size }) {
-		return e, false
+func (p Param) parseGiven(g Given) (any, error) {
+	switch value, err := p.parse(g.Text); {
+	case g.Array && p.Type != List:
+		return nil, fmt.Errorf("%s takes one %v, not an array", p.Name, p.Type)
+	case variable.MatchString(g.Text):
+		return nil, fmt.Errorf("%s = %.80q: variables are not expanded; give the value itself, from a shell in an MPOOL_* variable", p.Name, g.Text)
+	case err != nil:
+		return nil, fmt.Errorf("%s = %.80q: %w", p.Name, g.Text, err)
+	default:
+		return value, nil
 	}
-	value, err := Param{Type: Size}.parse(e.Text)
-	return e, err == nil && value != 0
 }
 
 // Pool returns the pool's name as the program spelt it, or "" for the default pool.
@@ -120,7 +137,7 @@ func (v Values) Origin(name string) Origin {
 	return Origin{}
 }
 
-// Settings returns every parameter, in the order given to [Config.Resolve].
+// Settings returns every parameter, in the order in which they were asked for.
 func (v Values) Settings() []Setting { return slices.Clone(v.settings) }
 
 func get[T any](v Values, name string) T {

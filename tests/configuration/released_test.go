@@ -1,4 +1,4 @@
-package config_test
+package configuration
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ import (
 )
 
 func TestTheFilesOfEveryReleaseMeanWhatTheyMeant(t *testing.T) {
-	files, err := filepath.Glob("testdata/v*/pools.*")
+	files, err := filepath.Glob("../../config/testdata/v*/pools.*")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("found %v: %v", files, err)
 	}

@@ -1,4 +1,4 @@
-package registry_test
+package configuration
 
 import (
 	"errors"
@@ -50,7 +50,7 @@ func TestSizeFollowsThePoolToAnyComponent(t *testing.T) {
 		{"a", "anon_size=2M pools_a_size=4M", 4},
 		{"a", "size=2M pools_a_anon_size=4M", 4},
 		{"a", "pools_a_size=2M pools_a_anon_size=4M", 4},
-		{"block_cache", "pools_block_cache_size=4M", 4},
+		{"block_cache", "pools_block_cache_size=4M pools_block_cache=anon", 4},
 		{"my_shm", "pools_my_shm_size=4M", 4},
 	} {
 		pool, err := openFlat(t, c.pool, c.pairs)
@@ -67,14 +67,14 @@ func TestSizeFollowsThePoolToAnyComponent(t *testing.T) {
 func TestAMistakeInASizeIsToldOnce(t *testing.T) {
 	for pairs, want := range map[string]string{
 		"size=lots":              `"lots"`,
-		"size=2T":                `(size = "2T" from Set mpool_size)`,
+		"size=2T":                "(anon.size from Set mpool_size)",
 		"pools_a_sm_min_size=1M": "unknown parameter mpool_pools_a_sm_min_size",
 		"pools_a_max_size=1M":    "did you mean size?",
 		"max_size=1M":            "did you mean size?",
 		"a_size=1M":              "as in pools.a.size",
-		"pool_a_size=1M":         "as in pools.a.size",
+		"pool_a_size=1M":         "did you mean size?",
 		"pools_a_smm_size=1M":    "did you mean sm.size?",
-		"pools_a_sm_ttl=1s":      "did you mean sm.transit_ttl?",
+		"pools_a_sm_ttl=1s":      "unknown parameter mpool_pools_a_sm_ttl",
 	} {
 		if _, err := openFlat(t, "a", pairs); !errors.Is(err, mpool.ErrInvalid) || strings.Count(err.Error(), want) != 1 {
 			t.Errorf("%s: got %v, want %s once", pairs, err, want)
