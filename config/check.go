@@ -13,7 +13,7 @@ import (
 // A Key is one that a source has, in lower case and with "_" between its words.
 type Key struct {
 	Name      string // relative to its pool
-	Component string // the component or registrar that Name begins with, if it is a known one
+	Component string // the component or registrar that Name begins with, if it is known and the key has a value
 	Origin    Origin
 }
 
@@ -55,7 +55,7 @@ func (c *Config) Check(pool string, declared []string, absent ...string) (own []
 	if k := c.lookup("", Param{Name: pool + "." + size}); k != nil && x.names[k.name] == "" && x.group(*k, k.name) == "" && len(found) == 0 {
 		found.Add(k.origin, "unknown parameter %s; a named pool goes under pools, as in pools.%s.size", k.written, pool)
 	}
-	if len(own) == 0 && x.pools[folded] == "" && checkPoolName(pool) == nil {
+	if len(own) == 0 && checkPoolName(pool) == nil {
 		if near := spelling.Nearest(pool, slices.Sorted(maps.Values(x.pools))); near != "" && spelling.NearMiss(pool, near) {
 			found.Add(Origin{}, "pool %q is not configured; did you mean %q? If not, add it under pools", pool, near)
 		}
@@ -78,15 +78,16 @@ func (c *Config) CheckAll(declared []string) error {
 				}
 			}
 		}
-		if !k.empty && !k.injected {
-			found = append(found, x.judge(k, name, true)...)
-		}
+		found = append(found, x.judge(k, name, true)...)
 	}
 	return found.Err()
 }
 
 // group returns the known component or registrar that a key's name begins with, or "".
 func (x *index) group(k key, name string) string {
+	if k.empty {
+		return ""
+	}
 	if declared := x.names[name]; declared != "" {
 		return spelling.Fold(declared[:max(0, strings.Index(declared, "."))])
 	}
@@ -101,7 +102,7 @@ func (x *index) group(k key, name string) string {
 // judge reports a key whose name is not declared. Unless strict, it lets one pass
 // that may be some other program's.
 func (x *index) judge(k key, name string, strict bool) Mistakes {
-	if x.names[name] != "" {
+	if x.names[name] != "" || k.empty || k.injected {
 		return nil
 	}
 	group := x.group(k, name)

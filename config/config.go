@@ -8,7 +8,7 @@
 // it is compared with the flat form of each declared name.
 //
 // [Load] only parses. Keys and values are judged when a pool is opened, so that
-// programs with different components can share a file. Every error is a
+// programs with different components can share a file. Every error wraps a
 // [Mistakes], and matches mpool.ErrInvalid.
 package config
 
@@ -65,7 +65,7 @@ func (c *Config) With(sources ...Source) (*Config, error) {
 		found, next.skipped = append(found, r.found...), append(next.skipped, r.skipped...)
 	}
 	if len(found) > 0 {
-		return nil, found
+		return nil, found.Err()
 	}
 	return next, nil
 }
@@ -104,7 +104,7 @@ func (c *Config) Skipped() []Key { return slices.Clone(cmp.Or(c, new(Config)).sk
 // caller that goes on to look for more mistakes.
 func (c *Config) Resolve(pool string, params ...Param) (Values, error) {
 	if err := checkPoolName(pool); err != nil {
-		return Values{}, Mistakes{{Err: err}}
+		return Values{}, Mistakes{{Err: err}}.Err()
 	}
 	common := Param{Name: size, Type: Size}
 	limit := c.lookup(pool, common)

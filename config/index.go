@@ -44,15 +44,12 @@ func (c *Config) newIndex(declared, absent []string) *index {
 	}
 	var flat []key
 	for _, k := range c.keys {
-		if k.scope == namedPool {
-			x.certain[k.pool] = k.writtenPool
-		}
 		switch {
+		case k.scope == namedPool:
+			x.certain[k.pool], x.keys[k.pool] = k.writtenPool, append(x.keys[k.pool], k)
 		case k.empty || k.injected:
 		case k.scope == defaultPool:
 			x.inherited = append(x.inherited, x.judge(k, k.name, false)...)
-		case k.scope == namedPool:
-			x.keys[k.pool] = append(x.keys[k.pool], k)
 		default:
 			flat = append(flat, k)
 			for pool := range cuts(k.name + "_") {

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/spelling"
 )
 
 // A Description tells what [Open] would do.
@@ -19,7 +18,9 @@ type Description struct {
 	// Components are the candidates in order, then those that were left out.
 	// Last are plugins whose name is reserved or taken, as in "anon (plugin)".
 	Components []Candidate
-	// Configured is false for a named pool that has no key of its own.
+	// Values are all the settings, with their types.
+	Values config.Values
+	// Configured is false for a named pool that the configuration does not mention.
 	Configured bool
 }
 
@@ -57,14 +58,10 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 	unavailable := make([]error, len(all))
 	var asking sync.WaitGroup
 	for i, c := range all {
-		if p.finds[spelling.Fold(c.Name)] == nil {
-			unavailable[i] = p.available(c.Available)
-		} else {
-			asking.Go(func() { unavailable[i] = p.available(c.Available) })
-		}
+		asking.Go(func() { unavailable[i] = p.available(c.Available) }) // a plugin may take until its deadline
 	}
 	asking.Wait()
-	d := Description{Pool: pool, Settings: p.values.Settings(), Configured: pool == "" || len(p.own) > 0}
+	d := Description{Pool: pool, Settings: p.values.Settings(), Values: p.values, Configured: pool == "" || len(p.own) > 0}
 	registrarErr := p.checkRegistrar()
 	for i, c := range all {
 		candidate := Candidate{Name: c.Name, Help: c.Help, Priority: p.priority(c), Unavailable: unavailable[i]}

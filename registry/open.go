@@ -89,7 +89,7 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 			return nil, err
 		}
 		if len(p.badKeys) > 0 {
-			return nil, p.badKeys
+			return nil, p.badKeys.Err()
 		}
 		c := p.candidates[i]
 		err := p.available(c.Available)

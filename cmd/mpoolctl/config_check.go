@@ -87,11 +87,12 @@ func checkConfig(cfg *config.Config, allowUnknown bool) (pools []registry.Descri
 		if found.add(d.Pool, err) {
 			d.Selected = "that depends on the program"
 		}
-		found.add(d.Pool, sizes.add(cfg, d))
+		found.add(d.Pool, sizes.add(d))
 		for _, name := range namesOf(d) {
 			names[name] = true
 		}
 		if pools = append(pools, d); d.Pool == "" && len(found.lines) > maxInherited {
+			found.lines = append(found.lines, "the named pools inherit these, and may have more")
 			break
 		}
 	}
@@ -136,28 +137,24 @@ func (l *mistakeList) add(pool string, err error) (foreign bool) {
 	return foreign
 }
 
-// segmentSizes has, by its path, the first size that a pool asks of each named segment.
-type segmentSizes map[string]segmentSize
-
-type segmentSize struct {
-	bytes  int
-	origin config.Origin
-}
+// segmentSizes has, by its path, the first pool that asks for a size of each named segment.
+type segmentSizes map[string]config.Values
 
 // add reports a pool that asks for another size than an earlier one of the same segment.
-func (sizes segmentSizes) add(cfg *config.Config, d registry.Description) error {
-	const grain = 64 << 10   // what sm.size is rounded up to
-	v, _ := valuesOf(cfg, d) // Describe has reported any mistakes
-	if !mayGet(d, "sm") || v.String("sm.name") == "" || v.Size("sm.size") == 0 || v.String("sm.backing") == "memfd" {
+func (sizes segmentSizes) add(d registry.Description) error {
+	const grain = 64 << 10 // what sm.size is rounded up to
+	v := d.Values
+	name, size := v.String("sm.name"), v.Size("sm.size")
+	if name == "" || size == 0 || v.String("sm.backing") == "memfd" || !mayGet(d, "sm") {
 		return nil
 	}
-	path, size := filepath.Join(v.String("sm.dir"), v.String("sm.name")), segmentSize{v.Size("sm.size"), v.Origin("sm.size")}
 	var found config.Mistakes
+	path := filepath.Join(v.String("sm.dir"), name)
 	if first, again := sizes[path]; !again {
-		sizes[path] = size
-	} else if (first.bytes-1)/grain != (size.bytes-1)/grain {
-		found.Add(size.origin, "the segment %q has %s here but %s at %v; give the pools one size, or each its own sm.name",
-			v.String("sm.name"), quantity.Bytes(size.bytes), quantity.Bytes(first.bytes), first.origin)
+		sizes[path] = v
+	} else if (first.Size("sm.size")-1)/grain != (size-1)/grain {
+		found.Add(v.Origin("sm.size"), "the segment %q has %s here but %s at %v; give the pools one size, or each its own sm.name",
+			name, quantity.Bytes(size), quantity.Bytes(first.Size("sm.size")), first.Origin("sm.size"))
 	}
 	return found.Err()
 }

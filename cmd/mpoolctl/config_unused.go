@@ -30,47 +30,33 @@ func strayKeys(cfg *config.Config, declared []string) (notes []string) {
 // unusedKeys names the keys of components that none of the pools which read them can get.
 func unusedKeys(pools []registry.Description) (notes []string) {
 	used := map[string]bool{}
-	note := func(s config.Setting) string { return fmt.Sprintf("%v: %s has no effect", s.Origin, s.Key) }
-	for _, d := range pools {
-		for _, s := range d.Settings {
-			used[note(s)] = true // size is also each component's
-		}
-		for _, c := range d.Components {
-			for _, s := range c.Settings {
-				pins := s.Name == "rdma.device" && spelling.Fold(valueOf(d, "registrar")) == c.Name
-				ranks := s.Name == c.Name+".priority" && !c.LeftOut
-				used[note(s)] = used[note(s)] || s.Key == "" || pins || ranks || mayGet(d, c.Name)
-			}
-		}
-	}
 	for _, d := range pools {
 		for _, c := range d.Components {
 			for _, s := range c.Settings {
-				if !used[note(s)] {
-					used[note(s)] = true
-					notes = append(notes, note(s)+", since no pool that reads it gets "+c.Name+"; set components, or remove it")
+				if s.Key == "" || slices.ContainsFunc(d.Settings, func(common config.Setting) bool { return common.Key == s.Key }) {
+					continue // a default, or the size of whichever component is chosen
 				}
+				note := fmt.Sprintf("%v: %s has no effect, since no pool that reads it gets %s; set components, or remove it", s.Origin, s.Key, c.Name)
+				if _, seen := used[note]; !seen {
+					notes = append(notes, note)
+				}
+				pins := s.Name == "rdma.device" && spelling.Fold(d.Values.String("registrar")) == c.Name
+				ranks := s.Name == c.Name+".priority" && !c.LeftOut
+				used[note] = used[note] || pins || ranks || mayGet(d, c.Name)
 			}
 		}
 	}
-	return notes
+	return slices.DeleteFunc(notes, func(note string) bool { return used[note] })
 }
 
 // mayGet reports whether a pool may get the named component on some machine: it
 // is listed, or else none that can run here comes before it.
 func mayGet(d registry.Description, name string) bool {
-	place := func(name string) int {
-		return slices.IndexFunc(d.Components, func(c registry.Candidate) bool { return c.Name == name })
+	list := d.Values.List("components")
+	for _, c := range d.Components {
+		if c.Name == name || c.Name == d.Selected && (len(list) == 0 || strings.HasPrefix(list[0], "^")) {
+			return c.Name == name && !c.LeftOut
+		}
 	}
-	i := place(name)
-	if i < 0 || d.Components[i].LeftOut {
-		return false
-	}
-	list := valueOf(d, "components")
-	return list != "" && list[0] != '^' || d.Selected == "" || i <= place(d.Selected)
-}
-
-// valueOf returns a parameter that every pool has.
-func valueOf(d registry.Description, name string) string {
-	return d.Settings[slices.IndexFunc(d.Settings, func(s config.Setting) bool { return s.Name == name })].Value
+	return false
 }

@@ -22,10 +22,7 @@ func demoConfig(flags *configFlags) (cfg *config.Config, notes []string, err err
 	if err != nil {
 		return nil, nil, err
 	}
-	values, err := valuesOf(cfg, description)
-	if err != nil {
-		return nil, nil, err
-	}
+	values := description.Values
 	var overrides []config.Source
 	ranked := slices.ContainsFunc(description.Components, func(c registry.Candidate) bool { return c.LeftOut || values.IsSet(c.Name+".priority") })
 	if !ranked && len(values.List("components")) == 0 {

@@ -35,26 +35,8 @@ func describeAll(cfg *config.Config, pools []string) iter.Seq2[registry.Descript
 	}
 }
 
-// settingsOf returns the pool's own settings and those of every component.
-func settingsOf(d registry.Description) []config.Setting {
-	settings := slices.Clone(d.Settings)
-	for _, c := range d.Components {
-		settings = append(settings, c.Settings...)
-	}
-	return settings
-}
-
-// valuesOf returns the typed values of all that d describes.
-func valuesOf(cfg *config.Config, d registry.Description) (config.Values, error) {
-	var params []config.Param
-	for _, s := range settingsOf(d) {
-		params = append(params, s.Param)
-	}
-	return cfg.Resolve(d.Pool, params...)
-}
-
 func namesOf(d registry.Description) (names []string) {
-	for _, s := range settingsOf(d) {
+	for _, s := range d.Values.Settings() {
 		names = append(names, s.Name)
 	}
 	return names

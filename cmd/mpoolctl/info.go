@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/machine"
 	"github.com/mcapool/mcapool/config"
-	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -36,45 +34,30 @@ It opens no pool. Without --pool it also checks every named pool.`,
 			if asJSON {
 				write = writeInfoJSON
 			}
-			return showPool(cfg, flags.pool, func(d registry.Description) error {
-				values, err := valuesOf(cfg, d)
-				if err != nil {
-					return err
+			named := cfg.Pools(linkedNames())
+			pools := []string{flags.pool}
+			if flags.pool == "" {
+				pools = append(pools, named...)
+			}
+			const maxReported = 10
+			var errs []error
+			for d, err := range describeAll(cfg, pools) {
+				if err == nil && d.Pool == flags.pool {
+					err = write(cmd.OutOrStdout(), d, named, machine.Examine(d.Values))
 				}
-				pools := cfg.Pools(linkedNames())
-				return write(cmd.OutOrStdout(), d, pools, machine.Examine(values))
-			})
+				// Every named pool would repeat the mistakes of the default one.
+				if err != nil {
+					if errs = append(errs, err); d.Pool == flags.pool || len(errs) == maxReported {
+						break
+					}
+				}
+			}
+			return errors.Join(errs...)
 		},
 	}
 	flags.addTo(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-// showPool shows a pool that has no mistakes. For the default pool it goes on to
-// find those of the named pools.
-func showPool(cfg *config.Config, pool string, show func(registry.Description) error) error {
-	const maxReported = 10
-	pools := []string{pool}
-	if pool == "" {
-		pools = append(pools, cfg.Pools(linkedNames())...)
-	}
-	var errs []error
-	for d, err := range describeAll(cfg, pools) {
-		if d.Pool == pool {
-			if err == nil {
-				err = show(d)
-			}
-			if err != nil {
-				return err
-			}
-		} else if err != nil {
-			if errs = append(errs, err); len(errs) == maxReported {
-				break
-			}
-		}
-	}
-	return errors.Join(errs...)
 }
 
 // statusOf returns a line for the table of components, and any further lines,
@@ -100,7 +83,7 @@ func writeInfo(w io.Writer, d registry.Description, pools []string, m machine.Re
 	}
 
 	name := cmp.Or(d.Pool, "(default)")
-	if !d.Configured && !slices.ContainsFunc(pools, func(p string) bool { return spelling.Fold(p) == spelling.Fold(d.Pool) }) {
+	if !d.Configured {
 		name += " (not configured, so it takes everything from mpool)"
 	}
 	t.row("pool", name)

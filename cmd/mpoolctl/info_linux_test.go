@@ -40,7 +40,7 @@ func TestInfoGivesEachValuesOrigin(t *testing.T) {
 
 func TestInfoSaysWhyAComponentCannotRunEvenIfItWasLeftOut(t *testing.T) {
 	var out strings.Builder
-	testenv.Must(t, writeInfo(&out, registry.Description{Components: []registry.Candidate{
+	testenv.Must(t, writeInfo(&out, registry.Description{Configured: true, Components: []registry.Candidate{
 		{Name: "rdma", Unavailable: errors.New("no device"), PassedOver: "left out", LeftOut: true},
 	}}, nil, machine.Report{}))
 	if want := `(?s)no candidate can run here.*\nrdma +0 +no +left out; no device\n`; !regexp.MustCompile(want).MatchString(out.String()) {

@@ -73,7 +73,7 @@ func parameterNames(t *testing.T) (names []string) {
 	testenv.Must(t, err)
 	d, err := registry.Describe(cfg, "")
 	testenv.Must(t, err)
-	for _, s := range settingsOf(d) {
+	for _, s := range d.Values.Settings() {
 		names = append(names, fmt.Sprintf("parameter %s %v %q", s.Name, s.Type, s.Default))
 		if s.PerPool {
 			names = append(names, "parameter "+s.Name+" per pool")

@@ -46,12 +46,12 @@ func (m *Mistakes) Add(at Origin, format string, args ...any) {
 	*m = append(*m, Mistake{Origin: at, Err: fmt.Errorf(format, args...)})
 }
 
-// Err returns m, or nil if it is empty.
+// Err returns an error that wraps m, or nil if m is empty.
 func (m Mistakes) Err() error {
 	if len(m) == 0 {
 		return nil
 	}
-	return m
+	return fmt.Errorf("%w", m) // comparing or hashing a slice would panic
 }
 
 func (m Mistakes) Error() string {
