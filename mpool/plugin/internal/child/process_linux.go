@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,16 +115,15 @@ func (p Program) Start() (*Process, error) {
 
 // explainHandshake says why the handshake failed, or "" if the exit status explains it.
 func (c *Process) explainHandshake(err error, deadline time.Time) string {
-	switch text := err.Error(); {
+	switch fields := c.runner.greeting.Load(); {
 	case !time.Now().Before(deadline):
 		return c.timedOut("the handshake")
-	case strings.Contains(text, "Failed to read any lines") || strings.Contains(text, "exited before"):
+	case fields == nil:
 		return ""
-	case strings.HasPrefix(text, "incompatible"):
-		return "speaks another protocol version: build it and this program with the same mcapool (" + Printable(text) + ")"
-	default:
-		return "is not an mpool plugin: " + Printable(text)
+	case len(*fields) >= 4 && !slices.Equal((*fields)[:2], []string{fmt.Sprint(goplugin.CoreProtocolVersion), fmt.Sprint(wire.Handshake.ProtocolVersion)}):
+		return "speaks another protocol version: build it and this program with the same mcapool (" + Printable(err.Error()) + ")"
 	}
+	return "is not an mpool plugin: " + Printable(err.Error())
 }
 
 func (c *Process) connect(deadline time.Time) error {

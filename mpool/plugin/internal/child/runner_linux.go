@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,7 +41,8 @@ type runner struct {
 	cmd            *exec.Cmd
 	channel        *os.File
 	stdout, stderr *os.File
-	handshake      io.ReadCloser // all that go-plugin sees of stdout
+	handshake      io.ReadCloser            // all that go-plugin sees of stdout
+	greeting       atomic.Pointer[[]string] // the fields of its first line, once there is one
 	output         Output
 	drained        chan struct{}
 	exited         chan struct{}
@@ -99,7 +101,7 @@ func (r *runner) Start(context.Context) (err error) {
 	go func() {
 		defer close(r.drained)
 		var reading sync.WaitGroup
-		reading.Go(func() { relayHandshake(relay, r.stdout, r.logger) })
+		reading.Go(func() { r.relayHandshake(relay) })
 		r.output.Copy(r.stderr, r.logger)
 		reading.Wait()
 	}()
@@ -109,14 +111,15 @@ func (r *runner) Start(context.Context) (err error) {
 // relayHandshake gives go-plugin the first five fields of the first line, and logs
 // the other lines. go-plugin panics on a certificate in the sixth field, and stops
 // reading at a line of 64 KiB, which would block the plugin.
-func relayHandshake(relay io.WriteCloser, stdout io.Reader, logger *slog.Logger) {
-	lines := bufio.NewReaderSize(stdout, maxLine)
+func (r *runner) relayHandshake(relay io.WriteCloser) {
+	lines := bufio.NewReaderSize(r.stdout, maxLine)
 	if line, _, err := lines.ReadLine(); err == nil {
 		fields := strings.Split(string(line), "|")
+		r.greeting.Store(&fields)
 		fmt.Fprintln(relay, strings.Join(fields[:min(len(fields), 5)], "|"))
 	}
 	_ = relay.Close() // a pipe in memory
-	new(Output).Copy(lines, logger)
+	new(Output).Copy(lines, r.logger)
 }
 
 func (r *runner) reap(cmd *exec.Cmd) {
