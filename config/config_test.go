@@ -210,7 +210,7 @@ func TestAVariableInAValueIsRefused(t *testing.T) {
 		_, err := load(t, config.File(write(t, "p.yaml", `mpool: {sm: {name: "`+name+`"}}`))).Resolve("", params...)
 		wantInvalid(t, err, "p.yaml:1: ", name, "variables are not expanded")
 	}
-	resolve(t, load(t, config.Set("mpool_sm_name", "a$"), config.Set("mpool.gpu.device", "${GPU}")), "")
+	resolve(t, load(t, config.Set("mpool_sm_name", "a$Bc$"), config.Set("mpool.gpu.device", "${GPU}")), "")
 }
 
 func TestATildeIsTheHomeDirectory(t *testing.T) {

@@ -53,7 +53,7 @@ type Given struct {
 
 // variable matches ${NAME}, $(NAME) and $NAME. Taken literally, one would give
 // every job the same name.
-var variable = regexp.MustCompile(`\$[{(A-Z_]`)
+var variable = regexp.MustCompile(`\$([{(]|[A-Z_][A-Z0-9_]+\b)`)
 
 // Read parses what lookup gives for each of params. Beside the mistakes come the
 // values, with each bad one at its default. Programs call config.Config.Resolve.

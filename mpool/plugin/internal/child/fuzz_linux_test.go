@@ -48,7 +48,7 @@ func FuzzAHandshakeLeadsOnlyIntoThePrivateDirectory(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, stdout string) {
 		handshake, relay := io.Pipe()
-		r, unread := &runner{handshake: handshake}, make(chan int, 1)
+		r, unread := &runner{handshake: handshake, logger: discard}, make(chan int, 1)
 		address, err := goplugin.NewClient(&goplugin.ClientConfig{
 			HandshakeConfig: wire.Handshake, Plugins: wire.Plugins(nil), AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
 			StartTimeout: time.Minute, Logger: hclog.NewNullLogger(), UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: t.TempDir()},
@@ -56,7 +56,7 @@ func FuzzAHandshakeLeadsOnlyIntoThePrivateDirectory(f *testing.F) {
 				r.socketDir = dir
 				go func() {
 					text := strings.NewReader(strings.Replace(stdout, "DIR", dir, 1))
-					relayHandshake(relay, text, discard)
+					r.relayHandshake(relay, text)
 					unread <- text.Len()
 				}()
 				return printed{r}, nil

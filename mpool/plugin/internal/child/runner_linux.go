@@ -101,7 +101,7 @@ func (r *runner) Start(context.Context) (err error) {
 	go func() {
 		defer close(r.drained)
 		var reading sync.WaitGroup
-		reading.Go(func() { r.relayHandshake(relay) })
+		reading.Go(func() { r.relayHandshake(relay, r.stdout) })
 		r.output.Copy(r.stderr, r.logger)
 		reading.Wait()
 	}()
@@ -111,8 +111,8 @@ func (r *runner) Start(context.Context) (err error) {
 // relayHandshake gives go-plugin the first five fields of the first line, and logs
 // the other lines. go-plugin panics on a certificate in the sixth field, and stops
 // reading at a line of 64 KiB, which would block the plugin.
-func (r *runner) relayHandshake(relay io.WriteCloser) {
-	lines := bufio.NewReaderSize(r.stdout, maxLine)
+func (r *runner) relayHandshake(relay io.WriteCloser, stdout io.Reader) {
+	lines := bufio.NewReaderSize(stdout, maxLine)
 	if line, _, err := lines.ReadLine(); err == nil {
 		fields := strings.Split(string(line), "|")
 		r.greeting.Store(&fields)
