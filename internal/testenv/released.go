@@ -12,8 +12,10 @@ import (
 const releasedCommit = "e486a73"
 
 // Released unpacks the released source from the repository's history, and returns its directory.
+// Building it compiles the standard library again, so the test is [Long].
 func Released(tb testing.TB) string {
 	tb.Helper()
+	Long(tb)
 	dir := tb.TempDir()
 	archive := filepath.Join(dir, "source.tar")
 	root, err := exec.Command("git", "rev-parse", "--show-toplevel").Output()

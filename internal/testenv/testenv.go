@@ -20,6 +20,18 @@ func Missing(tb testing.TB, format string, args ...any) {
 	tb.Skipf("missing: %s", reason)
 }
 
+// Quick reports whether this is the run of "make test", which has minutes and only a
+// C compiler. The race detector's run has -short too, but leaves nothing out.
+func Quick() bool { return testing.Short() && !raceDetector }
+
+// Long leaves a test to "make check", because it needs a package or builds for long.
+func Long(tb testing.TB) {
+	tb.Helper()
+	if Quick() {
+		tb.Skip("make check runs this, as does go test without -short")
+	}
+}
+
 // Program returns the path of a program that the Debian package pkg installs.
 func Program(tb testing.TB, name, pkg string) string {
 	tb.Helper()

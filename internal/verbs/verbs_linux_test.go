@@ -15,6 +15,7 @@ import (
 )
 
 func TestLayoutsMatchTheInstalledHeaders(t *testing.T) {
+	testenv.Long(t)
 	cc := testenv.Program(t, "gcc", "gcc")
 	if _, err := os.Stat("/usr/include/infiniband/verbs.h"); err != nil {
 		testenv.Missing(t, "the verbs headers: apt-get install libibverbs-dev")
@@ -32,6 +33,7 @@ func TestAMissingLibraryIsUnavailableAndNamed(t *testing.T) {
 }
 
 func TestAMissingFunctionIsUnavailableAndNamed(t *testing.T) {
+	testenv.Long(t)
 	if err := Load(); err != nil {
 		testenv.Missing(t, "%v", err)
 	}

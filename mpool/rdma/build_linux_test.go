@@ -10,6 +10,7 @@ import (
 )
 
 func TestWithoutCgoAProgramBuildsAndGivesTheReason(t *testing.T) {
+	testenv.Long(t)
 	cmd := exec.Command("go", "run", "../../cmd/mpoolctl", "demo", "--mca", "mpool", "rdma")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "rdma: this program was built without cgo") {

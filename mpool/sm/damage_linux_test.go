@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -75,7 +76,11 @@ func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 1))
-	for i := range targets {
+	stride := 1
+	if testenv.Quick() {
+		stride = 7
+	}
+	for i := 0; i < len(targets); i += stride {
 		f.Add(uint(i), random.Uint64())
 		f.Add(uint(i), uint64(1)<<random.IntN(45))
 	}

@@ -13,11 +13,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
 var (
-	kills = flag.Int("kills", 200, "how many workers to kill at random")
+	kills = flag.Int("kills", 0, "how many workers to kill at random (default 200, or 50 in make test)")
 	seed  = flag.Uint64("seed", 1, "seeds the random choices, though not the timing")
 )
 
@@ -27,6 +28,13 @@ const (
 )
 
 func TestWorkersMayBeKilledAtRandom(t *testing.T) {
+	switch {
+	case *kills > 0:
+	case testenv.Quick():
+		*kills = 50
+	default:
+		*kills = 200
+	}
 	c := newCrew(t)
 	var checks atomic.Int64
 	var over atomic.Bool

@@ -40,6 +40,7 @@ func build(t *testing.T, cgo int) string {
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./testdata/daemon")
 	cmd.Env = append(os.Environ(), fmt.Sprint("CGO_ENABLED=", cgo))
 	if cgo == 0 {
+		testenv.Long(t)
 		cmd.Env = append(cmd.Env, "CC=false")
 	} else {
 		testenv.Program(t, "gcc", "gcc")

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/mcapool/mcapool/internal/testenv"
 )
 
 const examplesDir = "docs/examples"
@@ -71,11 +73,7 @@ func buildExample(t *testing.T, name string) example {
 	if err := os.CopyFS(e.dir, os.DirFS(source)); err != nil {
 		t.Fatal(err)
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", e.program, ".")
-	build.Dir = source
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building %s: %v\n%s", name, err, out)
-	}
+	testenv.Must(t, testenv.Install(e.program, examplesDir+"/"+name))
 	return e
 }
 

@@ -16,6 +16,7 @@ import (
 )
 
 func TestAReleaseWorksOutsideTheCheckout(t *testing.T) {
+	testenv.Long(t)
 	origin := publish(t)
 	user := newcomer(origin)
 

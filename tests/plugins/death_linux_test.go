@@ -36,8 +36,12 @@ func mappedRegions(t *testing.T) int {
 	return strings.Count(string(maps), "memfd:under-test")
 }
 
-func TestTwoHundredKillsUnderLoadLoseNothingAndLeaveNothing(t *testing.T) {
-	const kills, workers = 200, 3
+func TestKillsUnderLoadLoseNothingAndLeaveNothing(t *testing.T) {
+	const workers = 3
+	kills := 200
+	if testenv.Quick() {
+		kills = 10
+	}
 	r := newRig(t)
 	path := r.plugin("a")
 	fds, regions := descriptors(t), mappedRegions(t)

@@ -55,7 +55,7 @@ func TestTheGuideWorksAsWritten(t *testing.T) {
 		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	mpoolctl := filepath.Join(t.TempDir(), "mpoolctl")
-	run(t, root, "go", "build", "-buildvcs=false", "-o", mpoolctl, "./cmd/mpoolctl")
+	testenv.Must(t, testenv.Install(mpoolctl, "cmd/mpoolctl"))
 	demo := func(t *testing.T, name, plugins string) {
 		t.Helper()
 		dir := t.TempDir()
@@ -67,6 +67,7 @@ func TestTheGuideWorksAsWritten(t *testing.T) {
 
 	t.Run("using a plugin", func(t *testing.T) { demo(t, "memfd", pluginDir) })
 	t.Run("writing one in another module", func(t *testing.T) {
+		testenv.Long(t)
 		module := t.TempDir()
 		write(t, module, "main.go", guideBlock(t, "func main()"))
 		write(t, module, "main_test.go", guideBlock(t, "func TestConformance"))

@@ -54,6 +54,7 @@ func TestTheDefaultNameJoinsOneJobAndPartsTwo(t *testing.T) {
 // Debian lets either MPI have the name mpirun.
 func openMPI(t *testing.T) []string {
 	t.Helper()
+	testenv.Long(t)
 	name := "mpirun.openmpi"
 	if _, err := exec.LookPath(name); err != nil {
 		name = "orterun"
@@ -63,6 +64,7 @@ func openMPI(t *testing.T) []string {
 
 func mpich(t *testing.T, options ...string) []string {
 	t.Helper()
+	testenv.Long(t)
 	return append([]string{testenv.Program(t, "mpiexec.hydra", "mpich"), "-launcher", "fork"}, options...)
 }
 

@@ -58,6 +58,7 @@ func TestTwoExecutablesMeetInAJobOrWithPersist(t *testing.T) {
 }
 
 func TestAProgramIsItsPackageUnderGoRunAndAtASharedPath(t *testing.T) {
+	testenv.Long(t)
 	dir := fresh(t).Dir
 	segment := func(command ...string) string {
 		t.Helper()

@@ -17,6 +17,7 @@ import (
 // system.
 func onNetwork(t *testing.T, body func(sm.Options)) {
 	t.Helper()
+	testenv.Long(t)
 	program := testenv.Program(t, "fuse-overlayfs", "fuse-overlayfs")
 	if _, err := os.Stat("/dev/fuse"); err != nil {
 		testenv.Missing(t, "FUSE: %v", err)

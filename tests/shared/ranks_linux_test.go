@@ -9,13 +9,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/mcapool/mcapool/internal/testenv"
 )
 
 func TestTheRanksExampleExchangesBuffersInTwoJobsAtOnce(t *testing.T) {
+	testenv.Long(t)
 	program := filepath.Join(t.TempDir(), "ranks")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "../../docs/examples/ranks").CombinedOutput(); err != nil {
-		t.Fatalf("building the example: %v\n%s", err, out)
-	}
+	testenv.Must(t, testenv.Install(program, "docs/examples/ranks"))
 	t.Run("Open MPI", func(t *testing.T) { runTwoRings(t, append(openMPI(t), "-np", "4", program)) })
 	t.Run("MPICH", func(t *testing.T) { runTwoRings(t, append(mpich(t), "-np", "4", program)) })
 }

@@ -17,6 +17,7 @@ import (
 const lacking = 3
 
 func TestADeviceBehindUCXSendsTheBytesThatWereWritten(t *testing.T) {
+	testenv.Long(t)
 	testenv.Program(t, "gcc", "gcc")
 	if exec.Command("gcc", "-E", "-include", "ucs/memory/rcache.h", "-xc", os.DevNull).Run() != nil {
 		testenv.Missing(t, "UCX's headers: apt-get install libucx-dev")
