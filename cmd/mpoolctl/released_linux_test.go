@@ -1,9 +1,7 @@
 package main
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,9 +15,7 @@ import (
 	"github.com/mcapool/mcapool/registry"
 )
 
-var record = flag.Bool("record", false, "add new names to "+releasedNames)
-
-const releasedNames = "testdata/released.txt"
+var record = testenv.RecordFlag()
 
 func TestReleasedNamesAreKept(t *testing.T) {
 	now := slices.Concat(commandNames(rootCommand()), parameterNames(t))
@@ -28,25 +24,25 @@ func TestReleasedNamesAreKept(t *testing.T) {
 	} {
 		now = append(now, fieldNames("json "+command+" ", reflect.TypeOf(output))...)
 	}
-	slices.Sort(now)
+	testenv.Baseline{Path: "testdata/released.txt", Changelog: "../../CHANGELOG.md", Name: nameInChangelog}.Check(t, now, *record)
+}
 
-	text, err := os.ReadFile(releasedNames)
-	testenv.Must(t, err)
-	released := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\r' || r == '\n' })
-	for _, name := range released {
-		if !slices.Contains(now, name) {
-			t.Errorf("gone or changed, though users rely on it: %s", name)
-		}
+// nameInChangelog returns a line's subject: "mpoolctl ls", "mpoolctl ls --json",
+// a parameter such as "sm.size", or the name of a JSON field.
+func nameInChangelog(line string) string {
+	words := strings.Fields(line)
+	switch words[0] {
+	case "command":
+		return strings.Join(words[1:], " ")
+	case "flag":
+		flag := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "--") })
+		return strings.Join(words[1:flag+1], " ")
+	case "json":
+		field := words[2][strings.LastIndex(words[2], ".")+1:]
+		field, _, _ = strings.Cut(field, ",")
+		return strings.TrimRight(field, "[]")
 	}
-	if *record && !t.Failed() {
-		testenv.Must(t, os.WriteFile(releasedNames, []byte(strings.Join(now, "\n")+"\n"), 0o600))
-		return
-	}
-	for _, name := range now {
-		if !slices.Contains(released, name) {
-			t.Errorf("new, and kept for good once make api-baseline records it: %s", name)
-		}
-	}
+	return words[1]
 }
 
 func commandNames(cmd *cobra.Command) []string {
