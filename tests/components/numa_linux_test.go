@@ -1,4 +1,4 @@
-package anon_test
+package components
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
+	_ "github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -18,7 +19,7 @@ func openPlaced(t *testing.T, policy, nodes string) (mpool.Mpool, error) {
 	if _, err := numa.Allowed(); err != nil {
 		testenv.Missing(t, "%v", err)
 	}
-	sources := []config.Source{config.Set("mpool_numa_nodes", nodes)}
+	sources := []config.Source{config.Set("mpool", "anon"), config.Set("mpool_numa_nodes", nodes)}
 	if policy != "" {
 		sources = append(sources, config.Set("mpool_numa_policy", policy))
 	}

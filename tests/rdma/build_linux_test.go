@@ -19,7 +19,7 @@ func TestWithoutCgoAProgramBuildsAndGivesTheReason(t *testing.T) {
 }
 
 func TestAProgramThatOnlyPinsLinksNoQueuePairs(t *testing.T) {
-	out, err := exec.Command("go", "list", "-deps", "../all").Output()
+	out, err := exec.Command("go", "list", "-deps", "../../mpool/all").Output()
 	testenv.Must(t, err)
 	if deps := string(out); !strings.Contains(deps, "internal/verbs\n") || strings.Contains(deps, "internal/verbs/qp") {
 		t.Fatalf("mpool/all depends on:\n%s", deps)
