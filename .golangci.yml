@@ -1,3 +1,4 @@
+# The order among packages is a table in tests/imports, which `make lint` runs too.
 version: "2"
 
 run:
@@ -7,7 +8,6 @@ run:
 linters:
   default: standard
   enable:
-    - depguard
     - errorlint
     - misspell
     - nolintlint
@@ -23,135 +23,6 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    depguard:
-      # One rule a layer, lowest first. Each lists what the layer may import
-      # from this module; "$" ends an exact path. Tests may import anything.
-      rules:
-        contract:
-          list-mode: strict
-          files: ["${config-path}/mpool/*.go", "!$test"]
-          allow: [$gostd]
-        internal:
-          list-mode: lax
-          files:
-            - "${config-path}/internal/**"
-            - "!$test"
-          deny: &own-module
-            - pkg: github.com/mcapool/mcapool/
-              desc: a package imports only the layers below it, and no component imports another
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-        config:
-          list-mode: lax
-          files:
-            - "${config-path}/config/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-        base:
-          list-mode: lax
-          files:
-            - "${config-path}/mpool/base/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-            - github.com/mcapool/mcapool/mpool/base
-        registry:
-          list-mode: lax
-          files:
-            - "${config-path}/registry/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-            - github.com/mcapool/mcapool/mpool/base
-            - github.com/mcapool/mcapool/registry
-        segment:
-          list-mode: lax
-          files:
-            - "${config-path}/mpool/sm/segment/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-            - github.com/mcapool/mcapool/mpool/base
-            - github.com/mcapool/mcapool/registry
-            - github.com/mcapool/mcapool/mpool/sm/segment
-        private-components:
-          list-mode: lax
-          files:
-            - "${config-path}/mpool/anon/**"
-            - "${config-path}/mpool/hugepage/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-            - github.com/mcapool/mcapool/mpool/base
-            - github.com/mcapool/mcapool/registry
-        sm:
-          list-mode: lax
-          files:
-            - "${config-path}/mpool/sm/**"
-            - "!${config-path}/mpool/sm/segment/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-            - github.com/mcapool/mcapool/mpool/base
-            - github.com/mcapool/mcapool/registry
-            - github.com/mcapool/mcapool/mpool/sm/
-        rdma:
-          list-mode: lax
-          files:
-            - "${config-path}/mpool/rdma/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-            - github.com/mcapool/mcapool/mpool/base
-            - github.com/mcapool/mcapool/registry
-            - github.com/mcapool/mcapool/mpool/rdma/
-        plugin:
-          list-mode: lax
-          files:
-            - "${config-path}/mpool/plugin/**"
-            - "!$test"
-          deny: *own-module
-          allow:
-            - github.com/mcapool/mcapool/mpool$
-            - github.com/mcapool/mcapool/internal/
-            - github.com/mcapool/mcapool/config
-            - github.com/mcapool/mcapool/mpool/base
-            - github.com/mcapool/mcapool/registry
-            - github.com/mcapool/mcapool/mpool/sm/segment
-            - github.com/mcapool/mcapool/mpool/plugin/
-        above-components:
-          list-mode: lax
-          files: ["${config-path}/mpool/**", "!$test"]
-          deny:
-            - pkg: github.com/mcapool/mcapool/cmd
-              desc: the library does not import its programs
-            - pkg: github.com/mcapool/mcapool/docs
-              desc: the library does not import its programs
-            - pkg: github.com/mcapool/mcapool/tests
-              desc: the library does not import its programs
 
 formatters:
   enable:

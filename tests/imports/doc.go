@@ -1,0 +1,2 @@
+// Package imports tests who may import whom. "make lint" runs it too.
+package imports
