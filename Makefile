@@ -1,4 +1,5 @@
-# `make test` is the whole check. Each of its parts is also a target.
+# `make test` takes minutes, and needs only a C compiler. `make check` runs everything,
+# and each of its parts is also a target.
 
 GO ?= go
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mcapool
@@ -7,8 +8,11 @@ LINT_VERSION := v2.15.0
 LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 BENCHSTAT_VERSION := v0.0.0-20260908200009-22c9c6c9d4da
 BENCHSTAT_DIR := $(CACHE)/benchstat-$(BENCHSTAT_VERSION)
-APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
-APIDIFF_DIR := $(CACHE)/apidiff-$(APIDIFF_VERSION)
+RUFF_VERSION := 0.16.9
+
+# -count=1, because Go's test cache does not know about the programs that tests build.
+# Vet has a target of its own, and with a cold cache it takes long.
+GOTEST = $(GO) test -count=1 -vet=off
 
 # Every Go module of the repository: ./... stops at a module's edge.
 MODULES := . tests/bench tests/arrow
@@ -16,9 +20,14 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the timed parts must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test packages lint-tool lint vet build cross api-tool api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
+.PHONY: test check packages lint-tool lint ruff vet build cross api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
 
-test: packages lint vet build cross api unit steps race guest arrow bench-smoke
+# -short leaves out the tests that call testenv.Long, and shortens others.
+test:
+	@scripts/packages.sh install gcc libc6-dev
+	$(GOTEST) -short ./...
+
+check: packages lint ruff vet build cross unit steps race guest arrow bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -31,10 +40,14 @@ lint-tool:
 
 lint: lint-tool
 	$(call in-modules,"$(LINT_DIR)/golangci-lint" run --allow-parallel-runners ./...)
+	$(GOTEST) ./tests/imports
 
+ruff:
+	@scripts/ruff.sh $(RUFF_VERSION) "$(CACHE)/ruff-$(RUFF_VERSION)"
+
+# The linter vets the code with its build tag, and this vets it without.
 vet:
 	$(call in-modules,$(GO) vet ./...)
-	$(GO) vet -tags mcapool_steps ./...
 
 build:
 	$(GO) build ./...
@@ -45,53 +58,49 @@ cross:
 		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} \
 			$(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w ./... || exit; done
 
-api-tool:
-	@test -x "$(APIDIFF_DIR)/apidiff" || GOBIN="$(APIDIFF_DIR)" $(GO) install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+api:
+	$(GOTEST) ./tests/exported ./cmd/mpoolctl -run 'TheReleasedAPI|ReleasedNames'
 
-api: api-tool
-	GO="$(GO)" scripts/api.sh check "$(APIDIFF_DIR)/apidiff"
-	$(GO) test -count=1 ./cmd/mpoolctl -run ReleasedNames
-
-# Takes additions to the API and to the command line into their baselines, which are committed.
-api-baseline: api-tool
-	GO="$(GO)" scripts/api.sh record "$(APIDIFF_DIR)/apidiff"
-	$(GO) test -count=1 ./cmd/mpoolctl -run ReleasedNames -record
+# Rewrites the baselines of the API and the command line, which are committed.
+# It refuses a break that has no upgrade step in CHANGELOG.md.
+api-baseline:
+	$(GOTEST) ./tests/exported ./cmd/mpoolctl -run 'TheReleasedAPI|ReleasedNames' -record
 
 # Takes VERSION, DIST, GOOS, GOARCH and CGO_ENABLED: see docs/installation.md.
 dist:
 	@GO="$(GO)" scripts/dist.sh
 
-# -count=1, because Go's test cache does not know about the programs that tests build.
+# Every test at its full length, with the API check and the installation.
 unit:
-	$(GO) test -count=1 ./...
+	$(GOTEST) ./...
 
 # The tag puts a call around every shared write, so the other tests run without it.
 steps:
-	$(GO) test -count=1 -tags mcapool_steps -run EveryStep ./tests/crash
+	$(GOTEST) -tags mcapool_steps -run EveryStep ./tests/crash
 
-# Not part of `make test`, whose unit tests include a short run of the same.
+# Not part of `make check`, whose unit tests include a short run of the same.
 KILLS ?= 10000
 kills:
-	$(GO) test -count=1 -timeout 0 -v -run KilledAtRandom ./tests/crash -kills $(KILLS)
+	$(GOTEST) -timeout 0 -v -run KilledAtRandom ./tests/crash -kills $(KILLS)
 
-# Not part of `make test` either, whose unit and guest tests include a short run of it.
+# Not part of `make check` either, whose unit and guest tests include a short run of it.
 SOAK ?= 20m
 soak:
 	@GO="$(GO)" scripts/soak.sh $(SOAK) $(SEED)
 
-# Not part of `make test`, whose unit tests run each target on its seeds.
+# Not part of `make check`, whose unit tests run each target on its seeds.
 FUZZTIME ?= 3m
 .PHONY: fuzz
 fuzz:
 	@GO="$(GO)" scripts/fuzz.sh "$(FUZZTIME)"
 
-# -short leaves out what the plain run has covered and the detector makes slow.
+# Under the detector, -short cuts the rounds that it makes slow, and leaves out no test.
 race:
-	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GO) test -count=1 -race -short ./...
+	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GOTEST) -race -short ./...
 
-# Not part of `make test`, since the race detector turns the same checks on.
+# Not part of `make check`, since the race detector turns the same checks on.
 checkptr:
-	$(GO) test -count=1 -gcflags=github.com/mcapool/mcapool/...=-d=checkptr ./...
+	$(GOTEST) -gcflags=github.com/mcapool/mcapool/...=-d=checkptr ./...
 
 # The tests that need an RDMA device, huge pages or a second NUMA node.
 guest:
@@ -99,7 +108,7 @@ guest:
 
 # The Arrow adapter against arrow-go, pyarrow and numpy, and mypy on the Python.
 arrow:
-	@cd tests/arrow && ../../scripts/with-pyarrow.sh "$(CACHE)/pyarrow" $(GO) test -count=1 -bench=. -benchtime=1x ./...
+	@cd tests/arrow && ../../scripts/with-pyarrow.sh "$(CACHE)/pyarrow" $(GOTEST) -bench=. -benchtime=1x ./...
 
 # Measures against the peers and rewrites docs/performance.md. It needs an idle machine.
 ROUNDS ?= 6
@@ -109,12 +118,12 @@ bench: packages
 
 # One iteration of each benchmark shows that it still runs. It measures nothing.
 bench-smoke:
-	cd tests/bench && $(GO) test -count=1 -short -bench=. -benchtime=1x ./...
+	cd tests/bench && $(GOTEST) -short -bench=. -benchtime=1x ./...
 
 # Regenerates docs/parameters.md, which is committed. The unit tests fail when it is stale.
 .PHONY: parameters
 parameters:
-	$(GO) test -count=1 ./tests/reference -update
+	$(GOTEST) ./tests/reference -update
 
 # Regenerates the plugin protocol's Go code, which is committed. It needs protoc.
 proto:

@@ -1,10 +1,10 @@
 #!/bin/sh
 # Looks after the packages in debian-packages.txt.
 #
-#   packages.sh install   installs the missing ones, as root or by passwordless sudo
-#   packages.sh report    says which are missing and how to get them
+#   packages.sh install [NAME...]   installs the missing ones, as root or by passwordless sudo
+#   packages.sh report [NAME...]    says which are missing and how to get them
 #
-# A missing package is a failure only under CI=true.
+# Names limit it to those packages. A missing package is a failure only under CI=true.
 set -eu
 
 list=$(dirname "$0")/debian-packages.txt
@@ -12,6 +12,7 @@ list=$(dirname "$0")/debian-packages.txt
 # missing prints the list's lines for the packages that are not installed.
 missing() {
 	grep -Ev '^[[:space:]]*(#|$)' "$list" | while read -r name purpose; do
+		case " ${only:-$name} " in *" $name "*) ;; *) continue ;; esac
 		dpkg-query -W -f '${db:Status-Status}\n' "$name" 2>/dev/null | grep -qx installed ||
 			echo "$name $purpose"
 	done
@@ -36,7 +37,7 @@ install() {
 	# One unreachable source fails the update, though the others may have all we need.
 	$sudo apt-get update -qq || true
 	# shellcheck disable=SC2086 # one word per package
-	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $names ||
+	$sudo env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -qq -y --no-install-recommends $names ||
 		echo "apt-get could not install them."
 }
 
@@ -52,15 +53,18 @@ report() {
 case ${1:-} in
 install | report) ;;
 *)
-	echo "usage: $0 install|report" >&2
+	echo "usage: $0 install|report [NAME...]" >&2
 	exit 2
 	;;
 esac
+mode=$1
+shift
+only=$*
 
 if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
 	echo "This system has no apt. Tests that need its equivalents of the packages in"
 	echo "$list are skipped unless you install them."
 	exit 0
 fi
-[ "$1" = report ] || install
+[ "$mode" = report ] || install
 report
