@@ -13,6 +13,10 @@ linters:
     - nolintlint
     - revive
     - unconvert
+  exclusions:
+    rules:
+      # Its exported names are mostly one-line readers of a word's fields.
+      - {path: ^internal/format/, linters: [revive], text: "^exported: .* should have comment"}
   settings:
     errcheck:
       # A message that cannot be printed has nowhere to be reported.

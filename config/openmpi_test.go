@@ -63,6 +63,7 @@ func (m openMPI) read() config.Values {
 // agrees compares the parameters that both have, and returns the priority.
 func (m openMPI) agrees() int {
 	m.t.Helper()
+	testenv.Long(m.t)
 	program := testenv.Program(m.t, "ompi_info", "openmpi-bin")
 	out, err := exec.Command(program, "--parsable", "--level", "9", "--param", "mpool", "all").Output()
 	if err != nil {

@@ -111,6 +111,9 @@ func (p *Peer) Share(b raw.Buffer) (mpool.Handle, error) {
 	if w := e.Load(); w != key.word && w != key.word.Marked() {
 		return mpool.Handle{}, core.Stale(b)
 	}
+	if _, twice := p.holds.blocks[key.offset]; twice {
+		return mpool.Handle{}, format.Damaged("the block at offset %d was granted while it was shared", key.offset)
+	}
 	index, err := p.newRecord()
 	if err != nil {
 		return mpool.Handle{}, err
