@@ -41,7 +41,7 @@ const (
 const fileVariable = "MPOOL_CONFIG"
 
 // File reads a YAML, TOML, JSON or MCA "key = value" file, which must exist.
-// Without one of the first three's extensions, its contents decide which.
+// Unless its name ends in .yaml, .yml, .toml, .json or .jsonc, its contents decide which.
 // Top-level keys other than mpool, mpool_* and pools are left alone.
 func File(path string) Source {
 	return Source{[]layer{{rankFile, func(r *reader) { r.readFile(path, Origin{Place: "File"}) }}}}

@@ -1,4 +1,4 @@
-package debug_test
+package components
 
 import (
 	"errors"
@@ -13,9 +13,20 @@ import (
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/debug"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/registry"
 )
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func allocSmall(p mpool.Mpool, size int) mpool.Buffer { return must(p.Alloc(size, 0)) }
+func allocLarge(p mpool.Mpool) mpool.Buffer           { return must(p.Alloc(100_000, 0)) }
 
 func wantInProfile(t *testing.T, path, index string, patterns ...string) {
 	t.Helper()
@@ -28,6 +39,7 @@ func wantInProfile(t *testing.T, path, index string, patterns ...string) {
 }
 
 func TestGoToolPprofOpensTheProfileOfARunningProgramAndOfItsLeaks(t *testing.T) {
+	testenv.Long(t) // the first use of go tool pprof compiles it
 	dir := t.TempDir()
 	t.Setenv("MPOOL_DEBUG_PROFILE", filepath.Join(dir, "live-%p.pprof"))
 	path := filepath.Join(dir, fmt.Sprintf("live-%d.pprof", os.Getpid()))
@@ -45,8 +57,8 @@ func TestGoToolPprofOpensTheProfileOfARunningProgramAndOfItsLeaks(t *testing.T) 
 	wantInProfile(t, path, "inuse_space", `^Type: inuse_space`, `\n +100000B .*allocLarge \S+_test.go:\d+`, `\n +300B .*allocSmall`)
 	wantInProfile(t, path, "inuse_objects", `\n +1B? .*allocLarge`, `\n +3B? .*allocSmall`)
 
-	want(t, p.Finalize(), mpool.ErrLeak, "allocSmall")
-	ok(t, errors.Join(other.Free(large), other.Finalize()))
+	testenv.WantError(t, p.Finalize(), mpool.ErrLeak, "allocSmall")
+	testenv.Must(t, errors.Join(other.Free(large), other.Finalize()))
 	wantInProfile(t, path, "inuse_space", `of 300B total`, `\n +300B .*allocSmall`)
 	if files := must(os.ReadDir(dir)); len(files) != 1 {
 		t.Errorf("the directory has %v", files)
@@ -56,10 +68,10 @@ func TestGoToolPprofOpensTheProfileOfARunningProgramAndOfItsLeaks(t *testing.T) 
 func TestAProfileThatCannotBeWrittenIsRefusedAtOpen(t *testing.T) {
 	dir := t.TempDir()
 	link := filepath.Join(dir, "link")
-	ok(t, os.Symlink("elsewhere", link))
+	testenv.Must(t, os.Symlink("elsewhere", link))
 	for _, path := range []string{dir, link, filepath.Join(dir, "missing", "file")} {
 		_, err := registry.Open(must(config.Load(config.Set("mpool", "anon"), config.Set("mpool_debug_profile", path))), "")
-		want(t, err, mpool.ErrInvalid, "debug_profile .* cannot be written")
+		testenv.WantError(t, err, mpool.ErrInvalid, "debug_profile", "cannot be written")
 	}
 }
 
@@ -70,7 +82,7 @@ func TestAPoolMayTurnOffTheDebugModeThatItInherits(t *testing.T) {
 	if _, wrapped := p.(*debug.Pool); wrapped {
 		t.Error("the pool is in debug mode")
 	}
-	ok(t, p.Finalize())
+	testenv.Must(t, p.Finalize())
 }
 
 func TestProgramsDoNotLinkRuntimePprof(t *testing.T) {
