@@ -17,7 +17,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/knadh/koanf/v2"
@@ -29,7 +28,7 @@ import (
 // A Config is what [Load] read. It never changes, and is safe from any
 // goroutine. A nil *Config is an empty one.
 type Config struct {
-	values  *koanf.Koanf   // by path: a string, or the items of an array
+	values  *koanf.Koanf   // by path: the text
 	origins map[string]key // by path: the key that gave the value
 	keys    []key          // of every source, the weakest first
 	skipped []Key
@@ -76,12 +75,8 @@ func (c *Config) merge(entries []entry) error {
 	for _, e := range entries {
 		e.strength = strength
 		c.keys = append(c.keys, e.key)
-		if e.empty {
-			continue
-		}
-		c.origins[e.path()], values[e.path()] = e.key, e.text
-		if e.array {
-			values[e.path()] = strings.Split(e.text, ",")
+		if !e.empty {
+			c.origins[e.path()], values[e.path()] = e.key, e.text
 		}
 	}
 	return c.values.Load(values, nil)
@@ -148,8 +143,5 @@ func (c *Config) given(k *key) param.Given {
 	if k == nil {
 		return param.Given{}
 	}
-	if items, ok := c.values.Get(k.path()).([]string); ok {
-		return param.Given{Key: k.written, Origin: k.origin, Text: strings.Join(items, ","), Array: true}
-	}
-	return param.Given{Key: k.written, Origin: k.origin, Text: c.values.String(k.path())}
+	return param.Given{Key: k.written, Origin: k.origin, Text: c.values.String(k.path()), Array: k.array}
 }

@@ -49,6 +49,7 @@ type key struct {
 	origin      Origin
 	strength    int  // greater for a stronger source
 	empty       bool // null, or a table that may have nothing in it
+	array       bool
 	ambient     bool // from the environment or flags, which the application uses too
 	injected    bool // by Kubernetes, to judge by its form
 }

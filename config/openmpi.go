@@ -82,7 +82,11 @@ func unreachable(path string) bool {
 // readOpenMPIFiles keeps, as Open MPI does, the last line of the first file that sets a key.
 func (r *reader) readOpenMPIFiles(paths []string) {
 	for _, path := range slices.Backward(slices.DeleteFunc(paths, unreachable)) {
-		r.readFileWith(path, Origin{Place: "OpenMPI"}, parseOpenMPI)
+		raws, faults := syntax.ParseOpenMPI(r.contents(path, Origin{Place: "OpenMPI"}), wantedOfOpenMPI)
+		r.addFaults(path, faults)
+		for _, raw := range raws {
+			r.addOpenMPI(raw, Origin{Place: path, Line: raw.Line})
+		}
 	}
 	seen := map[string]bool{}
 	slices.Reverse(r.entries)
@@ -94,25 +98,11 @@ func (r *reader) readOpenMPIFiles(paths []string) {
 	slices.Reverse(r.entries)
 }
 
-func parseOpenMPI(data []byte) (kept []syntax.Entry, faults []syntax.Fault) {
-	raws, faults := syntax.ParseOpenMPI(data, wantedOfOpenMPI)
-	for _, raw := range raws {
-		if raw, ok := fromOpenMPI(raw); ok {
-			kept = append(kept, raw)
-		}
-	}
-	return kept, faults
-}
-
 func (r *reader) readOpenMPIEnv() {
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		variable, value, _ := strings.Cut(pair, "=")
-		name, ok := strings.CutPrefix(variable, openMPIPrefix)
-		if !ok || !wantedOfOpenMPI(dotted(name)[0]) {
-			continue
-		}
-		if raw, ok := fromOpenMPI(syntax.Entry{Path: dotted(name), Text: syntax.Unquote(value)}); ok {
-			r.add(raw, key{origin: Origin{Place: "environment " + variable}})
+		if name, ok := strings.CutPrefix(variable, openMPIPrefix); ok && wantedOfOpenMPI(dotted(name)[0]) {
+			r.addOpenMPI(syntax.Entry{Path: dotted(name), Text: syntax.Unquote(value)}, Origin{Place: "environment " + variable})
 		}
 	}
 }

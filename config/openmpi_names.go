@@ -37,9 +37,8 @@ func wantedOfOpenMPI(top string) bool {
 	return ours(top) && (!prefixed || group != "base" && group != "grdma" && !slices.Contains(openMPIOnly, group))
 }
 
-// fromOpenMPI puts a wanted key and its value in our words, and reports whether
-// that sets anything.
-func fromOpenMPI(raw syntax.Entry) (syntax.Entry, bool) {
+// addOpenMPI puts a wanted key and its value in our words.
+func (r *reader) addOpenMPI(raw syntax.Entry, at Origin) {
 	name, value := spelling.Fold(raw.Key()), strings.ToLower(raw.Text)
 	if our := openMPINames[name]; our != "" {
 		name, raw.Path = our, []string{our}
@@ -47,13 +46,14 @@ func fromOpenMPI(raw syntax.Entry) (syntax.Entry, bool) {
 	switch {
 	case name == "mpool":
 		raw.Text = fromOpenMPIList(raw.Text)
-		return raw, true // an empty list undoes that of a weaker place
 	case name == "mpool_leave_pinned" && (value == "auto" || value == "-1"):
 		raw.Text = "true"
 	case name == "mpool_allocator" && value == "basic":
 		raw.Text = "bucket"
 	}
-	return raw, raw.Text != ""
+	if raw.Text != "" || name == "mpool" { // an empty list undoes that of a weaker place
+		r.add(raw, key{origin: at})
+	}
 }
 
 func fromOpenMPIList(text string) string {

@@ -98,18 +98,17 @@ type reader struct {
 
 type entry struct {
 	key
-	text  string // an array's items are joined by commas
-	array bool
+	text string // an array's items are joined by commas
 }
 
 // add takes the origin of raw from k.
 func (r *reader) add(raw syntax.Entry, k key) {
-	if k.written, k.empty = raw.Key(), raw.Empty; len(k.written) > syntax.MaxKeyLength || slices.Contains(raw.Path, "") {
+	if k.written, k.empty, k.array = raw.Key(), raw.Empty, raw.Array; len(k.written) > syntax.MaxKeyLength || slices.Contains(raw.Path, "") {
 		r.found.Add(k.origin, "%.80q is not a key: it has an empty word, or more than %d bytes", k.written, syntax.MaxKeyLength)
 	} else if err := k.parse(raw.Path, raw.Text); err != nil {
 		r.found.Add(k.origin, "%w", err)
 	} else {
-		r.entries = append(r.entries, entry{k, raw.Text, raw.Array})
+		r.entries = append(r.entries, entry{k, raw.Text})
 	}
 }
 
@@ -156,32 +155,31 @@ func (r *reader) readFile(path string, namedBy Origin) {
 		}
 		return ours(top)
 	}
-	r.readFileWith(path, namedBy, func(data []byte) ([]syntax.Entry, []syntax.Fault) { return syntax.Parse(path, data, wanted) })
-}
-
-func (r *reader) readFileWith(path string, namedBy Origin, parse func([]byte) ([]syntax.Entry, []syntax.Fault)) {
-	data, err := readAtMost(path, syntax.MaxSize+1)
-	if err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		r.found.Add(namedBy, "cannot read %q: %w", path, err)
-		return
-	}
-	raws, faults := parse(data)
-	for _, f := range faults {
-		r.found.Add(Origin{Place: path, Line: f.Line}, "%s", f.Message)
-	}
+	raws, faults := syntax.Parse(path, r.contents(path, namedBy), wanted)
+	r.addFaults(path, faults)
 	for _, raw := range raws {
 		r.add(raw, key{origin: Origin{Place: path, Line: raw.Line}})
 	}
 }
 
-func readAtMost(path string, limit int64) ([]byte, error) {
-	f, err := stdio.Open(path)
-	if err != nil {
-		return nil, err
+func (r *reader) addFaults(path string, faults []syntax.Fault) {
+	for _, f := range faults {
+		r.found.Add(Origin{Place: path, Line: f.Line}, "%s", f.Message)
 	}
-	data, err := io.ReadAll(io.LimitReader(f, limit))
-	return data, errors.Join(err, f.Close())
+}
+
+// contents returns enough of a file to tell that it is too long, or nil after a mistake.
+func (r *reader) contents(path string, namedBy Origin) (data []byte) {
+	f, err := stdio.Open(path)
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(f, syntax.MaxSize+1))
+		if err = errors.Join(err, f.Close()); err == nil {
+			return data
+		}
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	r.found.Add(namedBy, "cannot read %q: %w", path, err)
+	return nil
 }

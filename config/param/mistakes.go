@@ -79,13 +79,8 @@ func (m Mistakes) Unwrap() []error {
 
 // printable escapes what a terminal would act on or hide.
 func printable(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if strconv.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
+	quoted := strconv.Quote(s)
+	return unescapeQuotes.Replace(quoted[1 : len(quoted)-1])
 }
+
+var unescapeQuotes = strings.NewReplacer(`\\`, `\`, `\"`, `"`)

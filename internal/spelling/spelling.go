@@ -13,14 +13,9 @@ func IsName(s string) bool { return validName.MatchString(s) }
 
 // Fold returns the form in which names are compared: lower case, with "." and
 // "-" as "_", which is all that the name of an environment variable can hold.
-func Fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '.' || r == '-' {
-			return '_'
-		}
-		return r
-	}, strings.ToLower(name))
-}
+func Fold(name string) string { return underscores.Replace(strings.ToLower(name)) }
+
+var underscores = strings.NewReplacer(".", "_", "-", "_")
 
 // Nearest returns the first of the names that are closest to word, or "" if
 // there are none.
