@@ -85,13 +85,10 @@ func (p *plan) resolve() {
 func (p *plan) readList() {
 	at := p.values.Origin(paramComponents)
 	p.listedBy = fmt.Sprintf("components (%v)", at)
-	for i, item := range p.values.List(paramComponents) {
-		name, caret := strings.CutPrefix(item, "^")
-		if caret && i > 0 {
-			p.badNames.Add(at, `components: "^" goes once before the whole list, as in ^rdma,sm, not before %.80q`, name)
-			continue
+	for i, name := range p.values.List(paramComponents) {
+		if i == 0 {
+			name, p.exclude = strings.CutPrefix(name, "^")
 		}
-		p.exclude = p.exclude || caret
 		p.addToList(strings.TrimSpace(name), at)
 	}
 }
@@ -103,7 +100,7 @@ func (p *plan) addToList(written string, at config.Origin) {
 	}
 	p.list = append(p.list, name)
 	// What this program lacks it can well leave out, unless the name is a slip.
-	if !slices.Contains(known, name) && (!p.exclude || name == "" || spelling.Hint(name, slices.Concat(known, builtin)) != "") {
+	if !slices.Contains(known, name) && (!p.exclude || !spelling.IsName(name) || spelling.Hint(name, slices.Concat(known, builtin)) != "") {
 		p.unknown("component", written, at, known, builtin, p.searched)
 	}
 }
@@ -143,7 +140,7 @@ func (p *plan) unknown(kind, written string, at config.Origin, known, builtin []
 	hint := spelling.Hint(name, slices.Concat(known, builtin))
 	switch {
 	case kind == "component" && !spelling.IsName(name):
-		hint = `; separate names with commas, and "^" leaves components out.`
+		hint = `; separate names with commas, and one "^" before the whole list leaves them out.`
 	case hint == "":
 		m.Kind, hint = ErrUnknownName, "; if it is another module's, import its package."
 	}
@@ -162,17 +159,17 @@ func (p *plan) reranked() bool {
 }
 
 func (p *plan) order() {
-	components, list, include := p.components, p.list, p.includes()
+	include := p.includes()
 	p.candidates, p.leftOut = nil, nil
-	for _, name := range slices.Sorted(maps.Keys(components)) {
-		if slices.Contains(list, name) == include {
-			p.candidates = append(p.candidates, components[name])
+	for _, name := range slices.Sorted(maps.Keys(p.components)) {
+		if slices.Contains(p.list, name) == include {
+			p.candidates = append(p.candidates, p.components[name])
 		} else {
-			p.leftOut = append(p.leftOut, components[name])
+			p.leftOut = append(p.leftOut, p.components[name])
 		}
 	}
 	if include {
-		place := func(c Component) int { return slices.Index(list, spelling.Fold(c.Name)) }
+		place := func(c Component) int { return slices.Index(p.list, spelling.Fold(c.Name)) }
 		slices.SortFunc(p.candidates, func(a, b Component) int { return cmp.Compare(place(a), place(b)) })
 	}
 	byPriority := func(a, b Component) int { return cmp.Compare(p.priority(b), p.priority(a)) }

@@ -148,7 +148,8 @@ func TestFailuresSayWhatToChange(t *testing.T) {
 		{"registrar=rdma", mpool.ErrInvalid, `mpool/rdma"`},
 		{"components=hihg", mpool.ErrInvalid, "did you mean high?"},
 		{"components=^hihg", mpool.ErrInvalid, "did you mean high?"},
-		{"components=low,^mid", mpool.ErrInvalid, `"^" goes once`},
+		{"components=low,^mid", mpool.ErrInvalid, `one "^" before the whole list`},
+		{"components=^low;mid", mpool.ErrInvalid, "separate names with commas"},
 		{"registrar=mlok", mpool.ErrInvalid, "did you mean mlock?"},
 		{"low.fault=x", mpool.ErrInvalid, "Set mpool.low.fault"},
 		{"smm.size=1", mpool.ErrInvalid, "did you mean sm.size?"},
@@ -254,7 +255,7 @@ func TestUnknownComponentGetsOnlyAHintThatFits(t *testing.T) {
 		"hihg":     `"hihg"; did you mean high?`,
 		"shared":   `"shared"; if it is another module's, import its package. This program has high, low, mid`,
 		"high low": "separate names with commas",
-		"!low":     `"^" leaves components out`,
+		"!low":     `"^" before the whole list leaves them out`,
 	} {
 		cfg, err := config.Load(config.Set("mpool", list))
 		if err != nil {

@@ -63,8 +63,8 @@ func TestInfoExplainsKeysAndValuesOfTheWrongShape(t *testing.T) {
 		"mpool: {frames: {sm: {size: 1M}}}": "as in pools.frames.sm.size",
 		"mpool:\n  components: !sm\n":       `p.yaml:2: .*"!sm" as a tag`,
 		"mpool: {components: [!env X]}":     `"!env" as a tag`,
-		"mpool: {sm: {mode: 440}}":          `"0440" if you mean chmod 440, or "0670" if`,
-		"mpool: {sm: {mode: 384}}":          `write "0600" if`,
+		"mpool: {sm: {mode: 440}}":          `with a leading zero, since a converter turns "0670" into 440`,
+		"mpool: {sm: {mode: 384}}":          `turns "0600" into 384`,
 	} {
 		mpoolctl(t, "info", "--config", writeFile(t, "p.yaml", []byte(text))).exits(exitFailure).says(want)
 	}

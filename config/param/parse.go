@@ -87,8 +87,6 @@ func parseSize(s string) (int, error) {
 		return parseInt(s)
 	case leadingZero.MatchString(s):
 		return 0, errLeadingZero
-	case strings.Contains(s, ","):
-		return 0, errors.New("a comma could mark decimals or thousands; write 1.5G or 1500M")
 	}
 	m := sizeSpelling.FindStringSubmatch(strings.ReplaceAll(s, "_", ""))
 	size := new(big.Rat)
@@ -139,22 +137,13 @@ func parseFileMode(s string) (fs.FileMode, error) {
 	// Tools that convert YAML to JSON turn 0640 into 416. Read as octal, that
 	// would let everyone write, so the decimal forms of 0600 to 0777 are refused.
 	if n, err := strconv.Atoi(s); err == nil && s[0] != '0' && n >= 0o600 && n <= 0o777 {
-		return 0, fmt.Errorf(`this could be octal or decimal; write %s`, modeReadings(s, n))
+		return 0, fmt.Errorf(`this could be octal or decimal; write the mode in quotes with a leading zero, since a converter turns "%#o" into %d`, n, n)
 	}
 	n, err := strconv.ParseUint(strings.TrimPrefix(s, "0o"), 8, 9)
 	if err != nil {
 		return 0, errors.New("write permissions in octal, from 0000 to 0777")
 	}
 	return fs.FileMode(n), nil
-}
-
-// modeReadings spells the modes that digits, whose decimal value is n, may mean.
-func modeReadings(digits string, n int) string {
-	decimal := fmt.Sprintf(`"%#o" if a converter turned that into %d`, n, n)
-	if strings.ContainsAny(digits, "89") {
-		return decimal
-	}
-	return fmt.Sprintf(`"0%d" if you mean chmod %d, or %s`, n, n, decimal)
 }
 
 func bracketed(text string) bool { return strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") }
