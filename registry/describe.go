@@ -90,8 +90,5 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 	if chosen == "" && len(p.candidates) > 0 {
 		chosen = p.candidates[0].Name // as on a machine where it can run
 	}
-	if err := slices.Concat(p.badKeys, p.badNames, badLoad, p.validate(chosen)).Err(); err != nil {
-		return d, inPool(pool, err)
-	}
-	return d, nil
+	return d, inPool(pool, slices.Concat(p.badKeys, p.badNames, badLoad, p.validate(chosen)).Err())
 }

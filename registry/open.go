@@ -42,12 +42,6 @@ func WithLogger(l *slog.Logger) Option {
 	return func(o *options) { o.logger = l }
 }
 
-func (o options) report(component string, err error) {
-	if o.trace != nil {
-		o.trace(component, err)
-	}
-}
-
 // Open opens a pool with the first candidate that can run here. The pool "" is
 // the default one, and a nil cfg is an empty configuration.
 //
@@ -64,6 +58,9 @@ func Open(cfg *config.Config, pool string, opts ...Option) (mpool.Mpool, error) 
 			opt(&o)
 		}
 	}
+	if o.trace == nil {
+		o.trace = func(string, error) {}
+	}
 	p, err := newPlan(cfg, pool, o.registrar != nil)
 	if err == nil {
 		err = slices.Concat(p.badKeys, p.badNames).Err()
@@ -73,10 +70,7 @@ func Open(cfg *config.Config, pool string, opts ...Option) (mpool.Mpool, error) 
 	}
 	defer p.release()
 	opened, err := p.open(o)
-	if err != nil {
-		return nil, inPool(pool, err)
-	}
-	return opened, nil
+	return opened, inPool(pool, err)
 }
 
 func (p *plan) open(o options) (mpool.Mpool, error) {
@@ -100,14 +94,14 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 			}
 			var pool mpool.Mpool
 			if pool, err = p.openComponent(c, opts); err == nil {
-				o.report(c.Name, nil)
+				o.trace(c.Name, nil)
 				return pool, nil
 			}
 			if !errors.Is(err, mpool.ErrUnavailable) {
 				return nil, fmt.Errorf("component %s: %w", c.Name, p.withOrigins(err, p.paramsOf(c), commonParams, p.registrar.Params))
 			}
 		}
-		o.report(c.Name, err)
+		o.trace(c.Name, err)
 		fmt.Fprintf(&reasons, "\n  %s: %s", c.Name, reason(p.withOrigins(err, p.paramsOf(c))))
 	}
 	switch {
@@ -155,7 +149,7 @@ func reason(err error) string {
 }
 
 func inPool(pool string, err error) error {
-	if pool == "" {
+	if pool == "" || err == nil {
 		return err
 	}
 	return fmt.Errorf("pool %.80q: %w", pool, err)
