@@ -4,10 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/sys"
 )
@@ -27,16 +24,8 @@ func HostName() string {
 // UnknownVolume reports whether dir's file system is known neither as one
 // machine's own nor as one that several may mount.
 func UnknownVolume(dir string) bool {
-	var fs unix.Statfs_t
 	v, err := sys.VolumeOf(dir, dir)
-	if err != nil || v.Remote || sys.Uninterrupted(func() error { return unix.Statfs(dir, &fs) }) != nil {
-		return false
-	}
-	const zfs = 0x2fc12fc1
-	return !slices.Contains([]uint32{
-		unix.TMPFS_MAGIC, unix.HUGETLBFS_MAGIC, unix.RAMFS_MAGIC, unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC,
-		unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs,
-	}, uint32(fs.Type))
+	return err == nil && !v.Remote && !v.Local
 }
 
 // nodeSuffix keeps apart the hosts that mount a volume. They would not see each

@@ -22,6 +22,7 @@ type Volume struct {
 	PageSize int    // the grain of its mappings
 	Huge     bool   // it is a hugetlbfs
 	Remote   bool   // other machines may mount it, and do not share its pages
+	Local    bool   // it is known to be one machine's own
 	inMemory bool
 
 	// Placed says that the mappings given to Back have a NUMA policy, and Nodes
@@ -40,12 +41,14 @@ func VolumeOf(path, dir string) (Volume, error) {
 		return Volume{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	v := Volume{Dir: dir, PageSize: PageSize}
-	const lustre, gpfs, beegfs, panfs, gfs2 = 0x0bd00bd0, 0x47504653, 0x19830326, 0xaad7aaea, 0x01161970
+	const lustre, gpfs, beegfs, panfs, gfs2, zfs = 0x0bd00bd0, 0x47504653, 0x19830326, 0xaad7aaea, 0x01161970, 0x2fc12fc1
 	switch uint32(fs.Type) {
 	case unix.HUGETLBFS_MAGIC:
-		v.Huge, v.PageSize = true, int(fs.Bsize)
+		v.Local, v.Huge, v.PageSize = true, true, int(fs.Bsize)
 	case unix.TMPFS_MAGIC:
-		v.inMemory = true
+		v.Local, v.inMemory = true, true
+	case unix.RAMFS_MAGIC, unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs:
+		v.Local = true
 	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.OCFS2_SUPER_MAGIC,
 		unix.V9FS_MAGIC, unix.FUSE_SUPER_MAGIC, lustre, gpfs, beegfs, panfs, gfs2:
 		v.Remote = true

@@ -26,6 +26,19 @@ func Discard(mem []byte) error {
 	return nil
 }
 
+// DiscardShared punches a hole in the file that mem maps, and needs no descriptor. The
+// error matches errors.ErrUnsupported if the file cannot have holes.
+func DiscardShared(mem []byte) error {
+	err := unix.Madvise(mem, unix.MADV_REMOVE)
+	if errors.Is(err, unix.EINVAL) && Unlock(mem) == nil { // as under mlockall
+		err = unix.Madvise(mem, unix.MADV_REMOVE)
+	}
+	if err != nil {
+		return Failed(err, "madvise(MADV_REMOVE) of %s", quantity.Bytes(len(mem)))
+	}
+	return nil
+}
+
 // Populate faults mem in for writing, under the mapping's NUMA policy. The error
 // is a bare errno: ENOSPC where a store would have raised SIGBUS. A failure may
 // leave a part populated. Only a fatal signal interrupts it.
@@ -69,16 +82,6 @@ func MapAgain(mem []byte) ([]byte, error) {
 
 func avoidHugePages(mem []byte) {
 	_ = unix.Madvise(mem, unix.MADV_NOHUGEPAGE) // fails only on a kernel that has none
-}
-
-// Blank puts private zeros in place of the mapping mem, in one step.
-func Blank(mem []byte) error {
-	at := unsafe.Pointer(unsafe.SliceData(mem))
-	if _, err := unix.MmapPtr(-1, 0, at, uintptr(len(mem)), readWrite, anonymous|unix.MAP_NORESERVE|unix.MAP_FIXED); err != nil {
-		return Failed(err, "mmap over %s", quantity.Bytes(len(mem)))
-	}
-	libc.Invalidate(mem)
-	return nil
 }
 
 // MapReadOnly maps the start of a file that is only to be looked at.

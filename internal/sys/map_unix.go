@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys/libc"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -107,6 +108,16 @@ func mapAndCut(length, align uintptr, protection, flags int) (unsafe.Pointer, er
 		return nil, err
 	}
 	return p, nil
+}
+
+// Blank puts private zeros in place of the mapping mem, in one step.
+func Blank(mem []byte) error {
+	at := unsafe.Pointer(unsafe.SliceData(mem))
+	if _, err := unix.MmapPtr(-1, 0, at, uintptr(len(mem)), readWrite, anonymous|unix.MAP_NORESERVE|unix.MAP_FIXED); err != nil {
+		return Failed(err, "mmap over %s", quantity.Bytes(len(mem)))
+	}
+	libc.Invalidate(mem)
+	return nil
 }
 
 // Lock is mlock. The error is the bare errno.
