@@ -209,11 +209,8 @@ func (f *Files) explainShortage(o Options, err error) error {
 	return fmt.Errorf("%w; sm.size is %s: lower it, choose another sm.dir, or see what mpoolctl ls and gc find there", volume.NoRoom(f.meta, size), quantity.Bytes(f.Identity.Size))
 }
 
-// CreateUnnamed makes a segment of two memfds.
+// CreateUnnamed makes a segment of two memfds. The caller has called sys.ReserveStdio.
 func CreateUnnamed(o Options) (_ *Files, err error) {
-	if err := sys.ReserveStdio(); err != nil {
-		return nil, err
-	}
 	f := &Files{ttl: o.TransitTTL, placement: o.Placement}
 	defer func() {
 		if err != nil {

@@ -12,16 +12,14 @@ import (
 
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/sys/stdio"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 // List returns the sorted names of the segments in dir that are this node's.
 func List(dir string) ([]string, error) {
-	if err := sys.ReserveStdio(); err != nil {
-		return nil, err
-	}
 	volume, statErr := sys.VolumeOf(dir, dir)
-	entries, err := os.ReadDir(dir)
+	entries, err := stdio.ReadDir(dir)
 	if err := cmp.Or(err, statErr); err != nil {
 		return nil, badDir(err)
 	}

@@ -48,11 +48,8 @@ func retry(what string, progress func() int64, try func() error) error {
 	}
 }
 
-// Open joins the named segment, creating it if need be.
+// Open joins the named segment, creating it if need be. The caller has called sys.ReserveStdio.
 func Open(o Options) (*Files, error) {
-	if err := sys.ReserveStdio(); err != nil {
-		return nil, err
-	}
 	volume, err := sys.VolumeOf(o.Dir, o.Dir)
 	if err != nil {
 		return nil, badDir(err)
@@ -73,13 +70,10 @@ func Open(o Options) (*Files, error) {
 	var f *Files
 	attempt := func(open func(*Files, Options) error) error {
 		f = &Files{Volume: volume, name: o.Name, stem: path, ttl: o.TransitTTL, placement: o.Placement}
-		err := open(f, o)
-		if err != nil {
-			if closeErr := f.Close(); closeErr != nil {
-				return errors.Join(err, closeErr)
-			}
+		if err := open(f, o); err != nil {
+			return errors.Join(err, f.Close())
 		}
-		return err
+		return nil
 	}
 	err = retry("creating or removing "+path+metaSuffix, backed, func() error {
 		err := attempt((*Files).attach)
@@ -191,11 +185,11 @@ func (f *Files) checkOptions(o Options) error {
 // startAfresh removes files whose peers all died, as the last of them would have
 // done. If only their owner may, it makes a new segment in them instead.
 func (f *Files) startAfresh(o Options) (err error) {
-	if err := f.remove(); !errors.Is(err, fs.ErrPermission) || o.AttachOnly {
-		if err == nil || errors.Is(err, fs.ErrPermission) {
-			return errAbsent
-		}
-		return err
+	if err := f.remove(); !errors.Is(err, fs.ErrPermission) {
+		return cmp.Or(err, errAbsent)
+	}
+	if o.AttachOnly {
+		return errAbsent
 	}
 	if f.data, err = openTrusted(f.dataPath(), o); errors.Is(err, errAbsent) {
 		err = f.createData(o)

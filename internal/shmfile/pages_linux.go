@@ -90,10 +90,8 @@ func (f *Files) ReleaseData(offset, size int) error {
 	if f.keepers > 0 {
 		return core.ErrPagesKept
 	}
-	if ok, err := sys.SetLock(f.locks, pagesByte, sys.Exclusive); err != nil {
-		return err
-	} else if !ok {
-		return core.ErrPagesKept
+	if ok, err := sys.SetLock(f.locks, pagesByte, sys.Exclusive); !ok {
+		return cmp.Or(err, core.ErrPagesKept)
 	}
 	err := sys.Punch(f.data, offset, size)
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -129,11 +127,10 @@ func (f *Files) AllowRelease() (err error) {
 // awaitShared takes a shared lock, once whoever is doing something has finished.
 func awaitShared(file *os.File, at int, doing string) error {
 	return retry(doing+file.Name(), nil, func() error {
-		ok, err := sys.SetLock(file, at, sys.Shared)
-		if !ok && err == nil {
-			return errAgain
+		if ok, err := sys.SetLock(file, at, sys.Shared); !ok {
+			return cmp.Or(err, errAgain)
 		}
-		return err
+		return nil
 	})
 }
 
