@@ -64,7 +64,7 @@ type Pool struct {
 
 // Wrap returns inner in debug mode.
 func Wrap(inner mpool.Mpool, options Options) *Pool {
-	p := &Pool{inner: inner, options: options, live: map[mpool.Buffer]*record{}}
+	p := &Pool{inner: inner, options: options, live: map[mpool.Buffer]*record{}, quarantine: quarantine{byAddr: map[uintptr]*freed{}}}
 	options.Profile.follow(p.usage)
 	return p
 }

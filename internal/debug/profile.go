@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -19,10 +20,10 @@ const profileInterval = time.Second
 
 // files has each profile that is being written, since the pools of a process
 // usually take one path from one configuration. The mutex guards them too.
-var files struct {
+var files = struct {
 	sync.Mutex
 	byPath map[string]*file
-}
+}{byPath: map[string]*file{}}
 
 type file struct {
 	path    string
@@ -52,9 +53,6 @@ func OpenProfile(path string) (*Profile, error) {
 		f = &file{path: abs, pools: map[*Profile]func() usage{}, leaked: usage{}}
 		if err := f.write(); err != nil {
 			return nil, err
-		}
-		if files.byPath == nil {
-			files.byPath = map[string]*file{}
 		}
 		files.byPath[abs] = f
 		f.timer = time.AfterFunc(profileInterval, f.tick)
@@ -101,10 +99,7 @@ func (f *file) tick() {
 }
 
 func (f *file) write() error {
-	total := usage{}
-	for at, a := range f.leaked {
-		total.add(at, a)
-	}
+	total := maps.Clone(f.leaked)
 	for _, current := range f.pools {
 		for at, a := range current() {
 			total.add(at, a)

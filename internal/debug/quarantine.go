@@ -51,9 +51,6 @@ type quarantine struct {
 func (q *quarantine) len() int { return len(q.byAddr) }
 
 func (q *quarantine) add(f *freed) {
-	if q.byAddr == nil {
-		q.byAddr = map[uintptr]*freed{}
-	}
 	f.place = q.order.PushBack(f)
 	q.byAddr[f.buffer.Addr()] = f
 	q.bytes += f.room
