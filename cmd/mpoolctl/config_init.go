@@ -1,13 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/registry"
 )
 
@@ -67,20 +68,11 @@ type dialect struct {
 	assign                   func(name, value string) string
 }
 
-var plainValue = regexp.MustCompile(`^[\w/][\w/.,-]*$`)
-
-func quotedIfNeeded(value string) string {
-	if plainValue.MatchString(value) {
-		return value
-	}
-	return strconv.Quote(value)
-}
-
 var (
 	yamlDialect = dialect{
 		opening: "mpool:\n", indent: "  ",
 		example: "pools:\n  frames:\n    components: sm\n    size: 32MiB\n",
-		assign:  func(name, value string) string { return name + ": " + quotedIfNeeded(value) },
+		assign:  func(name, value string) string { return name + ": " + cmp.Or(value, `""`) },
 	}
 	tomlDialect = dialect{
 		opening: "[mpool]\n",
@@ -89,9 +81,7 @@ var (
 	}
 	mcaDialect = dialect{
 		example: "mpool_pools_frames_components = sm\nmpool_pools_frames_size = 32MiB\n",
-		assign: func(name, value string) string {
-			return "mpool_" + strings.ReplaceAll(name, ".", "_") + " = " + quotedIfNeeded(value)
-		},
+		assign:  func(name, value string) string { return "mpool_" + spelling.Fold(name) + " = " + cmp.Or(value, `""`) },
 	}
 )
 
@@ -121,8 +111,8 @@ func startingFile(extension string) (string, error) {
 				fmt.Fprintf(&out, "\n%s## %s is size for this component alone: %s\n", format.indent, s.Name, s.Help)
 				continue
 			}
-			if value == "" {
-				value = spellZero(s.Param)
+			if value == "" && slices.Contains(s.Choices, "none") { // the empty text is no choice
+				value = "none"
 			}
 			fmt.Fprintf(&out, "\n%s## %s (%s)\n%[1]s# %[4]s\n", format.indent, s.Help, kind, format.assign(s.Name, value))
 		}
@@ -136,17 +126,4 @@ func startingFile(extension string) (string, error) {
 		section(c.Name+": "+c.Help, c.Settings)
 	}
 	return out.String(), nil
-}
-
-// spellZero returns a value that means what leaving p unset does.
-func spellZero(p config.Param) string {
-	switch {
-	case p.Type == config.Bool:
-		return "false"
-	case p.Type != config.String && p.Type != config.List:
-		return "0"
-	case slices.Contains(p.Choices, "none"):
-		return "none"
-	}
-	return ""
 }
