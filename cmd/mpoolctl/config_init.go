@@ -92,8 +92,8 @@ func startingFile(extension string) (string, error) {
 		format = tomlDialect
 	case ".conf", ".ini":
 		format = mcaDialect
-	case ".json":
-		return "", errors.New("JSON has no comments: name a .yaml, .toml or .conf file")
+	case ".json", ".jsonc":
+		return "", errors.New("init writes no JSON: name a .yaml, .toml or .conf file")
 	}
 	d, err := registry.Describe(nil, "")
 	if err != nil {

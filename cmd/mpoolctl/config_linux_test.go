@@ -184,6 +184,7 @@ func TestInitWritesAFileThatPassesCheckAndNeverOverwrites(t *testing.T) {
 		mpoolctl(t, "config", "check", path).exits(0)
 		mpoolctl(t, "info", "--config", path).exits(0).says(`^  sm\.transit_ttl .*` + name + `:\d+`)
 	}
+	mpoolctl(t, "config", "init", filepath.Join(t.TempDir(), "p.jsonc")).exits(exitFailure).says("no JSON")
 	mpoolctl(t, "config", "init").exits(0).says(`^  # size: 0$`, `^  ## sm\.size is size for`)
 }
 
