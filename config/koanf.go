@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -42,6 +41,7 @@ func Koanf(k *koanf.Koanf, path string) Source {
 				leaves, likeFile = append(leaves, leaf{name, words, v}), likeFile || ours(words[0]) && spelling.Fold(words[0]) != "pools"
 			}
 		})
+		slices.SortFunc(leaves, func(a, b leaf) int { return cmp.Compare(a.name, b.name) })
 		for _, l := range leaves {
 			if !likeFile {
 				l.words = append([]string{"mpool"}, l.words...)
@@ -66,18 +66,14 @@ type leaf struct {
 	value reflect.Value
 }
 
-// walk visits what koanf's All returns, but in order, and looks into maps of any type.
+// walk visits what koanf's All returns, but also looks into maps of any type.
 func walk(name, delim string, v reflect.Value, visit func(string, reflect.Value)) {
 	if v = indirect(v); v.Kind() != reflect.Map || v.Len() == 0 {
 		visit(name, v)
 		return
 	}
-	children := map[string]reflect.Value{}
 	for word, child := range v.Seq2() {
-		children[fmt.Sprint(word)] = child
-	}
-	for _, word := range slices.Sorted(maps.Keys(children)) {
-		walk(strings.TrimPrefix(name+delim+word, delim), delim, children[word], visit)
+		walk(strings.TrimPrefix(name+delim+fmt.Sprint(word), delim), delim, child, visit)
 	}
 }
 

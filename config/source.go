@@ -170,7 +170,8 @@ func (r *reader) addFaults(path string, faults []syntax.Fault) {
 
 // contents returns enough of a file to tell that it is too long, or nil after a mistake.
 func (r *reader) contents(path string, namedBy Origin) (data []byte) {
-	f, err := stdio.Open(path)
+	_ = stdio.Reserve() // as in stdio.ReadFile, which has no limit
+	f, err := os.Open(path)
 	if err == nil {
 		data, err = io.ReadAll(io.LimitReader(f, syntax.MaxSize+1))
 		if err = errors.Join(err, f.Close()); err == nil {

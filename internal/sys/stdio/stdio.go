@@ -7,20 +7,14 @@ import "os"
 // Even a file that is only read must keep off. Reserve, on another thread, would
 // take its descriptor for the program's, and that is free again a moment later.
 
-// Open is os.Open after [Reserve].
-func Open(path string) (*os.File, error) {
-	_ = Reserve() // nothing can be written to the file, so it may be read regardless
-	return os.Open(path)
-}
-
 // ReadFile is os.ReadFile after [Reserve].
 func ReadFile(path string) ([]byte, error) {
-	_ = Reserve() // as in Open
+	_ = Reserve() // nothing can be written to the file, so it may be read regardless
 	return os.ReadFile(path)
 }
 
 // ReadDir is os.ReadDir after [Reserve].
 func ReadDir(path string) ([]os.DirEntry, error) {
-	_ = Reserve() // as in Open
+	_ = Reserve() // as in ReadFile
 	return os.ReadDir(path)
 }
