@@ -45,7 +45,7 @@ type Candidate struct {
 func Describe(cfg *config.Config, pool string) (Description, error) {
 	p, err := newPlan(cfg, pool, false)
 	if err != nil {
-		return Description{}, inPool(pool, err)
+		return Description{Pool: pool}, inPool(pool, err)
 	}
 	defer p.release()
 	var badLoad config.Mistakes

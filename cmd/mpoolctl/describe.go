@@ -20,10 +20,7 @@ func describeAll(cfg *config.Config, pools []string) iter.Seq2[registry.Descript
 			described, errs := make([]registry.Description, len(batch)), make([]error, len(batch))
 			var describing sync.WaitGroup
 			for i, pool := range batch {
-				describing.Go(func() {
-					described[i], errs[i] = registry.Describe(cfg, pool)
-					described[i].Pool = pool // even if nothing else could be told
-				})
+				describing.Go(func() { described[i], errs[i] = registry.Describe(cfg, pool) })
 			}
 			describing.Wait()
 			for i, d := range described {
