@@ -49,7 +49,7 @@ func (c *Config) With(sources ...Source) (*Config, error) {
 	}
 	slices.SortStableFunc(layers, func(a, b layer) int { return cmp.Compare(a.rank, b.rank) })
 
-	next := &Config{values: koanf.New("."), origins: map[string]key{}, indexes: new(sync.Map)}
+	next := &Config{values: koanf.New("."), origins: map[string]key{}, skipped: c.Skipped(), indexes: new(sync.Map)}
 	if !c.IsEmpty() {
 		next.values, next.origins, next.keys = c.values.Copy(), maps.Clone(c.origins), slices.Clone(c.keys)
 	}
