@@ -124,19 +124,20 @@ func (p *pool) await(n, size int) <-chan error {
 func waitEnds(t *testing.T, p *pool) {
 	b := p.waitable()
 	for _, deadline := range []bool{true, false} {
-		ctx, err := p.waitBriefly(deadline)
-		if ctx.Err() == nil {
+		ended, err := p.waitBriefly(deadline)
+		if ended == nil {
 			t.Fatalf("AllocContext did not wait in a full pool: got error %v", err)
 		}
-		want(t, "AllocContext whose context ended", err, ctx.Err())
+		want(t, "AllocContext whose context ended", err, ended)
 		want(t, "AllocContext whose context ended", err, mpool.ErrNoMemory)
 	}
 	p.free(b)
 	p.wantAllRoom()
 }
 
-// waitBriefly calls AllocContext with a context that ends during the call.
-func (p *pool) waitBriefly(deadline bool) (context.Context, error) {
+// waitBriefly calls AllocContext with a context that ends during the call, and
+// returns the errors of both.
+func (p *pool) waitBriefly(deadline bool) (ended, err error) {
 	for limit := 5 * time.Millisecond; ; limit *= 4 {
 		ctx, cancel := context.WithCancel(context.Background())
 		stop := cancel
@@ -145,16 +146,13 @@ func (p *pool) waitBriefly(deadline bool) (context.Context, error) {
 		} else {
 			time.AfterFunc(limit, cancel)
 		}
-		_, err := mpool.AllocContext(ctx, p, 100, 0)
-		ended := ctx.Err() != nil
+		_, err = mpool.AllocContext(ctx, p, 100, 0)
+		ended = ctx.Err()
 		stop()
 		cancel()
-		if !ended {
-			return context.Background(), err
-		}
 		// On a slow machine the context may end before the call begins.
-		if errors.Is(err, mpool.ErrNoMemory) || limit > time.Second {
-			return ctx, err
+		if ended == nil || errors.Is(err, mpool.ErrNoMemory) || limit > time.Second {
+			return ended, err
 		}
 	}
 }

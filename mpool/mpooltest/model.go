@@ -23,18 +23,6 @@ type step struct {
 	peer, pick, size, align int
 }
 
-var calls = map[string]func(*model, step){
-	"alloc":    (*model).alloc,
-	"realloc":  (*model).realloc,
-	"free":     (*model).free,
-	"misuse":   (*model).misuse,
-	"lookup":   (*model).lookup,
-	"trim":     (*model).trim,
-	"share":    (*model).share,
-	"transfer": (*model).transfer,
-	"import":   (*model).receive,
-}
-
 func programs() *rapid.Generator[[]step] {
 	names := []string{"alloc", "import", "free", "realloc", "share", "alloc", "transfer", "import", "misuse", "lookup", "trim"}
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
@@ -94,18 +82,46 @@ func (m *model) run(seed int, program []step) {
 	}()
 	for i, s := range program {
 		done = i
-		calls[s.call](m, s)
+		m.do(s)
 		m.compare()
 	}
-	for i := range m.handles {
-		if m.handles[i].transfer {
-			m.open(m.handles[i], m.peers[0])
+	for _, h := range m.handles {
+		if h.transfer {
+			m.open(h, m.peers[0])
 		}
 	}
 	for len(m.held) > 0 {
-		m.free(step{})
+		m.free(m.held[len(m.held)-1])
 	}
 	m.peers[0].wantAllRoom()
+}
+
+// do makes a step's call, unless there is nothing to make it with.
+func (m *model) do(s step) {
+	peer := m.peers[s.peer%len(m.peers)]
+	held, haveHeld := pick(m.held, s)
+	stale, haveStale := pick(m.stale, s)
+	sent, haveSent := pick(m.handles, s)
+	switch {
+	case s.call == "alloc" && max(len(m.held), len(m.blocks)) < maxHolds:
+		m.alloc(peer, s.size, s.align)
+	case s.call == "alloc" && haveHeld, s.call == "free" && haveHeld:
+		m.free(held)
+	case s.call == "realloc" && haveHeld:
+		m.realloc(held, s.size)
+	case s.call == "lookup" && haveHeld:
+		m.lookup(held)
+	case s.call == "share" && haveHeld:
+		m.share(held)
+	case s.call == "transfer" && haveHeld:
+		m.transfer(held)
+	case s.call == "import" && haveSent && len(m.held) < maxHolds:
+		m.open(sent, peer)
+	case s.call == "misuse" && haveStale:
+		stale.peer.wantRefused("a hold that has ended", stale.buffer, mpool.ErrStale)
+	case s.call == "trim":
+		ok(m.t, "Trim", optional(mpool.Trim(peer)))
+	}
 }
 
 func (m *model) compare() {
@@ -136,8 +152,6 @@ func pick[T any](items []T, s step) (item T, found bool) {
 	return items[len(items)-1-s.pick%len(items)], true
 }
 
-func (m *model) atMaxHolds() bool { return max(len(m.held), len(m.blocks)) >= maxHolds }
-
 // refused reports an ErrNoMemory that fragmentation by live blocks can explain.
 func (m *model) refused(err error) bool {
 	return errors.Is(err, mpool.ErrNoMemory) && len(m.blocks) > 0
@@ -167,55 +181,34 @@ func (m *model) drop(h hold) {
 	}
 }
 
-func (m *model) alloc(s step) {
-	if m.atMaxHolds() {
-		m.free(s)
-		return
-	}
-	peer := m.peers[s.peer%len(m.peers)]
-	if b, err := peer.Alloc(s.size, s.align); !m.refused(err) {
+func (m *model) alloc(peer *pool, size, align int) {
+	if b, err := peer.Alloc(size, align); !m.refused(err) {
 		ok(m.t, "Alloc", err)
-		m.addFilled(peer, b, s.size, s.align)
+		m.addFilled(peer, b, size, align)
 	}
 }
 
-func (m *model) realloc(s step) {
-	h, found := pick(m.held, s)
-	if !found {
-		return
-	}
-	b, err := h.peer.Realloc(h.buffer, s.size)
+func (m *model) realloc(h hold, size int) {
+	b, err := h.peer.Realloc(h.buffer, size)
 	switch {
 	case h.block.holds > 1:
 		want(m.t, "Realloc of one hold of several", err, mpool.ErrInvalid)
 	case !m.refused(err):
 		ok(m.t, "Realloc", err)
-		ok(m.t, "Realloc", checkShape(b, s.size, h.block.align))
-		ok(m.t, "a resized buffer", checkFill(b.Bytes()[:min(s.size, h.block.size)], h.block.seed))
+		ok(m.t, "Realloc", checkShape(b, size, h.block.align))
+		ok(m.t, "a resized buffer", checkFill(b.Bytes()[:min(size, h.block.size)], h.block.seed))
 		m.drop(h)
-		m.addFilled(h.peer, b, s.size, h.block.align)
+		m.addFilled(h.peer, b, size, h.block.align)
 	}
 }
 
-func (m *model) free(s step) {
-	if h, found := pick(m.held, s); found {
-		intact(m.t, "a buffer about to be freed", h.buffer, h.block.seed)
-		h.peer.free(h.buffer)
-		m.drop(h)
-	}
+func (m *model) free(h hold) {
+	intact(m.t, "a buffer about to be freed", h.buffer, h.block.seed)
+	h.peer.free(h.buffer)
+	m.drop(h)
 }
 
-func (m *model) misuse(s step) {
-	if h, found := pick(m.stale, s); found {
-		h.peer.wantRefused("a hold that has ended", h.buffer, mpool.ErrStale)
-	}
-}
-
-func (m *model) lookup(s step) {
-	h, found := pick(m.held, s)
-	if !found {
-		return
-	}
+func (m *model) lookup(h hold) {
 	b, err := mpool.Lookup(h.peer, h.buffer.Bytes())
 	ok(m.t, "Lookup", optional(err))
 	if err == nil && !slices.Contains(m.held, hold{h.peer, b, h.block}) {
@@ -223,15 +216,7 @@ func (m *model) lookup(s step) {
 	}
 }
 
-func (m *model) trim(s step) {
-	ok(m.t, "Trim", optional(mpool.Trim(m.peers[s.peer%len(m.peers)])))
-}
-
-func (m *model) share(s step) {
-	h, found := pick(m.held, s)
-	if !found {
-		return
-	}
+func (m *model) share(h hold) {
 	value, err := mpool.Share(h.peer, h.buffer)
 	ok(m.t, "Share", optional(err))
 	if err == nil {
@@ -239,11 +224,7 @@ func (m *model) share(s step) {
 	}
 }
 
-func (m *model) transfer(s step) {
-	h, found := pick(m.held, s)
-	if !found {
-		return
-	}
+func (m *model) transfer(h hold) {
 	value, err := mpool.Transfer(h.peer, h.buffer)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
@@ -255,12 +236,6 @@ func (m *model) transfer(s step) {
 		travelling := *h.block
 		m.blocks[&travelling] = true
 		m.handles = append(m.handles, handle{value: value, block: &travelling, transfer: true})
-	}
-}
-
-func (m *model) receive(s step) {
-	if h, found := pick(m.handles, s); found && len(m.held) < maxHolds {
-		m.open(h, m.peers[s.peer%len(m.peers)])
 	}
 }
 

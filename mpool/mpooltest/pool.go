@@ -1,6 +1,7 @@
 package mpooltest
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"testing"
@@ -81,10 +82,7 @@ func (p *pool) peers() []*pool {
 func (p *pool) alloc(size, align int) mpool.Buffer {
 	p.t.Helper()
 	b, err := p.Alloc(size, align)
-	if err == nil {
-		err = checkShape(b, size, align)
-	}
-	if err != nil {
+	if err := cmp.Or(err, checkShape(b, size, align)); err != nil {
 		p.t.Fatalf("Alloc(%d, %d): %v", size, align, err)
 	}
 	return b
@@ -101,10 +99,7 @@ func (p *pool) filled(size, seed int) mpool.Buffer {
 func (p *pool) realloc(b mpool.Buffer, size, align int) mpool.Buffer {
 	p.t.Helper()
 	resized, err := p.Realloc(b, size)
-	if err == nil {
-		err = checkShape(resized, size, align)
-	}
-	if err != nil {
+	if err := cmp.Or(err, checkShape(resized, size, align)); err != nil {
 		p.t.Fatalf("Realloc from %d to %d bytes: %v", len(b.Bytes()), size, err)
 	}
 	return resized
