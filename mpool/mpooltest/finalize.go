@@ -12,95 +12,89 @@ import (
 )
 
 var finalizeChecks = []check{
-	{"TwiceDoesNothing", finalizeTwice},
-	{"LaterCallsAreClosed", closedCalls},
-	{"LeaksAreReportedAndStayWritable", leaksStayWritable},
-	{"LeaksTurnPrivate", leaksTurnPrivate},
-	{"RacingCallsSucceedOrAreClosed", finalizeRaces},
-}
+	{"TwiceDoesNothing", func(t *testing.T, p *pool) {
+		p.free(p.alloc(100, 0))
+		ok(t, "Register", optional(errOf(p.Register(make([]byte, 100), mpool.LocalWrite))))
+		ok(t, "Finalize with a registration left", p.Finalize())
+		ok(t, "a second Finalize", p.Finalize())
+	}},
 
-func finalizeTwice(t *testing.T, p *pool) {
-	p.free(p.alloc(100, 0))
-	ok(t, "Register", optional(errOf(p.Register(make([]byte, 100), mpool.LocalWrite))))
-	ok(t, "Finalize with a registration left", p.Finalize())
-	ok(t, "a second Finalize", p.Finalize())
-}
+	{"LaterCallsAreClosed", func(t *testing.T, p *pool) {
+		freed, held := p.alloc(100, 0), p.alloc(100, 0)
+		p.free(freed)
+		mem := make([]byte, 100)
+		r, err := p.Register(mem, mpool.LocalWrite)
+		ok(t, "Register", optional(err))
+		h, err := mpool.Share(p, held)
+		ok(t, "Share", optional(err))
+		want(t, "Finalize with a buffer held", p.Finalize(), mpool.ErrLeak)
 
-func closedCalls(t *testing.T, p *pool) {
-	freed, held := p.alloc(100, 0), p.alloc(100, 0)
-	p.free(freed)
-	mem := make([]byte, 100)
-	r, err := p.Register(mem, mpool.LocalWrite)
-	ok(t, "Register", optional(err))
-	h, err := mpool.Share(p, held)
-	ok(t, "Share", optional(err))
-	want(t, "Finalize with a buffer held", p.Finalize(), mpool.ErrLeak)
+		for _, size := range assortedSizes {
+			want(t, "Alloc after Finalize", errOf(p.Alloc(size, 0)), mpool.ErrClosed)
+		}
+		want(t, "Realloc of the zero Buffer after Finalize", errOf(p.Realloc(mpool.Buffer{}, 100)), mpool.ErrClosed)
+		p.wantRefused("a held buffer after Finalize", held, mpool.ErrClosed)
+		p.wantRefused("a freed buffer after Finalize", freed, mpool.ErrClosed)
+		for call, err := range map[string]error{
+			"Register":     errOf(p.Register(mem, mpool.LocalWrite)),
+			"Deregister":   p.Deregister(r),
+			"StatsOf":      errOf(mpool.StatsOf(p)),
+			"Trim":         mpool.Trim(p),
+			"Lookup":       errOf(mpool.Lookup(p, held.Bytes())),
+			"AllocContext": errOf(mpool.AllocContext(t.Context(), p, 100, 0)),
+			"Import":       errOf(mpool.Import(p, h)),
+		} {
+			want(t, call+" after Finalize", err, mpool.ErrClosed, errors.ErrUnsupported)
+		}
+	}},
 
-	for _, size := range assortedSizes {
-		want(t, "Alloc after Finalize", errOf(p.Alloc(size, 0)), mpool.ErrClosed)
-	}
-	want(t, "Realloc of the zero Buffer after Finalize", errOf(p.Realloc(mpool.Buffer{}, 100)), mpool.ErrClosed)
-	p.wantRefused("a held buffer after Finalize", held, mpool.ErrClosed)
-	p.wantRefused("a freed buffer after Finalize", freed, mpool.ErrClosed)
-	for call, err := range map[string]error{
-		"Register":     errOf(p.Register(mem, mpool.LocalWrite)),
-		"Deregister":   p.Deregister(r),
-		"StatsOf":      errOf(mpool.StatsOf(p)),
-		"Trim":         mpool.Trim(p),
-		"Lookup":       errOf(mpool.Lookup(p, held.Bytes())),
-		"AllocContext": errOf(mpool.AllocContext(t.Context(), p, 100, 0)),
-		"Import":       errOf(mpool.Import(p, h)),
-	} {
-		want(t, call+" after Finalize", err, mpool.ErrClosed, errors.ErrUnsupported)
-	}
-}
+	{"LeaksAreReportedAndStayWritable", func(t *testing.T, p *pool) {
+		var leaks []mpool.Buffer
+		for _, size := range assortedSizes {
+			leaks = append(leaks, p.filled(size, 0))
+		}
+		want(t, "Finalize with buffers held", p.Finalize(), mpool.ErrLeak)
+		ok(t, "a second Finalize", p.Finalize())
 
-func leaksStayWritable(t *testing.T, p *pool) {
-	var leaks []mpool.Buffer
-	for _, size := range assortedSizes {
-		leaks = append(leaks, p.filled(size, 0))
-	}
-	want(t, "Finalize with buffers held", p.Finalize(), mpool.ErrLeak)
-	ok(t, "a second Finalize", p.Finalize())
+		// A new pool would be given the leaks' addresses if they had been unmapped.
+		runtime.GC()
+		next := p.otherPool()
+		b := next.filled(mib, 100)
+		for i, leak := range leaks {
+			ok(t, "a leaked buffer", checkWritable(leak, i))
+		}
+		intact(t, "a later pool's buffer, after writes to leaks", b, 100)
+		next.wantRefused("a finalized pool's buffer", leaks[0], mpool.ErrInvalid)
+		next.free(b)
+	}},
 
-	// A new pool would be given the leaks' addresses if they had been unmapped.
-	runtime.GC()
-	next := p.otherPool()
-	b := next.filled(mib, 100)
-	for i, leak := range leaks {
-		ok(t, "a leaked buffer", checkWritable(leak, i))
-	}
-	intact(t, "a later pool's buffer, after writes to leaks", b, 100)
-	next.wantRefused("a finalized pool's buffer", leaks[0], mpool.ErrInvalid)
-	next.free(b)
-}
+	{"LeaksTurnPrivate", func(t *testing.T, p *pool) {
+		leaving := p.attach()
+		ours := p.filled(1000, 1)
+		leaks := []mpool.Buffer{leaving.receive(p.share(ours), 1000)}
+		for _, size := range assortedSizes {
+			leaks = append(leaks, leaving.filled(size, 0))
+		}
+		want(t, "Finalize with buffers held", leaving.Finalize(), mpool.ErrLeak)
+		ok(t, "a leaked import", checkWritable(leaks[0], 2))
+		intact(t, "a block after a write to a leaked import of it", ours, 1)
+		p.free(ours)
+		p.wantLive(0, 0)
 
-func leaksTurnPrivate(t *testing.T, p *pool) {
-	leaving := p.attach()
-	ours := p.filled(1000, 1)
-	leaks := []mpool.Buffer{leaving.receive(p.share(ours), 1000)}
-	for _, size := range assortedSizes {
-		leaks = append(leaks, leaving.filled(size, 0))
-	}
-	want(t, "Finalize with buffers held", leaving.Finalize(), mpool.ErrLeak)
-	ok(t, "a leaked import", checkWritable(leaks[0], 2))
-	intact(t, "a block after a write to a leaked import of it", ours, 1)
-	p.free(ours)
-	p.wantLive(0, 0)
+		all := p.filled(p.capacity(), 3)
+		for _, leak := range leaks {
+			ok(t, "a leaked buffer", checkWritable(leak, 4))
+		}
+		intact(t, "the whole pool, after writes to a peer's leaks", all, 3)
+		p.free(all)
+	}},
 
-	all := p.filled(p.capacity(), 3)
-	for _, leak := range leaks {
-		ok(t, "a leaked buffer", checkWritable(leak, 4))
-	}
-	intact(t, "the whole pool, after writes to a peer's leaks", all, 3)
-	p.free(all)
-}
-
-func finalizeRaces(t *testing.T, p *pool) {
-	ok(t, "Finalize", p.Finalize())
-	for round := range rounds(50) {
-		raceFinalize(t, p.otherPool(), round)
-	}
+	{"RacingCallsSucceedOrAreClosed", func(t *testing.T, p *pool) {
+		ok(t, "Finalize", p.Finalize())
+		for round := range rounds(50) {
+			raceFinalize(t, p.otherPool(), round)
+		}
+	}},
 }
 
 func raceFinalize(t *testing.T, p *pool, round int) {
