@@ -3,12 +3,10 @@ package segment
 import (
 	"errors"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/rawfile"
-	"github.com/mcapool/mcapool/internal/sys"
 )
 
 // create gives m its memory and completes its descriptor. An error leaves
@@ -53,6 +51,3 @@ func (l location) empty() bool {
 	_, err := os.Lstat(l.path)
 	return rawfile.Gone(err)
 }
-
-func futexWait(word uintptr, seen uint32, limit time.Duration) { sys.FutexWait(word, seen, limit) }
-func futexWake(word uintptr)                                   { sys.FutexWake(word) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/rawfile"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -30,7 +31,7 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { futexWake(word) })()
+	defer context.AfterFunc(ctx, func() { sys.FutexWake(word) })()
 	for {
 		_, seen, lost, err := s.poll()
 		switch count := int(seen &^ unlinked); {
@@ -48,7 +49,7 @@ func (s *Segment) UnlinkAfter(ctx context.Context, n int) error {
 		}
 		// No lock is held, so Close may unmap the word. Only the kernel looks at it
 		// here, and that fails with EFAULT instead of a signal.
-		futexWait(word, seen, longestSleep)
+		sys.FutexWait(word, seen, longestSleep)
 	}
 }
 
@@ -64,4 +65,4 @@ func (s *Segment) poll() (addr uintptr, value uint32, lost bool, err error) {
 	return raw.Addr(s.m.mem[rawfile.PeersAt:]), s.m.peers().Load(), lost, nil
 }
 
-func (m *mapping) wake() { futexWake(raw.Addr(m.mem[rawfile.PeersAt:])) }
+func (m *mapping) wake() { sys.FutexWake(raw.Addr(m.mem[rawfile.PeersAt:])) }
