@@ -2,7 +2,6 @@ package hugepage
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -10,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/internal/topology"
@@ -23,9 +21,9 @@ import (
 // It does not rely on the reservation that mmap can make, which names no node
 // and so leaves a bound mapping to raise SIGBUS. Commit takes the pages instead.
 type explicit struct {
-	base.Pager // anonymous memory, for Unmap and Release
-	pageSize   int
-	nodes      []int // nil unless the pool is bound
+	advised
+	pageSize int
+	nodes    []int // nil unless the pool is bound
 }
 
 func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
@@ -55,7 +53,9 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 		}
 		return nil, 0, tooFewError(reason + "; hugepage.transparent needs none reserved")
 	}
-	return explicit{base.Anonymous(), pageSize, nodes}, pageSize, nil
+	flags := unix.MAP_NORESERVE | unix.MAP_HUGETLB | bits.TrailingZeros(uint(pageSize))<<unix.MAP_HUGE_SHIFT
+	// After a fork, a write would need a second page, and raise SIGBUS without one.
+	return explicit{advised{base.Anonymous(), flags, unix.MADV_DONTFORK}, pageSize, nodes}, pageSize, nil
 }
 
 // tooFewError is a shortage at Open, where another component may be tried.
@@ -63,12 +63,6 @@ type tooFewError string
 
 func (e tooFewError) Error() string { return mpool.ErrUnavailable.Error() + ": " + string(e) }
 func (tooFewError) Unwrap() []error { return []error{mpool.ErrUnavailable, mpool.ErrNoMemory} }
-
-func (s explicit) Map(size, align int) (base.Region, error) {
-	flags := unix.MAP_PRIVATE | unix.MAP_ANON | unix.MAP_NORESERVE | unix.MAP_HUGETLB | bits.TrailingZeros(uint(s.pageSize))<<unix.MAP_HUGE_SHIFT
-	// After a fork, a write would need a second page, and raise SIGBUS without one.
-	return mapAdvised(size, align, flags, unix.MADV_DONTFORK)
-}
 
 func (s explicit) Commit(r base.Region, offset, size int) error {
 	// Count first, so that a request that must fail takes no pages from other
@@ -88,22 +82,4 @@ func (s explicit) Commit(r base.Region, offset, size int) error {
 
 func (s explicit) shortage(size int) error {
 	return fmt.Errorf("%w: %s", mpool.ErrNoMemory, topology.CountHugePages(s.pageSize, s.nodes).Shortage(size))
-}
-
-// DiscardPart implements core.Divisible.
-func (explicit) DiscardPart(part core.Part) error { return discard(part) }
-
-func discard(part core.Part) error {
-	return base.Anonymous().Release(base.Region{Bytes: part}, 0, len(part))
-}
-
-func mapAdvised(size, align, flags, advice int) (base.Region, error) {
-	mem, err := sys.Map(-1, 0, size, align, flags)
-	if err != nil {
-		return base.Region{}, err
-	}
-	if err := unix.Madvise(mem, advice); err != nil {
-		return base.Region{}, errors.Join(sys.Failed(err, "madvise of %s of huge pages", quantity.Bytes(size)), sys.Unmap(mem))
-	}
-	return base.Region{Bytes: mem}, nil
 }

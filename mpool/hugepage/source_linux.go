@@ -1,11 +1,16 @@
 package hugepage
 
 import (
+	"errors"
 	"fmt"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
@@ -25,4 +30,26 @@ func newSource(o Options) (source base.Pager, pageSize int, err error) {
 		return newTransparent(o)
 	}
 	return newExplicit(o, placement.Bound())
+}
+
+// advised is anonymous memory that is mapped with further flags, and given to madvise.
+type advised struct {
+	base.Pager
+	flags, advice int
+}
+
+func (s advised) Map(size, align int) (base.Region, error) {
+	mem, err := sys.Map(-1, 0, size, align, unix.MAP_PRIVATE|unix.MAP_ANON|s.flags)
+	if err != nil {
+		return base.Region{}, err
+	}
+	if err := unix.Madvise(mem, s.advice); err != nil {
+		return base.Region{}, errors.Join(sys.Failed(err, "madvise of %s of huge pages", quantity.Bytes(size)), sys.Unmap(mem))
+	}
+	return base.Region{Bytes: mem}, nil
+}
+
+// DiscardPart implements core.Divisible.
+func (s advised) DiscardPart(part core.Part) error {
+	return s.Release(base.Region{Bytes: part}, 0, len(part))
 }

@@ -5,16 +5,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 )
 
-// transparent is ordinary memory that the kernel is asked to back with huge pages.
-type transparent struct{ base.Pager }
-
+// newTransparent returns ordinary memory that the kernel is asked to back with huge pages.
 func newTransparent(o Options) (base.Pager, int, error) {
 	t := topology.TransparentHugePages()
 	// 1 disables them. 3 still allows them in regions with MADV_HUGEPAGE, as ours are.
@@ -30,12 +27,5 @@ func newTransparent(o Options) (base.Pager, int, error) {
 	case disabled == 1:
 		return nil, 0, fmt.Errorf("%w: hugepage.transparent is on, but this process runs under PR_SET_THP_DISABLE: start it without", mpool.ErrUnavailable)
 	}
-	return transparent{base.Anonymous()}, t.Size, nil
+	return advised{Pager: base.Anonymous(), advice: unix.MADV_HUGEPAGE}, t.Size, nil
 }
-
-func (transparent) Map(size, align int) (base.Region, error) {
-	return mapAdvised(size, align, unix.MAP_PRIVATE|unix.MAP_ANON, unix.MADV_HUGEPAGE)
-}
-
-// DiscardPart implements core.Divisible.
-func (transparent) DiscardPart(part core.Part) error { return discard(part) }
