@@ -55,19 +55,14 @@ func (p Placement) mode() int32 {
 func getPolicy(addr, flags uintptr) (mode int32, mask nodeMask, err error) {
 	_, _, errno := unix.Syscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&mode)), uintptr(unsafe.Pointer(&mask)), maskBits, addr, flags, 0)
 	if errno != 0 {
-		err = fmt.Errorf("%w: numa_policy and numa_nodes need get_mempolicy: %w%s", mpool.ErrUnavailable, errno, remedy(errno))
+		err = fmt.Errorf("%w: numa_policy and numa_nodes need get_mempolicy: %w%s", mpool.ErrUnavailable, errno, remedies[errno])
 	}
 	return mode, mask, err
 }
 
-func remedy(errno unix.Errno) string {
-	if errno == unix.EPERM {
-		return ": give the container CAP_SYS_NICE"
-	}
-	if errno == unix.ENOSYS {
-		return ": use a kernel with CONFIG_NUMA"
-	}
-	return ""
+var remedies = map[unix.Errno]string{
+	unix.EPERM:  ": give the container CAP_SYS_NICE",
+	unix.ENOSYS: ": use a kernel with CONFIG_NUMA",
 }
 
 // Allowed returns the nodes that have memory and are in this process's cpuset.
@@ -93,7 +88,7 @@ func (p Placement) mbind(mem []byte, flags uintptr) error {
 	case errno == unix.EINVAL && p.mode() == modePreferredMany:
 		return fmt.Errorf("%w: %v needs Linux 5.15: prefer one node", mpool.ErrUnavailable, p)
 	}
-	return fmt.Errorf("%w%s", sys.Failed(errno, "mbind for %v", p), remedy(errno))
+	return fmt.Errorf("%w%s", sys.Failed(errno, "mbind for %v", p), remedies[errno])
 }
 
 // probe makes Open fail, and not the first Alloc, if the kernel will refuse.

@@ -4,6 +4,7 @@ package topology
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +41,7 @@ func Field(path, label string, missing int) (n int) {
 
 // ParseNodes reads a list such as "0-1,4". The result is in order, without repeats.
 func ParseNodes(list string) ([]int, error) {
-	var named [MaxNodes]bool
+	named := map[int]bool{}
 	for item := range strings.SplitSeq(list, ",") {
 		first, last, isRange := strings.Cut(item, "-")
 		if !isRange {
@@ -52,16 +53,10 @@ func ParseNodes(list string) ([]int, error) {
 			return nil, fmt.Errorf("%.40q is neither a node from 0 to %d nor a rising range of them", item, MaxNodes-1)
 		}
 		for node := from; node <= to; node++ {
-			named[node] = true
+			named[int(node)] = true
 		}
 	}
-	var nodes []int
-	for node, ok := range named {
-		if ok {
-			nodes = append(nodes, node)
-		}
-	}
-	return nodes, nil
+	return slices.Sorted(maps.Keys(named)), nil
 }
 
 // FormatNodes is the inverse of [ParseNodes].
