@@ -30,7 +30,35 @@ type transferFilter struct {
 	olderThan time.Duration
 }
 
-func (f *transferFilter) addTo(cmd *cobra.Command) {
+func (f *transferFilter) matches(t format.Transfer) bool {
+	return (!f.killed || t.Sender == format.SenderKilled) && (f.pid == 0 || t.PID == f.pid) && t.Age >= f.olderThan
+}
+
+func transfersCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "transfers NAME", Short: "List the transfers that wait to be imported, with their senders and ages"}
+	return new(transferFilter).command(cmd, false)
+}
+
+func dropCommand() *cobra.Command {
+	var filter transferFilter
+	var all bool
+	cmd := filter.command(&cobra.Command{
+		Use:   "drop NAME",
+		Short: "Free transfers that nobody will import",
+		Long:  "Drop frees the transfers that the same flags make transfers list, and lists them. Their handles go stale. Peers may be running.",
+	}, true)
+	cmd.Flags().BoolVar(&all, "all", false, "drop every transfer")
+	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+		if all != (filter == transferFilter{}) {
+			return errors.New("say which transfers to drop: either --all, or any of --killed, --pid and --older-than")
+		}
+		return nil
+	})
+	return cmd
+}
+
+// command completes a command that lists the matching transfers, and may drop them.
+func (f *transferFilter) command(cmd *cobra.Command, drop bool) *cobra.Command {
 	cmd.Flags().BoolVar(&f.killed, "killed", false, "only those whose sender ended without Finalize")
 	cmd.Flags().IntVar(&f.pid, "pid", 0, "only those whose sender had this `PID`")
 	cmd.Flags().DurationVar(&f.olderThan, "older-than", 0, "only those that have waited for this `TIME`")
@@ -40,40 +68,6 @@ func (f *transferFilter) addTo(cmd *cobra.Command) {
 		}
 		return nil
 	})
-}
-
-func (f *transferFilter) matches(t format.Transfer) bool {
-	return (!f.killed || t.Sender == format.SenderKilled) && (f.pid == 0 || t.PID == f.pid) && t.Age >= f.olderThan
-}
-
-func transfersCommand() *cobra.Command {
-	var filter transferFilter
-	cmd := &cobra.Command{Use: "transfers NAME", Short: "List the transfers that wait to be imported, with their senders and ages"}
-	filter.addTo(cmd)
-	return filter.command(cmd, false)
-}
-
-func dropCommand() *cobra.Command {
-	var filter transferFilter
-	var all bool
-	cmd := &cobra.Command{
-		Use:   "drop NAME",
-		Short: "Free transfers that nobody will import",
-		Long:  "Drop frees the transfers that the same flags make transfers list, and lists them. Their handles go stale. Peers may be running.",
-	}
-	filter.addTo(cmd)
-	cmd.Flags().BoolVar(&all, "all", false, "drop every transfer")
-	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
-		if all != (filter == transferFilter{}) {
-			return errors.New("say which transfers to drop: either --all, or any of --killed, --pid and --older-than")
-		}
-		return nil
-	})
-	return filter.command(cmd, true)
-}
-
-// command completes a command that lists the matching transfers, and may drop them.
-func (f *transferFilter) command(cmd *cobra.Command, drop bool) *cobra.Command {
 	var flags segmentFlags
 	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
 		transfers, err := shmfile.Transfers(dir, args[0], f.matches, drop)

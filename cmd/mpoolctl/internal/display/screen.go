@@ -3,6 +3,7 @@ package display
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -66,20 +67,13 @@ func (s *Screen) Size() (width, height int) {
 // Draw replaces what is shown with as much of lines as fits.
 func (s *Screen) Draw(lines []string) error {
 	width, height := s.Size()
-	var frame strings.Builder
-	frame.WriteString("\x1b[H")
-	for i := range height {
-		if i > 0 {
-			frame.WriteString("\r\n")
-		}
-		// Erasing afterwards would take the last character of a full line.
-		frame.WriteString("\x1b[K")
-		if i < len(lines) {
-			line := []rune(lines[i])
-			frame.WriteString(string(line[:min(len(line), width)]))
-		}
+	rows := make([]string, height)
+	for i, line := range lines[:min(len(lines), height)] {
+		rows[i] = fmt.Sprintf("%.*s", width, line)
 	}
-	_, err := s.out.WriteString(frame.String())
+	// Each row is erased first. Erasing afterwards would take the last character of a full line.
+	const home, erase = "\x1b[H", "\x1b[K"
+	_, err := s.out.WriteString(home + erase + strings.Join(rows, "\r\n"+erase))
 	return err
 }
 
