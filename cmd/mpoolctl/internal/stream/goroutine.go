@@ -49,5 +49,3 @@ func (g *goroutine) finish(context.Context) (Digest, error) {
 	<-g.done
 	return g.digest, g.err
 }
-
-func (g *goroutine) gone() <-chan struct{} { return g.done }

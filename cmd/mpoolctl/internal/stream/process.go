@@ -18,9 +18,9 @@ type process struct {
 	requests io.WriteCloser
 	// unanswered holds the handles that were sent and have no reply yet.
 	unanswered chan mpool.Handle
-	done       chan struct{}
+	running    context.Context // ends with the process
 
-	// Set before done is closed.
+	// Set before running ends.
 	digest Digest
 	err    error
 }
@@ -41,15 +41,16 @@ func StartProcess(pool mpool.Mpool, cmd *exec.Cmd) (Consumer, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting the consumer: %w", err)
 	}
+	running, ended := context.WithCancel(context.Background())
 	p := &process{
 		pool:       pool,
 		cmd:        cmd,
 		requests:   requests,
 		unanswered: make(chan mpool.Handle, window),
-		done:       make(chan struct{}),
+		running:    running,
 	}
 	go func() {
-		defer close(p.done)
+		defer ended()
 		err := p.readReplies(replies)
 		if err != nil && !errors.Is(err, io.EOF) {
 			p.kill()
@@ -107,19 +108,17 @@ func (p *process) send(ctx context.Context, b mpool.Buffer, n int) error {
 func (p *process) finish(ctx context.Context) (Digest, error) {
 	_ = p.requests.Close() // Wait has closed it if the consumer is gone.
 	select {
-	case <-p.done:
+	case <-p.running.Done():
 	case <-ctx.Done():
 		// Only SIGKILL ends a stopped consumer. The pool recovers what it held.
 		p.kill()
-		<-p.done
+		<-p.running.Done()
 	}
 	for len(p.unanswered) > 0 {
 		p.cancelTransfer(<-p.unanswered)
 	}
 	return p.digest, p.err
 }
-
-func (p *process) gone() <-chan struct{} { return p.done }
 
 // cancelTransfer frees a block in transit, which would otherwise outlive both processes
 // in a pool that others use. It does nothing if the consumer imported h first.

@@ -50,6 +50,3 @@ func (r *rdmaTarget) send(_ context.Context, b mpool.Buffer, n int) error {
 func (r *rdmaTarget) finish(context.Context) (Digest, error) {
 	return Digest(r.hash.Sum(nil)), errors.Join(r.link.Close(), r.pool.Deregister(r.key), r.pool.Free(r.target))
 }
-
-// gone is never closed: this consumer works only within send.
-func (*rdmaTarget) gone() <-chan struct{} { return nil }

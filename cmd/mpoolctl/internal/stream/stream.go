@@ -37,8 +37,6 @@ type Consumer interface {
 	// finish ends the stream and waits for the consumer, which it stops short if
 	// ctx has ended. No buffer that was sent is live afterwards.
 	finish(ctx context.Context) (Digest, error)
-	// gone is closed when the consumer has ended, for whatever reason.
-	gone() <-chan struct{}
 }
 
 // Result describes a stream that ran to its end.
@@ -57,16 +55,12 @@ func Run(ctx context.Context, pool mpool.Mpool, in *Input, c Consumer, progress 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
-	// A consumer that has died frees nothing, so no wait may outlast it.
 	producing, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go func() {
-		select {
-		case <-c.gone():
-			stop(errConsumerGone)
-		case <-producing.Done():
-		}
-	}()
+	// A process that has died frees nothing, so no wait may outlast it.
+	if p, ok := c.(*process); ok {
+		defer context.AfterFunc(p.running, func() { stop(errConsumerGone) })()
+	}
 	defer context.AfterFunc(producing, in.interrupt)()
 
 	start := time.Now()
