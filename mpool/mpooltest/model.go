@@ -3,6 +3,7 @@ package mpooltest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 
@@ -132,16 +133,12 @@ func (m *model) compare() {
 	m.peers[0].wantLive(len(m.blocks), bytes)
 
 	// Holds on one block may share an address, so each block is listed once.
-	distinct := map[*block]bool{}
-	var buffers []mpool.Buffer
-	for _, h := range m.held {
+	first := map[*block]mpool.Buffer{}
+	for _, h := range slices.Backward(m.held) {
 		ok(m.t, "the start of a held buffer", checkFill(h.buffer.Bytes()[:min(h.block.size, 256)], h.block.seed))
-		if !distinct[h.block] {
-			distinct[h.block] = true
-			buffers = append(buffers, h.buffer)
-		}
+		first[h.block] = h.buffer
 	}
-	ok(m.t, "held buffers", checkDisjoint(buffers))
+	ok(m.t, "held buffers", checkDisjoint(slices.Collect(maps.Values(first))))
 }
 
 // pick favours the newest of items, since most old handles are stale.

@@ -52,27 +52,23 @@ func Run(t *testing.T, c Config) {
 	if c.Open == nil {
 		t.Fatal("mpooltest: Config.Open is nil: set it to a function that opens the pool to test")
 	}
-	for _, group := range []struct {
-		name   string
-		checks []check
-	}{
-		{"Alloc", allocChecks},
-		{"Free", freeChecks},
-		{"Realloc", reallocChecks},
-		{"Full", fullChecks},
-		{"Abilities", abilityChecks},
-		{"Register", registerChecks},
-		{"Share", shareChecks},
-		{"Finalize", finalizeChecks},
-		{"Concurrent", concurrentChecks},
-		{"Model", modelChecks},
-	} {
-		t.Run(group.name, func(t *testing.T) {
-			for _, ch := range group.checks {
+	group := func(name string, checks []check) {
+		t.Run(name, func(t *testing.T) {
+			for _, ch := range checks {
 				t.Run(ch.name, func(t *testing.T) { ch.run(t, open(t, c, poolSize)) })
 			}
 		})
 	}
+	group("Alloc", allocChecks)
+	group("Free", freeChecks)
+	group("Realloc", reallocChecks)
+	group("Full", fullChecks)
+	group("Abilities", abilityChecks)
+	group("Register", registerChecks)
+	group("Share", shareChecks)
+	group("Finalize", finalizeChecks)
+	group("Concurrent", concurrentChecks)
+	group("Model", modelChecks)
 }
 
 // rounds scales a repeat count down under -short.
