@@ -47,9 +47,9 @@ func validate(v param.Values, pool base.Options) error {
 }
 
 func available(v param.Values) error {
-	r, err := openRegistrar(v.String("rdma.device"))
+	r, err := OpenRegistrar(v.String("rdma.device"))
 	if err != nil {
 		return err
 	}
-	return r.Close()
+	return r.(*owningRegistrar).Close()
 }

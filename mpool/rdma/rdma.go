@@ -42,14 +42,14 @@ func Open(options Options) (mpool.Mpool, error) {
 		}
 		return base.New(base.Anonymous(), spec, options.Pool)
 	}
-	r, err := openRegistrar(options.Device)
+	r, err := OpenRegistrar(options.Device)
 	if err != nil {
 		return nil, err
 	}
 	options.Pool.Registrar, options.Pool.CloseRegistrar = r, true
 	pool, err := base.New(base.Anonymous(), spec, options.Pool)
 	if err != nil {
-		return nil, errors.Join(err, r.Close())
+		return nil, errors.Join(err, r.(*owningRegistrar).Close())
 	}
 	return pool, nil
 }
@@ -87,11 +87,11 @@ func Registrar(pd unsafe.Pointer) base.Registrar {
 // device, or for "" on the first that has an active port. It is an [io.Closer]:
 // close it after its pools, or hand it over with base.Options.CloseRegistrar.
 func OpenRegistrar(device string) (base.Registrar, error) {
-	r, err := openRegistrar(device)
+	domain, err := verbs.Open(device)
 	if err != nil {
 		return nil, err
 	}
-	return r, nil
+	return &owningRegistrar{registrar{domain: domain}}, nil
 }
 
 // ProtectionDomain returns the struct ibv_pd in which pool's keys work, whatever

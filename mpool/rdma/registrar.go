@@ -34,14 +34,6 @@ type owningRegistrar struct{ registrar }
 // and because the runtime panics if it collects a Pinner that is in use.
 var pinners sync.Map
 
-func openRegistrar(device string) (*owningRegistrar, error) {
-	domain, err := verbs.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	return &owningRegistrar{registrar{domain: domain}}, nil
-}
-
 func (r *registrar) protectionDomain() (verbs.Domain, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
