@@ -137,13 +137,11 @@ func (c *candidate) open(v config.Values, options base.Options) (mpool.Mpool, er
 		program: c.process.Program, settings: wire.EncodeSettings(v, c.params), process: c.process, regions: map[*region]struct{}{},
 		placed: options.NUMA.Policy != "" || len(options.NUMA.Nodes) > 0 || options.NUMA.FollowDevice,
 	}
-	answer, err := child.Call(c.process, "Open", c.process.RPC.Open, s.settings)
+	answer, t, err := s.openProvider(c.process)
 	if err != nil {
 		return nil, err
 	}
-	if s.traits, err = traitsOf(c.process, answer); err != nil {
-		return nil, err
-	}
+	s.traits = t
 	spec, err := c.spec(answer, s.pageSize)
 	if err != nil {
 		return nil, err

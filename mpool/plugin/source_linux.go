@@ -47,12 +47,16 @@ type traits struct {
 	pins     bool
 }
 
-func traitsOf(p *child.Process, answer *pluginv1.OpenResponse) (traits, error) {
+func (s *source) openProvider(p *child.Process) (*pluginv1.OpenResponse, traits, error) {
+	answer, err := child.Call(p, "Open", p.RPC.Open, s.settings)
+	if err != nil {
+		return nil, traits{}, err
+	}
 	size := answer.GetPageSize()
 	if size < 0 || size > maxPageSize || size&(size-1) != 0 {
-		return traits{}, p.Errorf(mpool.ErrUnavailable, "has the page size %d, which is no power of two up to 16 GiB", size)
+		return nil, traits{}, p.Errorf(mpool.ErrUnavailable, "has the page size %d, which is no power of two up to 16 GiB", size)
 	}
-	return traits{max(int(size), sys.PageSize), answer.GetPins()}, nil
+	return answer, traits{max(int(size), sys.PageSize), answer.GetPins()}, nil
 }
 
 func (s *source) Map(size, align int) (base.Region, error) {
@@ -106,11 +110,7 @@ func (s *source) restart() (*child.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	var t traits
-	answer, err := child.Call(p, "Open", p.RPC.Open, s.settings)
-	if err == nil {
-		t, err = traitsOf(p, answer)
-	}
+	_, t, err := s.openProvider(p)
 	if err == nil && t != s.traits {
 		err = p.Errorf(mpool.ErrUnavailable, "has changed its page size or its pinning since the pool was opened: open a new pool")
 	}
