@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/knadh/koanf/v2"
+
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -206,11 +208,22 @@ func TestAFlatKeyThatFitsTwoPoolsIsAnError(t *testing.T) {
 }
 
 func TestAVariableInAValueIsRefused(t *testing.T) {
-	for _, name := range []string{"${JOB_ID}", "job-$JOB_ID", "$(JOB_ID)", "${job:-0}"} {
+	for _, name := range []string{"${JOB_ID}", "job-$JOB_ID", "$(JOB_ID)", "${job:-0}", "$USER_frames", "job-$n"} {
 		_, err := load(t, config.File(write(t, "p.yaml", `mpool: {sm: {name: "`+name+`"}}`))).Resolve("", params...)
 		wantInvalid(t, err, "p.yaml:1: ", name, "variables are not expanded")
 	}
-	resolve(t, load(t, config.Set("mpool_sm_name", "a$Bc$"), config.Set("mpool.gpu.device", "${GPU}")), "")
+	resolve(t, load(t, config.Set("mpool_sm_name", "a$1$"), config.Set("mpool.gpu.device", "${GPU}")), "")
+}
+
+func TestAListOfOverAHundredItemsIsRefused(t *testing.T) {
+	read := func(items int) error {
+		_, err := load(t, config.Set("mpool_path", strings.Repeat("a,", items))).Resolve("", config.Param{Name: "path", Type: config.List})
+		return err
+	}
+	if err := read(100); err != nil {
+		t.Error(err)
+	}
+	wantInvalid(t, read(101), "Set mpool_path", "at most 100 items")
 }
 
 func TestATildeIsTheHomeDirectory(t *testing.T) {
@@ -238,6 +251,11 @@ func TestTheVariablesOfAKubernetesServiceAreLeftAlone(t *testing.T) {
 	if resolve(t, cfg, "frames"); len(poolsOf(cfg)) > 0 {
 		t.Errorf("they make the pools %q", poolsOf(cfg))
 	}
+	k := koanf.New(".") // as an application's provider of the environment fills it
+	if err := errors.Join(k.Set("mpool.sm.port", "tcp://192.0.2.1:80"), k.Set("mpool.sm.service.host", "192.0.2.1")); err != nil {
+		t.Fatal(err)
+	}
+	resolve(t, load(t, config.Koanf(k, "")), "")
 	t.Setenv("MPOOL_SM_PORT", "80")
 	wantInvalid(t, check(load(t, config.Env()), ""), "unknown parameter MPOOL_SM_PORT")
 }

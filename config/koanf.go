@@ -93,7 +93,8 @@ func (r *reader) addValue(words []string, v reflect.Value, at Origin) {
 		raw.Text, plain = textOf(v)
 	}
 	if plain {
-		r.add(raw, key{origin: at})
+		// The application may have loaded its environment into the koanf.
+		r.add(raw, key{origin: at, injected: serviceVariable.MatchString(strings.ToUpper(spelling.Fold(raw.Key())) + "=" + raw.Text)})
 	} else {
 		r.found.Add(at, "a %v is no value of a parameter; give a string, a number, a bool or a list of them", v.Type())
 	}

@@ -20,8 +20,9 @@ type Hooks struct {
 	End func(Buffer)
 }
 
-// Observe returns p with hooks that see every hold begin and end. The result has
-// the abilities of p, and can be observed in turn. A nil p yields nil.
+// Observe returns p with hooks that see every hold begin and end. Functions such as
+// [Share] answer for the result as for p, though it has their methods even if p does
+// not. It can be observed in turn. A nil p yields nil.
 //
 // Use the result in place of p: the hooks see only calls that go through it. Each
 // hold costs an entry in a [sync.Map].

@@ -6,7 +6,7 @@ package main
 import (
 	"log"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
 
@@ -16,8 +16,8 @@ func main() {
 		Name:     "file",
 		Help:     "regions in nameless files on a chosen file system",
 		Priority: 10,
-		Params: []config.Param{
-			{Name: "file.dir", Type: config.String, Help: "an absolute directory on the file system to use"},
+		Params: []param.Param{
+			{Name: "file.dir", Type: param.String, Help: "an absolute directory on the file system to use"},
 		},
 		Available: available,
 		Open:      open,

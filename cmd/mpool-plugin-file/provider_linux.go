@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -20,7 +20,7 @@ import (
 // policy and outside any call's deadline.
 type provider struct{ volume sys.Volume }
 
-func available(v config.Values) error {
+func available(v param.Values) error {
 	_, err := open(v)
 	if errors.Is(err, mpool.ErrInvalid) {
 		return nil // Open reports it, so that the next candidate does not hide the mistake
@@ -28,7 +28,7 @@ func available(v config.Values) error {
 	return err
 }
 
-func open(v config.Values) (plugin.Provider, error) {
+func open(v param.Values) (plugin.Provider, error) {
 	dir := v.String("file.dir")
 	switch {
 	case dir == "":

@@ -6,7 +6,7 @@ package main
 import (
 	"log"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
@@ -17,9 +17,9 @@ func main() {
 		Name:     "memfd",
 		Help:     "sealed memfd regions under a quota",
 		Priority: 20,
-		Params: []config.Param{
-			{Name: "memfd.quota", Type: config.Size, Default: "0", Help: "the most that the pool holds, rounded down to 64 KiB; 0 for no limit"},
-			{Name: "memfd.pin", Type: config.Bool, Default: "false", Help: "have the plugin lock every region in RAM"},
+		Params: []param.Param{
+			{Name: "memfd.quota", Type: param.Size, Default: "0", Help: "the most that the pool holds, rounded down to 64 KiB; 0 for no limit"},
+			{Name: "memfd.pin", Type: param.Bool, Default: "false", Help: "have the plugin lock every region in RAM"},
 		},
 		Available: available,
 		Open:      open,
@@ -29,7 +29,7 @@ func main() {
 	}
 }
 
-func open(v config.Values) (plugin.Provider, error) {
+func open(v param.Values) (plugin.Provider, error) {
 	p := provider{quota: v.Size("memfd.quota")}
 	if v.Bool("memfd.pin") {
 		return struct {

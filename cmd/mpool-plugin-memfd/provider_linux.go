@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool/plugin"
@@ -15,7 +15,7 @@ import (
 // provider makes a memfd for each region. The host backs it, under its own NUMA policy.
 type provider struct{ quota int }
 
-func available(config.Values) error {
+func available(param.Values) error {
 	file, err := sealed(0)
 	if err != nil {
 		return err

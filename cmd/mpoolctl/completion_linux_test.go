@@ -5,13 +5,16 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/mpool/sm"
 )
 
 // The script of cobra before 1.9 expands what it offers, which is why go.mod asks for 1.9.
 func TestBashCompletesASegmentsNameAsText(t *testing.T) {
-	_, dir := openPool(t, config.Set("mpool_sm_name", "a$(echo b)"))
+	dir := t.TempDir()
+	pool, err := sm.Open(sm.Options{Name: "a$(echo b)", Dir: dir, Size: 1 << 20})
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, pool.Finalize()) })
 	self, err := os.Executable()
 	testenv.Must(t, err)
 	// The function stands in for bash-completion's, which reads the line being typed.

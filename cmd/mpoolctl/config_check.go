@@ -91,7 +91,8 @@ func checkConfig(cfg *config.Config, allowUnknown bool) (pools []registry.Descri
 		for _, name := range namesOf(d) {
 			names[name] = true
 		}
-		if pools = append(pools, d); d.Pool == "" && len(found.lines) > maxInherited {
+		mistakes, _ := errors.AsType[config.Mistakes](err)
+		if pools = append(pools, d); d.Pool == "" && len(mistakes) > maxInherited && len(found.lines) > 0 {
 			found.lines = append(found.lines, "the named pools inherit these, and may have more")
 			break
 		}

@@ -146,6 +146,7 @@ func TestCheckNamesKeysThatHaveNoEffect(t *testing.T) {
 	check("p.yaml", "pools: {a: {anon.size: 1M, sm.size: 1M}}").exits(0).says(`pools.a.sm.size has no effect`, `^a +anon$`)
 	check("p.yaml", "mpool:\n  components: sm\nsm:\n  size: 1M").exits(0).says(`p.yaml: sm has no effect at the top level`)
 	check("p.toml", "[mpool]\ncomponents = 'sm'\n[sm]\nsize = '1M'").exits(0).says(`p.toml: sm has no effect at the top level`)
+	check("p.yaml", "mpool: sm\nallocator: direct").exits(0).says(`p.yaml: allocator has no effect at the top level`)
 	check("p.toml", "[sm]\nsize = '1M'").exits(exitFailure).says(`p.toml: sm has no effect at the top level`)
 	r := check("p.yaml", `server: {port: 1}
 mpool: {size: 1M, sm.mode: "0640", hugepage.priority: 1}

@@ -13,12 +13,12 @@ import (
 // strayKeys names the top-level keys that look like a pool's, such as a component's
 // table that has lost its indentation.
 func strayKeys(cfg *config.Config, declared []string) (notes []string) {
-	ours := map[string]bool{"components": true}
+	ours := map[string]bool{}
 	for _, name := range declared {
-		if component, _, dotted := strings.Cut(name, "."); dotted {
-			ours[spelling.Fold(component)], ours[spelling.Fold(name)] = true, true
-		}
+		component, _, _ := strings.Cut(name, ".")
+		ours[spelling.Fold(component)], ours[spelling.Fold(name)] = true, true
 	}
+	delete(ours, "debug") // many applications have their own
 	for _, k := range cfg.Skipped() {
 		if ours[k.Name] {
 			notes = append(notes, fmt.Sprintf("%v: %s has no effect at the top level; put it under mpool or a named pool", k.Origin, k.Name))

@@ -17,7 +17,8 @@ import (
 	"github.com/mcapool/mcapool/internal/spelling"
 )
 
-const maxValueLength = 4096
+// Each named pool reads what it inherits again, so these keep the cost of a file linear.
+const maxValueLength, maxItems = 4096, 100
 
 var (
 	sizeSpelling = regexp.MustCompile(`^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) *(?:([kmgtp])i?)?(?:b|bytes?)?$`)
@@ -168,6 +169,9 @@ func (p Param) parseList(text string) ([]string, error) {
 			return nil, err
 		}
 		items = append(items, choice)
+	}
+	if len(items) > maxItems {
+		return nil, fmt.Errorf("a list may have at most %d items", maxItems)
 	}
 	if bracketed(strings.Join(items, ",")) {
 		return nil, errors.New("a list cannot hold lists; remove the inner brackets")

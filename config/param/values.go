@@ -53,7 +53,7 @@ type Given struct {
 
 // variable matches ${NAME}, $(NAME) and $NAME. Taken literally, one would give
 // every job the same name.
-var variable = regexp.MustCompile(`\$([{(]|[A-Z_][A-Z0-9_]+\b)`)
+var variable = regexp.MustCompile(`\$[{(A-Za-z_]`)
 
 // Read parses what lookup gives for each of params. Beside the mistakes come the
 // values, with each bad one at its default. Programs call config.Config.Resolve.
@@ -91,7 +91,7 @@ func (p Param) parseGiven(g Given) (any, error) {
 	switch value, err := p.parse(g.Text); {
 	case g.Array && p.Type != List:
 		return nil, fmt.Errorf("%s takes one %v, not an array", p.Name, p.Type)
-	case variable.MatchString(g.Text):
+	case len(g.Text) <= maxValueLength && variable.MatchString(g.Text):
 		return nil, fmt.Errorf("%s = %.80q: variables are not expanded; give the value itself, from a shell in an MPOOL_* variable", p.Name, g.Text)
 	case err != nil:
 		return nil, fmt.Errorf("%s = %.80q: %w", p.Name, g.Text, err)

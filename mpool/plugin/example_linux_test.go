@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
@@ -66,7 +66,7 @@ func ExampleServe() {
 	err := plugin.Serve(plugin.Plugin{
 		Name: "nameless",
 		Help: "regions in files that have no name",
-		Open: func(config.Values) (plugin.Provider, error) { return nameless{}, nil },
+		Open: func(param.Values) (plugin.Provider, error) { return nameless{}, nil },
 	})
 	fmt.Println("served:", err == nil)
 	// Output: served: false

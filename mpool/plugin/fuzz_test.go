@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -15,12 +15,9 @@ func FuzzNoEntryOfSHA256LeavesItsPluginUnchecked(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		cfg, err := config.Load(config.Set("mpool.plugin.sha256", text))
-		if err != nil {
-			t.Fatal(err)
-		}
-		v, err := cfg.Resolve("", config.Param{Name: "plugin.sha256", Type: config.List})
-		if err != nil {
+		given := func(param.Param) param.Given { return param.Given{Text: text} }
+		v, mistakes := param.Read("", given, param.Param{Name: "plugin.sha256", Type: param.List})
+		if len(mistakes) > 0 {
 			return
 		}
 		got, err := pinnedSum(v, "a", map[string]string{"a": "/a", "b": "/b"})

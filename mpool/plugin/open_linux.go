@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/spelling"
@@ -18,14 +18,14 @@ import (
 	"github.com/mcapool/mcapool/mpool/plugin/internal/child"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
-	"github.com/mcapool/mcapool/registry"
+	"github.com/mcapool/mcapool/registry/component"
 )
 
 // A candidate is a plugin that has described itself, and serves no pool yet.
 type candidate struct {
 	process *child.Process
 	about   *pluginv1.DescribeResponse
-	params  []config.Param
+	params  []param.Param
 	size    int
 	taken   bool // a pool has the process
 }
@@ -43,20 +43,20 @@ func open(options Options) (mpool.Mpool, error) {
 	return c.open(v, options.Pool)
 }
 
-func load(options Options, name string) (registry.Component, func(), error) {
+func load(options Options, name string) (component.Component, func(), error) {
 	c, err := start(options)
 	if err != nil {
-		return registry.Component{}, nil, err
+		return component.Component{}, nil, err
 	}
 	if own := c.about.GetName(); own != name {
 		c.release()
-		return registry.Component{}, nil, c.process.Errorf(mpool.ErrUnavailable, "calls itself %.80q: name the file %.100q", own, filePrefix+own)
+		return component.Component{}, nil, c.process.Errorf(mpool.ErrUnavailable, "calls itself %.80q: name the file %.100q", own, filePrefix+own)
 	}
-	return registry.Component{
+	return component.Component{
 		Name: name, Help: child.Printable(c.about.GetHelp()), Priority: int(c.about.GetPriority()), Params: c.params,
 		Available: c.available, Open: c.open,
 		// The pool's options are left out, since a plugin may make keys of its own.
-		Validate: func(config.Values, base.Options) error {
+		Validate: func(param.Values, base.Options) error {
 			return base.Validate(base.Spec{Size: c.size, SizeParameter: "plugin.size"}, base.Options{})
 		},
 	}, c.release, nil
@@ -104,7 +104,7 @@ func (c *candidate) release() {
 }
 
 // resolve checks Options.Params.
-func (c *candidate) resolve(given map[string]string) (config.Values, error) {
+func (c *candidate) resolve(given map[string]string) (param.Values, error) {
 	var names []string
 	for _, p := range c.params {
 		names = append(names, p.Name)
@@ -116,7 +116,7 @@ func (c *candidate) resolve(given map[string]string) (config.Values, error) {
 			if len(names) > 0 {
 				hint = "did you mean " + spelling.Nearest(name, names) + "?"
 			}
-			return config.Values{}, c.process.Errorf(mpool.ErrInvalid, "has no parameter %.80q; %s", name, hint)
+			return param.Values{}, c.process.Errorf(mpool.ErrInvalid, "has no parameter %.80q; %s", name, hint)
 		}
 		settings.Values[name] = []byte(given[name])
 	}
@@ -127,12 +127,12 @@ func (c *candidate) resolve(given map[string]string) (config.Values, error) {
 	return v, nil
 }
 
-func (c *candidate) available(v config.Values) error {
+func (c *candidate) available(v param.Values) error {
 	_, err := child.Call(c.process, "to run", c.process.RPC.Check, wire.EncodeSettings(v, c.params))
 	return err
 }
 
-func (c *candidate) open(v config.Values, options base.Options) (mpool.Mpool, error) {
+func (c *candidate) open(v param.Values, options base.Options) (mpool.Mpool, error) {
 	s := &source{
 		program: c.process.Program, settings: wire.EncodeSettings(v, c.params), process: c.process, regions: map[*region]struct{}{},
 		placed: options.NUMA.Policy != "" || len(options.NUMA.Nodes) > 0 || options.NUMA.FollowDevice,

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/mcapool/mcapool/mpool"
-	"github.com/mcapool/mcapool/registry"
+	"github.com/mcapool/mcapool/registry/component"
 )
 
 var errNeedsLinux = fmt.Errorf("%w: plugins need Linux", mpool.ErrUnavailable)
@@ -14,6 +14,6 @@ var errNeedsLinux = fmt.Errorf("%w: plugins need Linux", mpool.ErrUnavailable)
 func serve(Plugin) error                { return errNeedsLinux }
 func open(Options) (mpool.Mpool, error) { return nil, errNeedsLinux }
 
-func load(Options, string) (registry.Component, func(), error) {
-	return registry.Component{}, nil, errNeedsLinux
+func load(Options, string) (component.Component, func(), error) {
+	return component.Component{}, nil, errNeedsLinux
 }

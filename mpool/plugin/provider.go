@@ -3,7 +3,7 @@ package plugin
 import (
 	"os"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 )
 
 // A Plugin is what an executable tells [Serve] about itself.
@@ -16,12 +16,12 @@ type Plugin struct {
 	Priority int
 	// Params have names that begin with Name and a dot. The host checks their values;
 	// one too old to know a Type leaves that to Serve.
-	Params []config.Param
+	Params []param.Param
 	// Available says why the plugin cannot run here. Nil means it always can.
-	Available func(config.Values) error
+	Available func(param.Values) error
 	// Open makes the provider of one pool, and is called at most once in a process.
 	// An error that matches mpool.ErrUnavailable lets the host's next candidate try.
-	Open func(config.Values) (Provider, error)
+	Open func(param.Values) (Provider, error)
 }
 
 // A Provider supplies regions of files. Its methods may be called from several

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -37,8 +37,8 @@ func TestMain(m *testing.M) {
 		err = serveLater()
 	case filePrefix + "present":
 		err = Serve(Plugin{
-			Name: "present", Params: []config.Param{{Name: "present.size", Type: config.Size}},
-			Open: func(config.Values) (Provider, error) { return memfds{base.Mlock()}, nil },
+			Name: "present", Params: []param.Param{{Name: "present.size", Type: param.Size}},
+			Open: func(param.Values) (Provider, error) { return memfds{base.Mlock()}, nil },
 		})
 	default:
 		m.Run()

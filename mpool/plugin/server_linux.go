@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -67,7 +67,7 @@ func (s *server) Check(_ context.Context, settings *pluginv1.Settings) (*pluginv
 	return &pluginv1.Empty{}, nil
 }
 
-func (s *server) available(v config.Values) error {
+func (s *server) available(v param.Values) error {
 	if s.plugin.Available == nil {
 		return nil
 	}

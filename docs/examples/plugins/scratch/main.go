@@ -6,7 +6,7 @@ import (
 	"log"
 	"os"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
 
@@ -29,8 +29,8 @@ func main() {
 	if err := plugin.Serve(plugin.Plugin{
 		Name:   "scratch",
 		Help:   "regions in temporary files",
-		Params: []config.Param{{Name: "scratch.dir", Type: config.String, Default: "/tmp", Help: "where the files are"}},
-		Open:   func(v config.Values) (plugin.Provider, error) { return scratch{v.String("scratch.dir")}, nil },
+		Params: []param.Param{{Name: "scratch.dir", Type: param.String, Default: "/tmp", Help: "where the files are"}},
+		Open:   func(v param.Values) (plugin.Provider, error) { return scratch{v.String("scratch.dir")}, nil },
 	}); err != nil {
 		log.Fatal(err)
 	}

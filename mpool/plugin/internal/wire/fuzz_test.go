@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
 )
@@ -50,13 +50,13 @@ func FuzzThePluginSeesTheValueThatTheHostRead(f *testing.F) {
 	for _, seed := range []string{"1.5 GiB", "-0x10", "1m30s", "a, 'b'", "0o600", "on", "", "\xff"} {
 		f.Add("frames", seed)
 	}
-	read := func(v config.Values) []any {
+	read := func(v param.Values) []any {
 		const x = "a.x"
 		return []any{v.Pool(), v.IsSet(x), v.String(x), v.Bool(x), v.Int(x), v.Size(x), v.Duration(x), v.List(x), v.FileMode(x)}
 	}
 	f.Fuzz(func(t *testing.T, pool, text string) {
 		for typ := range typeNames {
-			params := []config.Param{{Name: "a.x", Type: typ}}
+			params := []param.Param{{Name: "a.x", Type: typ}}
 			host, err := DecodeSettings(&pluginv1.Settings{Pool: pool, Values: map[string][]byte{"a.x": []byte(text)}}, params)
 			if err != nil {
 				if !errors.Is(err, mpool.ErrInvalid) {

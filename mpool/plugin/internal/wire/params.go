@@ -7,19 +7,20 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
+	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
 )
 
 // typeNames are part of the protocol, and must not change if the manual renames a type.
-var typeNames = map[config.Type]string{
-	config.String: "string", config.Bool: "bool", config.Int: "int", config.Size: "size",
-	config.Duration: "duration", config.List: "list", config.FileMode: "mode",
+var typeNames = map[param.Type]string{
+	param.String: "string", param.Bool: "bool", param.Int: "int", param.Size: "size",
+	param.Duration: "duration", param.List: "list", param.FileMode: "mode",
 }
 
 // EncodeParams is the inverse of [DecodeParams].
-func EncodeParams(params []config.Param) (encoded []*pluginv1.Param) {
+func EncodeParams(params []param.Param) (encoded []*pluginv1.Param) {
 	for _, p := range params {
 		encoded = append(encoded, &pluginv1.Param{
 			Name: p.Name, Type: typeNames[p.Type], Default: p.Default, Help: p.Help, Choices: p.Choices, PerPool: p.PerPool,
@@ -29,10 +30,10 @@ func EncodeParams(params []config.Param) (encoded []*pluginv1.Param) {
 }
 
 // DecodeParams returns the parameters of the plugin name, if they are sound.
-func DecodeParams(name string, encoded []*pluginv1.Param) (params []config.Param, err error) {
+func DecodeParams(name string, encoded []*pluginv1.Param) (params []param.Param, err error) {
 	for _, e := range encoded {
 		// A later plugin's type stays a string, and the plugin checks its values.
-		p := config.Param{Name: e.GetName(), Type: config.String, Default: e.GetDefault(), Help: e.GetHelp(), PerPool: e.GetPerPool()}
+		p := param.Param{Name: e.GetName(), Type: param.String, Default: e.GetDefault(), Help: e.GetHelp(), PerPool: e.GetPerPool()}
 		for t, name := range typeNames {
 			if name == e.GetType() {
 				p.Type, p.Choices = t, e.GetChoices()
@@ -44,7 +45,7 @@ func DecodeParams(name string, encoded []*pluginv1.Param) (params []config.Param
 }
 
 // CheckParams reports what is wrong with the declarations of the plugin name.
-func CheckParams(name string, params []config.Param) error {
+func CheckParams(name string, params []param.Param) error {
 	seen := map[string]bool{name + ".priority": true}
 	for _, p := range params {
 		if !strings.HasPrefix(p.Name, name+".") {
@@ -55,12 +56,12 @@ func CheckParams(name string, params []config.Param) error {
 		}
 		seen[p.Name] = true
 	}
-	_, err := new(config.Config).Resolve("", params...)
+	_, err := DecodeSettings(nil, params)
 	return err
 }
 
 // EncodeSettings returns what the user has set of params.
-func EncodeSettings(v config.Values, params []config.Param) *pluginv1.Settings {
+func EncodeSettings(v param.Values, params []param.Param) *pluginv1.Settings {
 	s := &pluginv1.Settings{Pool: v.Pool(), Values: map[string][]byte{}}
 	for _, p := range params {
 		if v.IsSet(p.Name) {
@@ -72,19 +73,19 @@ func EncodeSettings(v config.Values, params []config.Param) *pluginv1.Settings {
 
 // plainValue has one spelling for each value, so that a plugin need not know those
 // that config files have, or will have.
-func plainValue(v config.Values, p config.Param) string {
+func plainValue(v param.Values, p param.Param) string {
 	switch p.Type {
-	case config.Bool:
+	case param.Bool:
 		return strconv.FormatBool(v.Bool(p.Name))
-	case config.Int:
+	case param.Int:
 		return strconv.Itoa(v.Int(p.Name))
-	case config.Size:
+	case param.Size:
 		return strconv.Itoa(v.Size(p.Name))
-	case config.Duration:
+	case param.Duration:
 		return fmt.Sprintf("%dns", v.Duration(p.Name).Nanoseconds())
-	case config.List:
+	case param.List:
 		return strings.Join(v.List(p.Name), ",")
-	case config.FileMode:
+	case param.FileMode:
 		return fmt.Sprintf("0%03o", uint32(v.FileMode(p.Name)))
 	default:
 		return v.String(p.Name)
@@ -92,18 +93,11 @@ func plainValue(v config.Values, p config.Param) string {
 }
 
 // DecodeSettings is the inverse of [EncodeSettings], but for the origins.
-func DecodeSettings(s *pluginv1.Settings, params []config.Param) (config.Values, error) {
-	prefix := "mpool."
-	if s.GetPool() != "" {
-		prefix = "pools." + s.GetPool() + "."
-	}
-	var sources []config.Source
+func DecodeSettings(s *pluginv1.Settings, params []param.Param) (param.Values, error) {
+	given := map[string]param.Given{}
 	for _, name := range slices.Sorted(maps.Keys(s.GetValues())) {
-		sources = append(sources, config.Set(prefix+name, string(s.GetValues()[name])))
+		given[spelling.Fold(name)] = param.Given{Key: name, Text: string(s.GetValues()[name]), Origin: param.Origin{Place: "Set " + name}}
 	}
-	cfg, err := config.Load(sources...)
-	if err != nil {
-		return config.Values{}, err
-	}
-	return cfg.Resolve(s.GetPool(), params...)
+	v, found := param.Read(s.GetPool(), func(p param.Param) param.Given { return given[spelling.Fold(p.Name)] }, params...)
+	return v, found.Err()
 }

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
 )
@@ -34,8 +34,8 @@ func protocol() []string {
 	for _, k := range kinds {
 		facts = append(facts, fmt.Sprintf("refusal %v %s", k.code, kindNames[k.err]))
 	}
-	for t := config.Type(0); !strings.HasPrefix(t.String(), "Type("); t++ {
-		facts = append(facts, fmt.Sprintf("type %d %s", t, EncodeParams([]config.Param{{Type: t}})[0].GetType()))
+	for t := param.Type(0); !strings.HasPrefix(t.String(), "Type("); t++ {
+		facts = append(facts, fmt.Sprintf("type %d %s", t, EncodeParams([]param.Param{{Type: t}})[0].GetType()))
 	}
 	for bit := range 32 {
 		if access, err := DecodeAccess(1 << bit); err == nil {
@@ -116,13 +116,13 @@ func spelt(f protoreflect.FieldDescriptor) string {
 
 func TestAValueHasOneSpellingOnTheWire(t *testing.T) {
 	for _, c := range []struct {
-		t             config.Type
+		t             param.Type
 		written, sent string
 	}{
-		{config.String, " a b", " a b"}, {config.Bool, "Yes", "true"}, {config.Int, "-0x10", "-16"}, {config.Size, "1.5 KiB", "1536"},
-		{config.Duration, "1m 1s", "61000000000ns"}, {config.List, `["a", 'b']`, "a,b"}, {config.FileMode, "0o40", "0040"},
+		{param.String, " a b", " a b"}, {param.Bool, "Yes", "true"}, {param.Int, "-0x10", "-16"}, {param.Size, "1.5 KiB", "1536"},
+		{param.Duration, "1m 1s", "61000000000ns"}, {param.List, `["a", 'b']`, "a,b"}, {param.FileMode, "0o40", "0040"},
 	} {
-		params := []config.Param{{Name: "a.x", Type: c.t}, {Name: "a.unset", Default: "1"}}
+		params := []param.Param{{Name: "a.x", Type: c.t}, {Name: "a.unset", Default: "1"}}
 		v, err := DecodeSettings(&pluginv1.Settings{Values: map[string][]byte{"a.x": []byte(c.written)}}, params)
 		if sent := EncodeSettings(v, params).GetValues(); err != nil || len(sent) != 1 || string(sent["a.x"]) != c.sent {
 			t.Errorf("the %v %q is sent as %q (%v), want %q", c.t, c.written, sent, err, c.sent)
