@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -30,20 +31,12 @@ type Blocks interface {
 	Shape(b mpool.Buffer) (room, align int)
 }
 
-// Shared frees a shared pool's blocks so that they can be inspected later. See heap.Blocks.
-type Shared interface {
-	FreeUnhinted(reissued mpool.Buffer) error
-	InspectAndFree(watched mpool.Buffer, inspect func()) error
-	Inspect(watched mpool.Buffer, inspect func()) error
-	Follows(b, watched mpool.Buffer) bool
-}
-
 // Options describe the pool to watch.
 type Options struct {
 	Blocks     Blocks
-	Shared     Shared   // nil unless the pool is shared
-	Quarantine int      // the most bytes of freed blocks to watch
-	Profile    *Profile // may be nil; Finalize closes it
+	Shared     *heap.Blocks // nil unless the pool is shared
+	Quarantine int          // the most bytes of freed blocks to watch
+	Profile    *Profile     // may be nil; Finalize closes it
 }
 
 // Pool is a pool in debug mode. The abilities that it need not watch are reached

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -35,9 +36,7 @@ func (r *record) extent() []byte {
 
 func (r *record) guard() []byte { return r.extent()[len(r.buffer.Bytes()):] }
 
-func (r *record) String() string {
-	return fmt.Sprintf("the buffer of %s at %#x", quantity.Bytes(len(r.buffer.Bytes())), r.buffer.Addr())
-}
+func (r *record) String() string { return core.Describe(raw.OpenBuffer(r.buffer)) }
 
 // checkGuard reports an overrun and mends the guard, so that it is reported once.
 func (r *record) checkGuard(call string, at site) error {

@@ -11,10 +11,7 @@ func (v View) CommitMeta(commit func(offset, size int) error) error {
 	if err := commit(v.r.layout.recordTable, len(v.r.Records())*int(unsafe.Sizeof(Record{}))); err != nil {
 		return err
 	}
-	for s := range v.r.Spans() {
-		if !s.HasBlocks() {
-			continue
-		}
+	for s := range v.r.BlockSpans() {
 		if err := s.CommitTables(s.Class(), commit); err != nil {
 			return err
 		}

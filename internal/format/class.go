@@ -14,7 +14,7 @@ const (
 	ExactClass Class = 145
 	NumClasses       = int(ExactClass) + 1
 
-	// From this size on, every class is a whole number of units.
+	// LargeSize is the size from which every class is a whole number of units.
 	LargeSize = 8 * UnitSize
 )
 

@@ -37,10 +37,7 @@ type InTransit struct {
 // Transits yields the blocks in transit that have not expired.
 func (r *Meta) Transits() iter.Seq[InTransit] {
 	return func(yield func(InTransit) bool) {
-		for s := range r.Spans() {
-			if !s.HasBlocks() {
-				continue
-			}
+		for s := range r.BlockSpans() {
 			for offset, e := range s.Blocks() {
 				w := e.Load()
 				if w.State() != BlockTransit || !s.AllowsClass(w.Class()) || e.expired(w) {

@@ -95,6 +95,13 @@ func (r *Meta) Spans() iter.Seq[Span] {
 	}
 }
 
+// BlockSpans yields those of Spans that have blocks.
+func (r *Meta) BlockSpans() iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		r.Spans()(func(s Span) bool { return !s.HasBlocks() || yield(s) })
+	}
+}
+
 // SetState moves a span that the caller owns to another state.
 func (s *Span) SetState(state UnitWord, peer int, c Class, units int) {
 	s.Word = s.Word.Then(state, peer, c, units)

@@ -160,10 +160,7 @@ func (r *Meta) CountBlocks() (live, transit Tally) {
 
 // liveBlocks visits them, and only counts the transfers that have expired.
 func (r *Meta) liveBlocks(visit func(w BlockWord, size int)) (expired int64) {
-	for s := range r.Spans() {
-		if !s.HasBlocks() {
-			continue
-		}
+	for s := range r.BlockSpans() {
 		for _, e := range s.Blocks() {
 			if w := e.Load(); e.expired(w) {
 				expired++

@@ -15,10 +15,7 @@ func (h *Heap) stop() {
 
 // leaksIn returns the buffers in r that this peer alone still holds.
 func (h *Heap) leaksIn(r *region) (leaked [][]byte) {
-	for s := range r.Spans() {
-		if !s.HasBlocks() {
-			continue
-		}
+	for s := range r.BlockSpans() {
 		for offset, e := range s.Blocks() {
 			if _, ok := h.holder(e.Load()); ok {
 				leaked = append(leaked, r.mapping.Data[offset:][:s.SizeOf(e.LoadNote())])
@@ -29,7 +26,7 @@ func (h *Heap) leaksIn(r *region) (leaked [][]byte) {
 }
 
 func (h *Heap) endRegion(r *region, leaked [][]byte) error {
-	r.Origin.Keys.Store(nil)
+	r.Keys.Store(nil)
 	if len(leaked) == 0 && !h.Pins.Guard.Any() {
 		return r.mapping.Unmap()
 	}

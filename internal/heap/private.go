@@ -183,7 +183,7 @@ func (h *private) unmapIdleLocked() (bool, error) {
 
 // unmap ends a private region that nobody can reach any more.
 func (r *region) unmap() error {
-	r.Origin.Keys.Store(nil)
+	r.Keys.Store(nil)
 	return errors.Join(r.mapping.Unmap(), sys.Unmap(r.Bytes))
 }
 

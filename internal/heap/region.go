@@ -28,7 +28,7 @@ type region struct {
 func (r *region) bind(h *Heap, m *core.Mapping) {
 	r.mapping = m
 	r.base = unsafe.Pointer(unsafe.SliceData(m.Data))
-	r.Origin.Keys.Store(m.Keys())
+	r.Keys.Store(m.Keys())
 	r.Own(h.owner())
 	proc.Releasing(unsafe.Pointer(r))
 }

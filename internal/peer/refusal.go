@@ -75,10 +75,8 @@ func (p *Peer) StopCounting() {
 
 func (c *transitCount) take(r *format.Meta) {
 	blocks := 0
-	for s := range r.Spans() {
-		if s.HasBlocks() {
-			blocks += s.Units() << format.UnitShift / s.BlockSize()
-		}
+	for s := range r.BlockSpans() {
+		blocks += s.Units() << format.UnitShift / s.BlockSize()
 	}
 	_, c.transit = r.CountBlocks()
 	c.goodUntil = time.Now().Add(time.Duration(blocks/10_000) * countLife)

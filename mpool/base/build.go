@@ -48,7 +48,7 @@ func assemble(config core.Config, spec Spec, allocator Allocator) (mpool.Mpool, 
 	case bucket && shared:
 		p, err := core.New(config, func(pool *core.Pool) (*heap.Shared, error) { return heap.Join(pool, segment) })
 		if err == nil {
-			watch.Blocks, watch.Shared = heap.Blocks{Heap: p.Heap}, heap.Blocks{Heap: p.Heap}
+			watch.Blocks, watch.Shared = heap.Blocks{Heap: p.Heap}, &heap.Blocks{Heap: p.Heap}
 		}
 		return p, watch, err
 	case bucket:
