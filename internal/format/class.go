@@ -18,7 +18,7 @@ const (
 	LargeSize = 8 * UnitSize
 )
 
-// ClassOf returns the least class that holds size, which is in [1, maxClassSize].
+// ClassOf returns the least class that holds size, which is in [1, MaxClassSize].
 // If size is a multiple of a power of two, so is the class's size.
 func ClassOf(size int) Class {
 	n := uint(size - 1)
