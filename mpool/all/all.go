@@ -8,4 +8,5 @@ import (
 	_ "github.com/mcapool/mcapool/mpool/plugin"   // memory from other executables
 	_ "github.com/mcapool/mcapool/mpool/rdma"     // registered memory
 	_ "github.com/mcapool/mcapool/mpool/sm"       // shared memory
+	_ "github.com/mcapool/mcapool/registry"       // so that "go get" of this package fetches all that a program needs
 )
