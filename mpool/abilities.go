@@ -61,6 +61,68 @@ func Lookup(p Mpool, mem []byte) (Buffer, error) {
 	return q.Lookup(mem)
 }
 
+// FreeSlicePool is a pool that has a faster way to [FreeSlice].
+type FreeSlicePool interface {
+	Mpool
+	FreeSlice(mem []byte) error
+}
+
+// FreeSlice is [Lookup] and Free in one call, with their errors. It is for APIs that hand
+// back only the slice. A slice has no generation, so if its block was freed and allocated
+// again, FreeSlice frees the new buffer.
+//
+// A wrapper that is no [FreeSlicePool] sees a call of its Free.
+func FreeSlice(p Mpool, mem []byte) error {
+	if q, ok := p.(FreeSlicePool); ok {
+		return q.FreeSlice(mem)
+	}
+	return lookupAndFree(p, mem)
+}
+
+// lookupAndFree looks again if another call ends the hold first, since a peer may have
+// several holds on one block.
+func lookupAndFree(p Mpool, mem []byte) error {
+	b, err := Lookup(p, mem)
+	if err != nil {
+		return err
+	}
+	for {
+		if err = p.Free(b); !errors.Is(err, ErrStale) {
+			return err
+		}
+		next, lookupErr := Lookup(p, mem)
+		if lookupErr != nil || next == b {
+			return err
+		}
+		b = next
+	}
+}
+
+// AllocZeroedPool is a pool that has a cheaper way to [AllocZeroed].
+type AllocZeroedPool interface {
+	Mpool
+	AllocZeroed(size, align int) (Buffer, error)
+}
+
+// AllocZeroed is Alloc of a buffer that holds zeros. A pool that knows its pages to be
+// fresh leaves them untouched, so that they take no memory until they are used.
+//
+// Any other pool, or a wrapper that is no [AllocZeroedPool], sees a call of its Alloc, and
+// the buffer is then cleared.
+func AllocZeroed(p Mpool, size, align int) (Buffer, error) {
+	if q, ok := p.(AllocZeroedPool); ok {
+		return q.AllocZeroed(size, align)
+	}
+	if p == nil {
+		return Buffer{}, errNilPool
+	}
+	b, err := p.Alloc(size, align)
+	if err == nil {
+		clear(b.Bytes())
+	}
+	return b, err
+}
+
 // AllocContextPool is a pool that supports [AllocContext].
 type AllocContextPool interface {
 	Mpool
@@ -245,11 +307,13 @@ func As[T any](p Mpool) (found T, ok bool) {
 	return found, ok
 }
 
+var errNilPool = fmt.Errorf("%w: the pool is nil: check the error from Open", ErrInvalid)
+
 func ability[T any](p Mpool, lack string) (T, error) {
 	q, ok := As[T](p)
 	switch {
 	case p == nil:
-		return q, fmt.Errorf("%w: the pool is nil: check the error from Open", ErrInvalid)
+		return q, errNilPool
 	case !ok:
 		return q, fmt.Errorf("mpool: %w: this pool %s", errors.ErrUnsupported, lack)
 	}

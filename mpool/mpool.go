@@ -24,7 +24,8 @@
 // To count, trace or log holds, use [Observe]. A wrapper of your own keeps its pool's
 // abilities if it has the method Unwrap() Mpool, but it does not see the calls for
 // which it has no method: [AllocContext] and [Import] then begin holds, and [Transfer]
-// ends them, without a call of its Alloc or Free.
+// ends them, without a call of its Alloc or Free. [AllocZeroed] and [FreeSlice] never
+// pass a wrapper by.
 //
 // # Shared pools
 //

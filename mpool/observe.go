@@ -9,13 +9,13 @@ import (
 // Hooks are the functions that [Observe] calls. Either may be nil. They run inside
 // the pool's calls, on several goroutines at once and under no lock.
 type Hooks struct {
-	// Begin is called once for each hold that Alloc, AllocContext, Realloc or Import
-	// returns, before the caller has it. The zero Buffer is no hold.
+	// Begin is called once for each hold that Alloc, AllocZeroed, AllocContext, Realloc or
+	// Import returns, before the caller has it. The zero Buffer is no hold.
 	Begin func(Buffer)
 
 	// End is called exactly once after each Begin, with the same Buffer: by the first
-	// Free, whatever that returns, by a Realloc or Transfer that succeeds, or by
-	// Finalize for a leak. The memory may have a new holder by then, so End must not
+	// Free or FreeSlice, whatever that returns, by a Realloc or Transfer that succeeds, or
+	// by Finalize for a leak. The memory may have a new holder by then, so End must not
 	// touch it, and a table of holds needs the Buffer as its key, not the address.
 	End func(Buffer)
 }
@@ -33,8 +33,8 @@ func Observe(p Mpool, hooks Hooks) Mpool {
 	return &observer{Mpool: p, hooks: hooks}
 }
 
-// An observer has every method that can begin or end a hold. The other abilities
-// are reached through Unwrap.
+// An observer has every method that can begin or end a hold, but for FreeSlice, which
+// then calls its Free with the Buffer. The other abilities are reached through Unwrap.
 type observer struct {
 	Mpool
 	hooks Hooks
@@ -47,6 +47,10 @@ func (o *observer) Unwrap() Mpool { return o.Mpool }
 
 func (o *observer) Alloc(size, align int) (Buffer, error) {
 	return o.begin(o.Mpool.Alloc(size, align))
+}
+
+func (o *observer) AllocZeroed(size, align int) (Buffer, error) {
+	return o.begin(AllocZeroed(o.Mpool, size, align))
 }
 
 func (o *observer) AllocContext(ctx context.Context, size, align int) (Buffer, error) {

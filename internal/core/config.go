@@ -16,6 +16,9 @@ type Config struct {
 	Unmap  func(Region) error
 	// Commit and Release are nil if the source backs all that it maps.
 	Commit, Release func(r Region, offset, size int) error
+	// ZeroPages says that new pages and released ones read as zeros. A SharedSource's are
+	// new when the segment is created, not when a later peer maps it.
+	ZeroPages bool
 
 	Limits    Limits
 	PageSize  int

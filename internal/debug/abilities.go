@@ -13,6 +13,7 @@ var _ interface {
 	mpool.StatsPool
 	mpool.TrimPool
 	mpool.LookupPool
+	mpool.AllocZeroedPool
 	mpool.AllocContextPool
 	mpool.SharePool
 } = (*Pool)(nil)

@@ -17,6 +17,20 @@ func (p *Pool) Alloc(size, align int) (mpool.Buffer, error) {
 	return p.alloc(size, align, at)
 }
 
+// AllocZeroed implements mpool.AllocZeroedPool.
+func (p *Pool) AllocZeroed(size, align int) (mpool.Buffer, error) {
+	at := here("allocated")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.options.Shared == nil {
+		return p.allocPadded(size, size+guardSize, at, func(n int) (mpool.Buffer, error) { return mpool.AllocZeroed(p.inner, n, align) })
+	}
+	// The block may be a watched one, whose poison must be checked before it is cleared.
+	b, err := p.alloc(size, align, at)
+	clear(b.Bytes())
+	return b, err
+}
+
 func (p *Pool) alloc(size, align int, at site) (mpool.Buffer, error) {
 	p.inspectNew()
 	return p.allocPadded(size, size+guardSize, at, func(n int) (mpool.Buffer, error) { return p.inner.Alloc(n, align) })

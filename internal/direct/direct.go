@@ -53,6 +53,15 @@ func (p *Pool) Search(size, align int) (_ raw.Buffer, err error) {
 	return b, nil
 }
 
+// AllocZeroed implements mpool.AllocZeroedPool. Each buffer has a new region.
+func (p *Pool) AllocZeroed(size, align int) (mpool.Buffer, error) {
+	b, err := p.Alloc(size, align)
+	if !p.ZeroPages {
+		clear(b.Bytes())
+	}
+	return b, err
+}
+
 // lock takes p.mu unless the pool is closed.
 func (p *Pool) lock() error { return p.LockIfOpen(&p.mu) }
 

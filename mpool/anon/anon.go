@@ -30,6 +30,6 @@ func Open(options Options) (mpool.Mpool, error) {
 	if err := sys.Mappable(); err != nil {
 		return nil, err
 	}
-	spec := base.Spec{Size: options.Size, SizeParameter: "anon.size", ReleaseAfter: max(cmp.Or(options.ReleaseAfter, time.Second), 0)}
+	spec := base.Spec{Size: options.Size, SizeParameter: "anon.size", ZeroPages: true, ReleaseAfter: max(cmp.Or(options.ReleaseAfter, time.Second), 0)}
 	return base.New(base.Anonymous(), spec, options.Pool)
 }

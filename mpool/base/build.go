@@ -76,7 +76,7 @@ func configure(source Source, spec Spec, o Options) (c core.Config, err error) {
 		return c, err
 	}
 	c = core.Config{
-		Source: source, PageSize: max(spec.PageSize, sys.PageSize),
+		Source: source, ZeroPages: spec.ZeroPages, PageSize: max(spec.PageSize, sys.PageSize),
 		PinAll: o.Registrar != nil, CloseRegistrar: o.CloseRegistrar, CacheLimits: pins.Limits{Bytes: o.CacheSize, Count: o.CacheCount},
 	}
 	c.Limits = core.Limits{Capacity: sys.RoundUp(spec.Size, max(c.PageSize, format.UnitSize)), Parameter: cmp.Or(spec.SizeParameter, "the pool's size")}

@@ -60,6 +60,10 @@ type Spec struct {
 	// PageSize is a power of two, or 0 for the system's page size.
 	PageSize int
 
+	// ZeroPages promises that the pages of a new region read as zeros, and so do those
+	// that a [Pager] has released without an error. mpool.AllocZeroed then leaves them untouched.
+	ZeroPages bool
+
 	// ReleaseAfter has a [Pager]'s pages released once they have been unused for
 	// that long, unless they are few. With 0, or for a Source that is not a Pager,
 	// only Trim gives memory back.

@@ -33,5 +33,5 @@ func Open(options Options) (mpool.Mpool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return base.New(source, base.Spec{Size: options.Size, SizeParameter: "hugepage.size", PageSize: pageSize}, options.Pool)
+	return base.New(source, base.Spec{Size: options.Size, SizeParameter: "hugepage.size", PageSize: pageSize, ZeroPages: true}, options.Pool)
 }

@@ -35,7 +35,7 @@ type Options struct {
 
 // Open returns a new pool of private memory, all of it registered.
 func Open(options Options) (mpool.Mpool, error) {
-	spec := base.Spec{Size: options.Size, SizeParameter: "rdma.size"}
+	spec := base.Spec{Size: options.Size, SizeParameter: "rdma.size", ZeroPages: true}
 	if options.Pool.Registrar != nil {
 		if err := checkRegistrar(options.Pool.Registrar, options.Device); err != nil {
 			return nil, err

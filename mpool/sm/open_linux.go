@@ -55,7 +55,7 @@ func open(options Options, pool string) (mpool.Mpool, error) {
 }
 
 func newPool(files *shmfile.Files, options base.Options) (mpool.Mpool, error) {
-	spec := base.Spec{Size: files.Identity.Size, SizeParameter: "sm.size", PageSize: files.Volume.PageSize}
+	spec := base.Spec{Size: files.Identity.Size, SizeParameter: "sm.size", PageSize: files.Volume.PageSize, ZeroPages: true}
 	return base.New(&source{Files: files}, spec, options)
 }
 
