@@ -58,6 +58,11 @@ func (e *Entry) Load() BlockWord           { return BlockWord(e.Word.Load()) }
 func (e *Entry) CAS(old, w BlockWord) bool { return e.Word.CAS(uint64(old), uint64(w)) }
 func (e *Entry) LoadNote() uint64          { return atomic.LoadUint64(&e.Note) }
 
+// Grant gives a cached block its holder.
+//
+//go:norace
+func (e *Entry) Grant(w BlockWord) { *(*BlockWord)(unsafe.Pointer(&e.Word)) = w }
+
 // prepare writes a cell that nobody else reads until a later write publishes it,
 // such as the word of a closed block. It therefore needs no bus lock.
 //

@@ -110,7 +110,7 @@ func (c *checker) checkBlocks(s Span) (hasFree bool) {
 		case state == BlockShared:
 			c.shared[offset] = w
 		}
-		hasFree = hasFree || state == BlockFree
+		hasFree = hasFree || w.Available()
 		if problem != "" {
 			c.report(e.Load() == w && s.Current(), "the block at offset %d, with the word %#x, %s", offset, uint64(w), problem)
 		}

@@ -1,6 +1,9 @@
 package format
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 // Class is a block size: the multiples of 64 up to 1 KiB, then eight sizes to
 // each doubling, so that rounding adds at most an eighth. The numbering is
@@ -27,6 +30,7 @@ func ClassOf(size int) Class {
 }
 
 type classInfo struct {
+	inverse    uint64 // 2^64 over size, rounded up
 	size       uint32 // 0 for ExactClass and for numbers that are no class
 	reciprocal uint32 // divides an offset within a unit by size
 	units      uint16 // the span length that wastes little
@@ -35,7 +39,7 @@ type classInfo struct {
 
 var classes = func() (table [256]classInfo) {
 	for size := MinAlign; size <= MaxClassSize; size += max(MinAlign, 1<<bits.Len(uint(size))>>4) {
-		info := classInfo{size: uint32(size), table: largeTable}
+		info := classInfo{inverse: math.MaxUint64/uint64(size) + 1, size: uint32(size), table: largeTable}
 		if size < 512 {
 			info.table = smallTable
 		} else if size < 4096 {
@@ -58,6 +62,10 @@ func UnitsFor(size int) int { return (size + UnitSize - 1) >> UnitShift }
 
 func (c Class) Size() int   { return int(classes[c].size) }
 func (c Class) Valid() bool { return c != 0 && c <= ExactClass }
+
+// divides reports whether n, which is under 2^32, is a multiple of the class's size, by
+// the test of Lemire, Kaser and Kurz. It is false for ExactClass.
+func (c Class) divides(n int) bool { return uint64(n)*classes[c].inverse < classes[c].inverse }
 
 // Whole reports whether a block of this class fills its span.
 func (c Class) Whole() bool { return c.Size()%UnitSize == 0 }

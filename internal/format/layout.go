@@ -91,8 +91,8 @@ const (
 type layout struct {
 	units, bitmapCells, records int // counts
 
-	unitWords, used, backed, dirty, room, recordTable int
-	tables, senders                                   [len(tableShift)]int
+	unitWords, used, backed, touched, dirty, room, recordTable int
+	tables, senders                                            [len(tableShift)]int
 
 	fixed   int // what lies before this is backed from the start, and the rest on demand
 	private int // a private heap needs nothing past this
@@ -117,6 +117,7 @@ func layoutOf(dataSize int) layout {
 	l.unitWords = section(64, 8*l.units)
 	l.used = section(64, 8*l.bitmapCells)
 	l.backed = section(64, 8*l.bitmapCells)
+	l.touched = section(64, 8*l.bitmapCells)
 	l.dirty = section(64, 8*l.bitmapCells)
 	l.room = section(64, 8*l.bitmapCells*NumClasses)
 	table(largeTable, 4096)

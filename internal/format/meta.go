@@ -16,8 +16,10 @@ type Meta struct {
 	Units  []Cell
 	Used   Bitmap // units in spans; only their owner writes these bits
 	Backed Bitmap // units whose pages are committed; likewise
-	rooms  Bitmap
-	Record []Record
+	// Touched has the units that an earlier span may have left other than zeros; likewise.
+	Touched Bitmap
+	rooms   Bitmap
+	Record  []Record
 
 	// A private heap gives the pages of entries back, and their generations with them.
 	private bool
@@ -32,15 +34,16 @@ func section[T any](meta []byte, offset, n int) []T {
 func NewMeta(meta []byte, size int) *Meta {
 	l := layoutOf(size)
 	r := &Meta{
-		layout: l,
-		Bytes:  meta,
-		Header: headerOf(meta),
-		Units:  section[Cell](meta, l.unitWords, l.units),
-		Used:   section[Cell](meta, l.used, l.bitmapCells),
-		Backed: section[Cell](meta, l.backed, l.bitmapCells),
-		Dirty:  section[Cell](meta, l.dirty, l.bitmapCells),
-		rooms:  section[Cell](meta, l.room, l.bitmapCells*NumClasses),
-		Record: section[Record](meta, l.recordTable, l.records),
+		layout:  l,
+		Bytes:   meta,
+		Header:  headerOf(meta),
+		Units:   section[Cell](meta, l.unitWords, l.units),
+		Used:    section[Cell](meta, l.used, l.bitmapCells),
+		Backed:  section[Cell](meta, l.backed, l.bitmapCells),
+		Touched: section[Cell](meta, l.touched, l.bitmapCells),
+		Dirty:   section[Cell](meta, l.dirty, l.bitmapCells),
+		rooms:   section[Cell](meta, l.room, l.bitmapCells*NumClasses),
+		Record:  section[Record](meta, l.recordTable, l.records),
 	}
 	for c, info := range classes {
 		perUnit := uint32(unsafe.Sizeof(Entry{})) << tableShift[info.table]
@@ -92,7 +95,7 @@ func (r *Meta) Slots() []Slot {
 // noteGeneration keeps Meta.newest from falling behind a closed block, even
 // when generations wrap round.
 func (r *Meta) noteGeneration(w BlockWord) {
-	if w &^= 1<<generationShift - 1; int64(w-r.newest) > 0 {
+	if w &^= 1<<generationShift - 1; r.private && int64(w-r.newest) > 0 {
 		r.newest = w
 	}
 }

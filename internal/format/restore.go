@@ -25,6 +25,7 @@ type StoredBlock struct {
 func Restore(meta []byte, id Identity, contents Contents, commit func(offset, size int) error) error {
 	r := NewMeta(meta, id.Size)
 	r.Header.Recoveries.Store(uint64(contents.Recoveries))
+	r.Touched.SetRange(0, len(r.Units))
 	for i, bits := range contents.Backed {
 		r.Backed[i].prepare(bits)
 	}
@@ -48,7 +49,7 @@ func Restore(meta []byte, id Identity, contents Contents, commit func(offset, si
 				r.ExpectExpiry(deadline)
 			}
 		}
-		s.OpenBlocks()
+		s.OpenBlocks(0)
 		s.Publish()
 	}
 	return nil

@@ -65,6 +65,26 @@ func (s Span) StartsBlock(offset int) bool {
 	return s.HasBlocks() && within >= 0 && within%s.BlockSize() == 0 && within+s.BlockSize() <= s.Units()<<UnitShift
 }
 
+// BlockAt returns the entry and word of the block that starts at offset, if it is in an
+// open span and of that span's class.
+func (r *Meta) BlockAt(offset int) (*Entry, BlockWord) {
+	head := offset >> UnitShift
+	unit := r.Unit(head)
+	if unit.State() == UnitTail && unit.Count() <= head {
+		head -= unit.Count()
+		unit = r.Unit(head)
+	}
+	c := unit.class()
+	if unit.State() != unitOpen || !c.divides(offset-head<<UnitShift) {
+		return nil, 0
+	}
+	e := r.Entry(c, offset)
+	if w := e.Load(); w.Class() == c && r.Unit(head) == unit {
+		return e, w
+	}
+	return nil, 0
+}
+
 // AllowsClass reports whether a block word's class suits s. A span that Realloc was
 // resizing is exact, while its block may have kept a class.
 func (s Span) AllowsClass(c Class) bool {
@@ -128,7 +148,7 @@ func (r *Meta) Claim(peer, head, units int) (s Span, obstacle int, ok bool) {
 	}
 	s.Word = claimed
 	if got := s.ClaimTails(1, units); got < units {
-		s.Release()
+		s.Unclaim()
 		return s, head + got, false
 	}
 	r.Used.SetRange(head, head+units)
@@ -157,8 +177,13 @@ func (s Span) Length() int {
 	return n
 }
 
-// ReleaseTails cuts s down to keep units.
+// ReleaseTails cuts s down to keep units, of which the rest may have been written to.
 func (s Span) ReleaseTails(keep int) {
+	s.Meta.Touched.SetRange(s.Head+keep, s.Head+s.Length())
+	s.unclaimTails(keep)
+}
+
+func (s Span) unclaimTails(keep int) {
 	end := s.Head + s.Length()
 	s.Meta.Used.ClearRange(s.Head+keep, end)
 	for u := end - 1; u >= s.Head+keep; u-- {
@@ -168,10 +193,34 @@ func (s Span) ReleaseTails(keep int) {
 
 // Release makes a claimed span vacant.
 func (s Span) Release() {
-	s.ReleaseTails(1)
+	s.Meta.Touched.SetRange(s.Head, s.Head+s.Length())
+	s.Unclaim()
+}
+
+// Unclaim is Release for a span that has had no block.
+func (s Span) Unclaim() {
+	s.unclaimTails(1)
 	s.Meta.Used.Clear(s.Head)
 	s.SetState(UnitVacant, 0, 0, 0)
 	s.Meta.Header.Releases.Advance()
+}
+
+// Absorb makes next, a busy span of one block that lies just after the claimed span s, a
+// part of s. The block's word is closed, so the caller must hold it alone.
+//
+// Each unit first becomes a claimed head of its own, from the top down, so that no tail
+// is ever without its head.
+func (s Span) Absorb(next Span) {
+	r, peer, units := s.Meta, s.Word.Peer(), next.Length()
+	e := r.Entry(ExactClass, next.Start())
+	e.Word.Store(uint64(e.Load().Freed().As(blockClosed)))
+	r.noteGeneration(e.Load())
+	for u := next.Head + units - 1; u >= next.Head; u-- {
+		r.Units[u].Store(uint64(r.Unit(u).Then(UnitClaimed, peer, 0, 1)))
+	}
+	for u := next.Head; u < next.Head+units; u++ {
+		r.Units[u].Store(uint64(r.Unit(u).Then(UnitTail, 0, 0, u-s.Head)))
+	}
 }
 
 // CommitTables calls commit for the parts of a segment's metadata that s needs as a
@@ -189,12 +238,12 @@ func (s Span) CommitTables(c Class, commit func(offset, size int) error) error {
 	return commit(s.Meta.layout.senders[t]+first*8, blocks*8)
 }
 
-// OpenBlocks frees the closed blocks of a busy span.
-func (s Span) OpenBlocks() {
+// OpenBlocks frees the closed blocks of a busy span. Use is FirstUse if the span is new, and else 0.
+func (s Span) OpenBlocks(use BlockWord) {
 	for _, e := range s.Blocks() {
 		if w := e.Load(); w.State() == blockClosed {
 			w = cmp.Or(w, s.Meta.newest) // an entry that was released has forgotten its generation
-			e.Word.prepare(uint64(w.InClass(s.Class()).As(BlockFree)))
+			e.Word.prepare(uint64(w.InClass(s.Class()).As(BlockFree) | use))
 		}
 	}
 }
@@ -210,12 +259,12 @@ func (s *Span) Publish() {
 func (s Span) Retire() bool {
 	for _, e := range s.Blocks() {
 		for w := e.Load(); w.State() != blockClosed; w = e.Load() {
-			if w.Live() {
-				s.OpenBlocks()
+			if !w.Unused() {
+				s.OpenBlocks(0)
 				s.Publish()
 				return false
 			}
-			if closed := w.Next().As(blockClosed); e.CAS(w, closed) && s.Meta.private {
+			if closed := w.Next().As(blockClosed); e.CAS(w, closed) {
 				s.Meta.noteGeneration(closed)
 			}
 		}

@@ -26,6 +26,13 @@ const (
 	blockWithheld               // freed, and kept by that peer until its pins end
 	BlockImport   BlockWord = 7 // never stored: marks the Buffer of an imported hold
 
+	// BlockCached is a free block that only one P of a private heap may take.
+	BlockCached = BlockFree | cachedBit
+	cachedBit   = 1 << peerShift
+
+	// FirstUse is the generation's lowest bit. It is set in a new span's blocks until they are first freed.
+	FirstUse BlockWord = 1 << generationShift
+
 	alignShift      = 12
 	blockClassShift = 16
 	generationShift = 24
@@ -37,16 +44,28 @@ func (w BlockWord) Align() int       { return MinAlign << (w >> alignShift & 15)
 func (w BlockWord) Class() Class     { return Class(w >> blockClassShift) }
 func (w BlockWord) Live() bool       { return w.State() >= BlockHeld }
 
+// Available reports whether anybody may take the block.
+func (w BlockWord) Available() bool { return w.As(BlockFree) == w }
+
+// Cached reports whether a block that is free is BlockCached.
+func (w BlockWord) Cached() bool { return w&cachedBit != 0 }
+
+// Unused reports whether the block is neither live nor cached.
+func (w BlockWord) Unused() bool { return !w.Live() && !w.Cached() }
+
 // Owned reports whether the block is w.Peer()'s alone.
 func (w BlockWord) Owned() bool {
 	return w.State() == BlockHeld || w.State() == blockMarked || w.State() == blockWithheld
 }
 
-// Next returns w in the following generation.
-func (w BlockWord) Next() BlockWord { return w + 1<<generationShift }
+// Next returns w in the following even generation.
+func (w BlockWord) Next() BlockWord { return (w | FirstUse) + FirstUse }
 
 // Freed returns what w becomes when its last hold ends.
-func (w BlockWord) Freed() BlockWord { return w.Next()&^(1<<blockClassShift-1) | BlockFree }
+func (w BlockWord) Freed() BlockWord {
+	const low = 1<<blockClassShift - 1
+	return (w | FirstUse | low) + (FirstUse - low + BlockFree)
+}
 
 // As returns w in another state, which may carry a peer.
 func (w BlockWord) As(state BlockWord) BlockWord { return w&^(1<<alignShift-1) | state }

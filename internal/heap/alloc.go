@@ -25,37 +25,57 @@ func (h *Heap) Alloc(size, align int) (mpool.Buffer, error) {
 	if uint(rounded-1) >= format.MaxClassSize {
 		return h.Pool.Alloc(size, align)
 	}
-	if p := uint(proc.LockP()); p < nearCaches {
-		if c := h.near[p].Load(); c != nil {
-			b := &c.bins[format.ClassOf(rounded)]
-			if n := b.n - 1; n < binSize {
-				b.n = n
-				t := &b.hints[n]
-				if w, e := t.word^format.BlockFree^held, t.entry; e.CAS(t.word, w) {
-					e.Note = uint64(size)
-					data, origin := t.data, (*raw.Origin)(unsafe.Pointer(t.region))
-					proc.UnlockP()
-					proc.Acquired(data)
-					return raw.Buffer{Data: data, Size: size, Origin: origin, Word: uint64(w)}.Public(), nil
-				}
-			}
+	class := format.ClassOf(rounded)
+	c := h.caches.of(proc.LockP())
+	if c == nil {
+		proc.UnlockP()
+		return h.Pool.Alloc(size, align)
+	}
+	b := &c.bins[class]
+	top := b.top
+	if !b.canPop(top) {
+		b = &c.bins[h.coarse.standIns[class]]
+		if top = b.top; !b.canPop(top) {
+			proc.UnlockP()
+			return h.Pool.Alloc(size, align)
 		}
 	}
+	b.top = top - address(hintSize)
+	t := pointer[hint](top - address(hintSize))
+	e, w := pointer[format.Entry](t.entry), t.word.As(held)
+	if !t.word.Cached() {
+		if !e.CAS(t.word, w) {
+			proc.UnlockP()
+			return h.Pool.Alloc(size, align)
+		}
+	} else if b.canPop(top) { // see flushCaches
+		e.Grant(w)
+	} else {
+		b.top = top
+		h.raced(c)
+		return h.Pool.Alloc(size, align)
+	}
+	e.Note = uint64(size)
+	data, origin := unsafe.Pointer(pointer[byte](t.data)), pointer[raw.Origin](t.region)
 	proc.UnlockP()
-	return h.Pool.Alloc(size, align)
+	proc.Acquired(data)
+	return raw.Buffer{Data: data, Size: size, Origin: origin, Word: uint64(w)}.Public(), nil
 }
 
 // request is a valid call of Alloc.
 type request struct {
 	size, align int
-	class       format.Class
+	own         format.Class // the least that holds it
+	class       format.Class // the one to serve it from: see coarse.go
+	alone       bool         // it takes the shortest span: likewise
 }
 
 func newRequest(size, align int) request {
-	want := request{size: size, align: max(align, format.MinAlign), class: format.ExactClass}
+	want := request{size: size, align: max(align, format.MinAlign), own: format.ExactClass}
 	if rounded := sys.RoundUp(size, min(want.align, format.UnitSize)); rounded <= format.MaxClassSize {
-		want.class = format.ClassOf(rounded)
+		want.own = format.ClassOf(rounded)
 	}
+	want.class = want.own
 	return want
 }
 
@@ -73,6 +93,11 @@ func (h *Heap) take(r *region, offset int, e *format.Entry, free format.BlockWor
 func (h *Heap) Search(size, align int) (raw.Buffer, error) {
 	want := newRequest(size, align)
 	b, err := h.reuse(want)
+	if lacksRoom(err) {
+		if want = h.coarsen(want); want.class != want.own {
+			b, err = h.reuse(want)
+		}
+	}
 	if lacksRoom(err) {
 		b, err = h.expand(want)
 	}

@@ -33,6 +33,7 @@ func (h *Heap) scheduleDecay() {
 }
 
 func (h *Heap) runDecay() {
+	h.flushCaches()
 	for _, r := range h.allRegions() {
 		for u, more := 0, h.Paged(); more; {
 			u, more = h.releaseIdle(r, u)

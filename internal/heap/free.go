@@ -1,6 +1,8 @@
 package heap
 
 import (
+	"unsafe"
+
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -13,25 +15,68 @@ import (
 func (h *Heap) Free(buffer mpool.Buffer) error {
 	b := raw.OpenBuffer(buffer)
 	proc.Releasing(b.Data)
-	if p := uint(proc.LockP()); p < nearCaches && b.Origin != nil {
-		if c, owner := h.near[p].Load(), b.Origin.Owner(); c != nil && owner == h.owner() {
-			r, w := regionOf(b), format.BlockWord(b.Word)
-			offset, bin := r.offset(b.Data), &c.bins[w.Class()]
-			if n := bin.n; n < binSize {
-				if e, free := r.Entry(w.Class(), offset), w.Freed(); e.CAS(w, free) {
-					bin.hints[n], bin.n = hint{r, b.Data, e, free}, n+1
-					if r.IsDirty(offset) {
-						proc.UnlockP()
-					} else {
-						h.unlockCache(h.markDirty(r, offset))
-					}
-					return nil
+	if c := h.caches.of(proc.LockP()); c != nil && b.Origin != nil && b.Origin.Owner() == h.owner() {
+		r, w := regionOf(b), format.BlockWord(b.Word)
+		if bin := &c.bins[w.Class()]; bin.canPush(bin.top) {
+			offset := r.offset(b.Data)
+			if e, free := r.Entry(w.Class(), offset), w.Freed()|h.cached; e.CAS(w, free) {
+				bin.push(hint{addressOf(r), addressOf((*byte)(b.Data)), addressOf(e), free})
+				if free.Cached() && !bin.closed() || !free.Cached() && r.IsDirty(offset) {
+					proc.UnlockP()
+				} else {
+					h.announce(c, r, offset)
 				}
+				return nil
 			}
 		}
 	}
 	proc.UnlockP()
 	return h.freeSlow(b)
+}
+
+// announce ends a fast free that a sweep or a waiter might miss. It unlocks the P.
+func (h *Heap) announce(c *cache, r *region, offset int) {
+	if h.cached != 0 {
+		h.raced(c)
+	} else {
+		h.unlockCache(h.markDirty(r, offset))
+	}
+}
+
+// FreeSlice implements mpool.FreeSlicePool.
+//
+//go:norace
+func (h *Heap) FreeSlice(mem []byte) error {
+	data := unsafe.Pointer(unsafe.SliceData(mem))
+	proc.Releasing(data)
+	if c := h.caches.of(proc.LockP()); c != nil && cap(mem) > 0 {
+		r := c.recent
+		if r == nil || uint(r.offset(data)) >= uint(r.Size()) {
+			r, _ = h.regionAt(uintptr(data))
+			c.recent = r
+		}
+		if r != nil && r.Owner() == h.owner() {
+			offset := r.offset(data)
+			if e, w := r.BlockAt(offset); e != nil && w.As(h.held) == w {
+				if bin, free := &c.bins[w.Class()], w.Freed()|h.cached; bin.canPush(bin.top) && e.CAS(w, free) {
+					bin.push(hint{addressOf(r), addressOf((*byte)(data)), addressOf(e), free})
+					if free.Cached() && !bin.closed() || !free.Cached() && r.IsDirty(offset) {
+						proc.UnlockP()
+					} else {
+						h.announce(c, r, offset)
+					}
+					return nil
+				}
+			}
+		}
+		c.recent = nil // it may be gone, and another region have its addresses
+	}
+	proc.UnlockP()
+	b, err := h.Lookup(mem)
+	if err != nil {
+		return err
+	}
+	return h.Free(b)
 }
 
 //go:norace
@@ -67,17 +112,19 @@ func (h *Heap) freeSlow(b raw.Buffer) error {
 //
 //go:norace
 func (h *Heap) cacheFreed(c *cache, r *region, offset int, free format.BlockWord) bool {
-	if class := free.Class(); class >= format.ExactClass || r.lost() {
+	class := free.Class()
+	if class >= format.ExactClass || r.lost() || !c.tryLock() {
 		r.OfferBlock(offset)
-	} else {
-		bin := &c.bins[class]
-		if bin.n == binSize {
-			bin.spill()
-		}
-		bin.hints[bin.n] = hint{r, r.buffer(offset, 0, 0).Data, r.Entry(class, offset), free}
-		bin.n++
+		return h.markDirty(r, offset)
 	}
-	return h.markDirty(r, offset)
+	b := &c.bins[class]
+	opened := c.open(b)
+	if !b.canPush(b.top) {
+		b.spill()
+	}
+	b.push(r.hint(offset, r.Entry(class, offset), free))
+	c.unlock()
+	return h.markDirty(r, offset) || opened && h.wakeWord.Disarm()
 }
 
 // markDirty sends the next sweep to a freed block, and reports whether it

@@ -26,7 +26,7 @@ func (h *Heap) gridPlace(v vacancies, position int, want shape) int {
 		// Only the shorter span gives way, or two sizes would retire each other's for
 		// ever. That is the lesser cost if skipping would split the room of the region.
 		bulky := want.units<<format.UnitShift > minAllowance && want.units > len(v.r.Units)/16
-		if (s.Units() < want.units || bulky) && h.sweepSpan(s) > 0 {
+		if (s.Units() < want.units || bulky) && h.retire(s) {
 			h.wakeWaiters()
 			return lineBelow(v.mirror(s.Head, s.Units()))
 		}

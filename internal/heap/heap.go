@@ -14,15 +14,15 @@ import (
 
 // Heap cuts regions into blocks. It is an mpool.Mpool and its core.Allocator.
 type Heap struct {
-	near [nearCaches]atomic.Pointer[cache] // the first of caches again, one load away
-	held format.BlockWord                  // format.HeldBy(slot)
+	caches caches           // changed under cacheMu
+	held   format.BlockWord // format.HeldBy(slot)
+	cached format.BlockWord // format.BlockCached if a P keeps the blocks that it frees, and else 0
 
 	*core.Pool
 	supply supply
 	peers  peers
 	slot   int
 
-	caches      atomic.Pointer[[]*cache] // by P; replaced under cacheMu
 	regions     atomic.Pointer[[]*region]
 	wakeWord    *format.WakeWord
 	punchesSeen atomic.Uint64 // see punch.go
@@ -35,6 +35,7 @@ type Heap struct {
 	committed int // an estimate, for pacing sweeps
 	allowance int // what may be committed before the next sweep
 	decay     decay
+	coarse    coarsening
 
 	withheld withheld
 	waiters  waiters

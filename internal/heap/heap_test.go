@@ -167,7 +167,7 @@ func TestALargeBlockGrowsAndShrinksInPlace(t *testing.T) {
 	h := newPrivate(t, 8<<20, true)
 	b := must(h.Alloc(1<<20, 0))
 	ok(t, h.Free(must(h.Alloc(1<<20, 0)))) // a cached neighbour
-	for _, size := range []int{3 << 20, 8<<20 - 1, 100} {
+	for _, size := range []int{3 << 20, 8<<20 - 1, 40 << 10} {
 		resized := must(h.Realloc(b, size))
 		if resized.Addr() != b.Addr() {
 			t.Fatalf("the buffer moved for %d bytes", size)

@@ -56,7 +56,7 @@ func (h *Heap) placeCommittedFirst(want request) (raw.Buffer, error) {
 // bestShape is the span that serves a request with least waste in the long run.
 func (want request) bestShape() shape {
 	s := want.leastShape()
-	if want.class != format.ExactClass {
+	if want.class != format.ExactClass && !want.alone {
 		s.class, s.units = want.class, want.class.SpanUnits()
 	}
 	return s
@@ -97,26 +97,32 @@ func (h *Heap) placeIn(form shape, want request, on constraints) (raw.Buffer, er
 	return raw.Buffer{}, errNoRoom
 }
 
-// openSpan cuts a claimed span into blocks and takes the first.
+// openSpan serves a request from a claimed span, or gives the span up.
 func (h *Heap) openSpan(r *region, s format.Span, c format.Class, want request) (raw.Buffer, error) {
 	err := h.commit(r, s.Head, s.Head+s.Units())
 	if err == nil {
 		err = s.CommitTables(c, h.peers.CommitMeta)
 	}
 	if err != nil {
-		s.Release()
+		s.Unclaim()
 		return raw.Buffer{}, err
 	}
+	return h.cut(r, s, c, want)
+}
+
+// cut cuts a span that is claimed and committed into blocks, and takes the first.
+func (h *Heap) cut(r *region, s format.Span, c format.Class, want request) (raw.Buffer, error) {
 	s.SetState(format.UnitBusy, h.slot, c, s.Units())
-	s.OpenBlocks()
+	s.OpenBlocks(format.FirstUse)
 	first := r.Entry(c, s.Start())
 	free := first.Load()
 	var b raw.Buffer
-	ok := free.State() == format.BlockFree && free.Class() == c
+	ok := free.Available() && free.Class() == c
 	if ok {
 		b, ok = h.take(r, s.Start(), first, free, want)
 	}
 	s.Publish()
+	h.coarse.noteSpan(want.own)
 	if !c.Whole() {
 		h.adopt(r, s)
 	}
@@ -207,7 +213,7 @@ func (h *Heap) takeFrom(r *region, s format.Span, c format.Class, want request) 
 	fits := spare >= 0 && (c != format.ExactClass || spare < format.UnitSize || spare <= min(want.size/8, format.MaxClassSize))
 	for offset, e := range s.Blocks() {
 		w := e.Load()
-		if w.State() != format.BlockFree || !s.AllowsClass(w.Class()) {
+		if !w.Available() || !s.AllowsClass(w.Class()) {
 			continue
 		}
 		hasFree = true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -39,6 +40,9 @@ func NewPrivate(pool *core.Pool, releaseAfter time.Duration) *Heap {
 	supply := &private{Heap: h}
 	h.supply, h.peers = supply, noPeers{make(chan struct{}, 1)}
 	h.held, h.wakeWord = format.HeldBy(0), new(format.WakeWord)
+	if proc.HasBarrier() {
+		h.cached = format.BlockCached
+	}
 	if pool.Paged() {
 		h.decay.period = releaseAfter
 	}

@@ -25,7 +25,6 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 	if err := h.Limits.Check(size, 0); err != nil {
 		return mpool.Buffer{}, err
 	}
-	c := format.BlockWord(b.Word).Class()
 	switch {
 	case size == 0:
 		reissued, err := h.reissue(b)
@@ -46,20 +45,38 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 			return moved, fmt.Errorf("%s is registered, so Realloc must copy it unless you deregister it first: %w", core.Describe(b), h.CountRefusal(err))
 		}
 		return h.resizeInBlock(b, size)
-	case c.Whole() && c != newRequest(size, format.UnitSize).class || c == format.ExactClass:
-		if resized, err := h.resizeSpan(b, size); !lacksRoom(err) {
-			h.invalidatePunched()
-			return resized.Public(), err
+	}
+	return h.resize(b, size)
+}
+
+// resize is Realloc of a buffer that no pin reaches.
+func (h *Heap) resize(b raw.Buffer, size int) (mpool.Buffer, error) {
+	c, want := format.BlockWord(b.Word).Class(), newRequest(size, format.BlockWord(b.Word).Align())
+	// A span gives back only whole units, and a block that shares one gives back nothing.
+	least := c.Size()
+	if c.Whole() {
+		least = format.UnitSize
+	}
+	if want.own != format.ExactClass && want.own.Size() <= least/2 {
+		if moved, err := h.relocate(b, size); !lacksRoom(err) {
+			return moved, err
+		}
+	}
+	if c.Whole() && c != newRequest(size, format.UnitSize).class || c == format.ExactClass {
+		if resized, err := h.resizeSpan(b, size, false); !lacksRoom(err) {
+			return resized, err
 		}
 	}
 	if size <= c.Size() {
 		return h.resizeInBlock(b, size)
 	}
-	moved, err := h.Alloc(size, format.BlockWord(b.Word).Align())
-	if err != nil {
-		return mpool.Buffer{}, err
+	moved, err := h.relocate(b, size)
+	if lacksRoom(err) && c.Whole() {
+		if resized, err := h.resizeSpan(b, size, true); !lacksRoom(err) {
+			return resized, err
+		}
 	}
-	return h.move(moved, b)
+	return moved, h.CountRefusal(err)
 }
 
 func (h *Heap) resizeInBlock(b raw.Buffer, size int) (mpool.Buffer, error) {
@@ -152,66 +169,4 @@ func (r *region) relabel(b raw.Buffer, c format.Class, size int) raw.Buffer {
 		e.Word.Store(uint64(w))
 	}
 	return r.buffer(offset, size, w)
-}
-
-// resizeSpan resizes a block that fills its span by moving the span's end.
-func (h *Heap) resizeSpan(b raw.Buffer, size int) (raw.Buffer, error) {
-	if err := h.lock(); err != nil {
-		return raw.Buffer{}, err
-	}
-	defer h.mu.Unlock()
-	if !h.owns(b) {
-		return raw.Buffer{}, core.NotOwned(b)
-	}
-	h.peers.BeginWork()
-	defer h.peers.EndWork()
-	want := newRequest(size, format.UnitSize)
-	resized, err := h.resizeTo(want.bestShape(), b, size)
-	if least := want.leastShape(); errors.Is(err, errNoRoom) && least != want.bestShape() {
-		resized, err = h.resizeTo(least, b, size)
-	}
-	return resized, err
-}
-
-func (h *Heap) resizeTo(form shape, b raw.Buffer, size int) (raw.Buffer, error) {
-	r := regionOf(b)
-	s := r.SpanFrom(r.offset(b.Data) >> format.UnitShift)
-	was := s
-	if !s.Open() || !s.Class().Whole() || s.Head+form.units > len(r.Units) {
-		return raw.Buffer{}, errNoRoom
-	}
-	from, to := s.Head+s.Units(), s.Head+form.units
-	for u := r.Used.NextSet(from, to); u < to; u = r.Used.NextSet(u+1, to) {
-		if h.sweepSpan(r.SpanAt(u)) == 0 {
-			return raw.Buffer{}, errNoRoom
-		}
-	}
-	// The exact class has one block at any length, so recovery can take over anywhere.
-	if !s.MakeBusy(h.slot, format.ExactClass, s.Units()) {
-		return raw.Buffer{}, errNoRoom
-	}
-	err := h.extend(r, s, form.units)
-	if err == nil {
-		b, err = h.reissue(b)
-	}
-	if err == nil {
-		b = r.relabel(b, form.class, size)
-	} else {
-		b, form.class, form.units = raw.Buffer{}, was.Class(), was.Units()
-	}
-	s.ReleaseTails(form.units)
-	s.SetState(format.UnitBusy, h.slot, form.class, form.units)
-	s.Publish()
-	r.Header.Releases.Advance()
-	h.wakeWaiters()
-	return b, err
-}
-
-// extend makes a busy span at least units long, without saying so in its head.
-func (h *Heap) extend(r *region, s format.Span, units int) error {
-	if s.ClaimTails(s.Units(), units) < units {
-		return errNoRoom
-	}
-	r.Used.SetRange(s.Head+s.Units(), s.Head+units)
-	return h.commit(r, s.Head+s.Units(), s.Head+units)
 }

@@ -21,8 +21,8 @@ type region struct {
 	// What this process remembers of its searches.
 	offersSeen [format.NumClasses]atomic.Uint64 // header.Offers when the room bitmap was last found empty
 	lastOffer  [format.NumClasses]atomic.Int32
-	searches   [numConstraints][maxSmallSpan + 1]search // under Heap.mu
-	idle       format.Bitmap                            // likewise, and only if private: see decay.go
+	searches   [numConstraints][numKinds]search // under Heap.mu
+	idle       format.Bitmap                    // likewise, and only if private: see decay.go
 }
 
 func (r *region) bind(h *Heap, m *core.Mapping) {

@@ -14,6 +14,7 @@ const maxRounds = 16
 // sweep retires the dirty spans that are empty and offers those that have room.
 // It returns whether any was dirty, and the bytes retired. The caller holds h.mu.
 func (h *Heap) sweep() (found bool, retired int) {
+	h.flushCaches()
 	for _, r := range h.allRegions() {
 		swept, bytes := h.sweepUnits(r, 0, len(r.Units))
 		found, retired = found || swept, retired+bytes
@@ -45,6 +46,15 @@ func (h *Heap) sweepUnits(r *region, from, to int) (found bool, retired int) {
 	return found, retired
 }
 
+// retire retires a span if it is empty, even if its blocks are cached.
+func (h *Heap) retire(s format.Span) bool {
+	if !s.Empty() {
+		return false
+	}
+	h.flushCaches()
+	return h.sweepSpan(s) > 0
+}
+
 // sweepSpan retires or offers one span, and returns the bytes retired.
 func (h *Heap) sweepSpan(s format.Span) int {
 	if !s.Open() {
@@ -53,7 +63,7 @@ func (h *Heap) sweepSpan(s format.Span) int {
 	var free, live bool
 	for _, e := range s.Blocks() {
 		w := e.Load()
-		free, live = free || w.State() == format.BlockFree, live || w.Live()
+		free, live = free || w.Available(), live || !w.Unused()
 		if free && live {
 			s.Offer()
 			break
@@ -122,8 +132,8 @@ func (h *Heap) searchUntilQuiet(want request) (b raw.Buffer, err error) {
 			break
 		}
 	}
-	// A small buffer in a larger block wastes less than a refusal does.
-	for c := want.class + 1; c < format.ClassOf(format.LargeSize); c++ {
+	// A small buffer in any block that holds it wastes less than a refusal does.
+	for c := want.own; c < format.ClassOf(format.LargeSize); c++ {
 		if b, ok := h.takeOffered(c, want); ok {
 			return b, nil
 		}

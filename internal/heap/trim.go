@@ -89,7 +89,10 @@ func (h *Heap) releaseRun(r *region, from, to int) (bool, error) {
 			r.Backed.SetRange(run[0], run[1])
 		}
 	}
-	s.Release()
+	if released && err == nil {
+		r.Touched.ClearRange(from, to)
+	}
+	s.Unclaim()
 	if released {
 		h.wakeWaiters()
 	}

@@ -22,12 +22,24 @@ func (s shape) fromTop() bool {
 	return s.step == 1 && s.units <= maxSmallSpan && s.class != format.ExactClass && s.class.Size() < format.LargeSize
 }
 
+// kind numbers the shapes that share a search: each length from the top, and each step from the bottom.
+func (s shape) kind() int {
+	if s.fromTop() {
+		return s.units - 1
+	}
+	return maxSmallSpan + bits.TrailingZeros(uint(s.step))
+}
+
+const numKinds = maxSmallSpan + 6 // steps go up to 32
+
 // constraints narrow a search for vacant units.
 type constraints uint8
 
 const (
 	backedOnly constraints = 1 << iota // the pages are committed already
-	onGrid                             // see grid.go
+	// onGrid takes the place that a new pool would give: see grid.go. With backedOnly it
+	// takes that place or none, since a backed one further in could split the room.
+	onGrid
 
 	numConstraints = 1 << iota
 )
@@ -96,26 +108,23 @@ func (v vacancies) run(from int, want shape) int {
 	}
 }
 
+// resident reports whether the units are backed, and not on their way out.
+func (r *region) resident(from, to int) bool {
+	return r.Backed.NextClear(from, to) == to && (r.idle == nil || r.idle.NextSet(from, to) == to)
+}
+
 // claimRun claims the first vacant run that fits. The caller holds Heap.mu.
 func (h *Heap) claimRun(r *region, want shape, on constraints) (format.Span, bool) {
 	if r.Size() < h.Limits.Capacity || h.Limits.Capacity == 0 {
 		on &^= onGrid // the region is not the whole pool, so no count of blocks depends on it
 	}
-	v := vacancies{r, want.fromTop(), on&backedOnly != 0}
-	memo := &r.searches[on]
-	last := &memo[0]
-	if v.fromTop {
-		last = &memo[want.units]
+	v := vacancies{r, want.fromTop(), on == backedOnly}
+	last := &r.searches[on][want.kind()]
+	now := search{releases: r.Header.Releases.Load(), units: want.units, position: last.position}
+	if last.releases != now.releases || last.units > now.units {
+		now.position = 0
 	}
-	now := search{releases: r.Header.Releases.Load(), units: want.units}
-	if last.releases == now.releases && last.units <= now.units {
-		now.position = last.position
-	}
-	defer func() {
-		if want.step == 1 {
-			*last = now
-		}
-	}()
+	defer func() { *last = now }()
 	for {
 		if now.position = v.run(now.position, want); now.position == v.end() {
 			return format.Span{}, false
@@ -126,8 +135,12 @@ func (h *Heap) claimRun(r *region, want shape, on constraints) (format.Span, boo
 				continue
 			}
 		}
+		head := v.mirror(now.position, want.units)
+		if on == onGrid|backedOnly && !r.resident(head, head+want.units) {
+			return format.Span{}, false
+		}
 		h.peers.BeginWork()
-		s, obstacle, ok := r.Claim(h.slot, v.mirror(now.position, want.units), want.units)
+		s, obstacle, ok := r.Claim(h.slot, head, want.units)
 		if ok {
 			return s, true // the caller ends the work
 		}
