@@ -256,6 +256,12 @@ func freeScenarios() []scenario {
 			v.free(v.holds[:32]...)
 			v.freeSteps(v.holds[0])
 		}},
+		{name: "FreeSlice", through: in("FreeSlice"), victim: func(v *victim) {
+			v.free(v.alloc(small))
+			h := v.alloc(small)
+			v.forget(h)
+			v.steps(func() { ok(mpool.FreeSlice(v.pool, h.Bytes())) })
+		}},
 		{name: "FreeExact", through: in("OfferBlock"), size: poolSize, crowded: true, victim: func(v *victim) { v.freeSteps(v.alloc(poolSize)) }},
 		{name: "TheLastFreeRacesAnImport", through: in("freeRecord"), victim: func(v *victim) { v.freeSteps(v.shared(small)) }},
 		{name: "FreeOfASharedBlockThatOthersHold", through: in("removeHolder"), before: (*trial).giveShared,
@@ -267,11 +273,16 @@ func reallocScenarios() []scenario {
 	resize := func(from, to int) func(*victim) { return func(v *victim) { v.reallocSteps(v.alloc(from), to) } }
 	return []scenario{
 		{name: "ReallocInPlace", through: in("reissue"), victim: resize(small, small-100)},
-		{name: "ReallocGrows", through: in("extend", "commit"), victim: resize(8*unit, 11*unit)},
-		{name: "ReallocGrowsOverAFreeSpan", through: in("Retire", "extend"), victim: func(v *victim) {
+		{name: "ReallocGrows", through: in("lengthen", "commit"), victim: resize(8*unit, 11*unit)},
+		{name: "ReallocGrowsOverAFreeSpan", through: in("Retire", "lengthen"), victim: func(v *victim) {
 			h := v.alloc(8 * unit)
 			v.free(v.keep(v.pool.Alloc(unit, 8*unit)))
 			v.reallocSteps(h, 10*unit)
+		}},
+		{name: "ReallocSlides", through: in("moveStart", "Absorb", "cut"), crowded: true, victim: func(v *victim) {
+			below, h := v.alloc(8*unit), v.alloc(9*unit)
+			v.free(below)
+			v.reallocSteps(h, 16*unit)
 		}},
 		{name: "ReallocShrinks", through: in("ReleaseTails"), victim: resize(4*unit, unit)},
 		{name: "ReallocMoves", through: in("move"), victim: resize(small, 2*small)},
@@ -281,7 +292,7 @@ func reallocScenarios() []scenario {
 			v.steps(func() { must(v.pool.Realloc(h.Buffer, 0)) })
 		}},
 		{name: "ReallocOfASharedBlock", through: in("Unshare"), victim: func(v *victim) { v.reallocSteps(v.shared(small), small-100) }},
-		{name: "ReallocGrowsASharedBlock", through: in("extend", "Unshare"), victim: func(v *victim) { v.reallocSteps(v.shared(8*unit), 10*unit) }},
+		{name: "ReallocGrowsASharedBlock", through: in("lengthen", "Unshare"), victim: func(v *victim) { v.reallocSteps(v.shared(8*unit), 10*unit) }},
 		{name: "ReallocMovesASharedBlock", through: in("move", "Unshare"), victim: func(v *victim) {
 			v.free(v.alloc(2 * small))
 			v.reallocSteps(v.shared(small), 2*small)
@@ -376,6 +387,7 @@ func recoveryScenarios() []scenario {
 		after("RecoveryOfAClaim", "AllocOpensASpanOfSeveralUnits", "ClaimTails", "repairSpan", "ReleaseTails"),
 		after("RecoveryOfAHalfOpenSpan", "AllocOpensASpan", "OpenBlocks", "repairSpan", "Retire"),
 		after("RecoveryOfAGrowingSpan", "ReallocGrows", "ClaimTails", "repairSpan", "ReleaseTails"),
+		after("RecoveryOfASlide", "ReallocSlides", "Absorb", "repairSpan"),
 		after("RecoveryOfAHalfMadeRecord", "Share", "Set", "freeRecord"),
 	}
 }
