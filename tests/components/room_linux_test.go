@@ -135,7 +135,7 @@ func TestMixedSizesAreRarelyRefused(t *testing.T) {
 }
 
 func TestBuffersOfOneSizeFillASmallPool(t *testing.T) {
-	for size, want := range map[int]int{1100: 16 * 56, 5000: 16 * 12, 36_000: 25, 70_000: 12} {
+	for size, want := range map[int]int{1100: 16 * 56, 5000: 16 * 12, 36_000: 26, 70_000: 12} {
 		eachRoom(t, mib, func(r room) {
 			var held []mpool.Buffer
 			for b, err := r.Alloc(size, 0); err == nil; b, err = r.Alloc(size, 0) {

@@ -171,7 +171,7 @@ func allocScenarios() []scenario {
 			v.free(v.alloc(poolSize))
 			v.allocSteps(poolSize)
 		}},
-		{name: "AllocSweepsUnderPressure", through: in("sweep", "Retire", "ReleaseTails"), crowded: true, victim: allocOf(3 * unit),
+		{name: "AllocSweepsUnderPressure", through: in("sweep", "Retire", "unclaimTails"), crowded: true, victim: allocOf(3 * unit),
 			before: func(t *trial) {
 				t.alloc(15 * unit)
 				t.free(t.alloc(2*unit), t.alloc(small))
@@ -284,7 +284,7 @@ func reallocScenarios() []scenario {
 			v.free(below)
 			v.reallocSteps(h, 16*unit)
 		}},
-		{name: "ReallocShrinks", through: in("ReleaseTails"), victim: resize(4*unit, unit)},
+		{name: "ReallocShrinks", through: in("unclaimTails"), victim: resize(4*unit, unit)},
 		{name: "ReallocMoves", through: in("move"), victim: resize(small, 2*small)},
 		{name: "ReallocToNothing", through: in("reissue", "Free"), victim: func(v *victim) {
 			h := v.alloc(small)
@@ -384,9 +384,9 @@ func recoveryScenarios() []scenario {
 			fullHouse: true, opens: true, from: "occupySlot", victim: func(v *victim) { v.steps(v.open) }},
 		{name: "RecoveryBeforeARefusal", through: in("searchUntilQuiet", "reclaimBlocks"), casualty: "AllocCommitsOnDemand", diesIn: "Publish",
 			crowded: true, before: func(t *trial) { t.alloc(18 * unit) }, victim: func(v *victim) { v.allocSteps(unit) }},
-		after("RecoveryOfAClaim", "AllocOpensASpanOfSeveralUnits", "ClaimTails", "repairSpan", "ReleaseTails"),
+		after("RecoveryOfAClaim", "AllocOpensASpanOfSeveralUnits", "ClaimTails", "repairSpan", "unclaimTails"),
 		after("RecoveryOfAHalfOpenSpan", "AllocOpensASpan", "OpenBlocks", "repairSpan", "Retire"),
-		after("RecoveryOfAGrowingSpan", "ReallocGrows", "ClaimTails", "repairSpan", "ReleaseTails"),
+		after("RecoveryOfAGrowingSpan", "ReallocGrows", "ClaimTails", "repairSpan", "unclaimTails"),
 		after("RecoveryOfASlide", "ReallocSlides", "Absorb", "repairSpan"),
 		after("RecoveryOfAHalfMadeRecord", "Share", "Set", "freeRecord"),
 	}
