@@ -46,8 +46,9 @@ type Mpool interface {
 	// and [ErrInvalid] for a negative size or another alignment.
 	Alloc(size, align int) (Buffer, error)
 
-	// Realloc resizes b, in place when it can, keeping its contents and
-	// alignment. It needs the only hold on b, and makes b and its handles stale.
+	// Realloc resizes b, keeping its contents and alignment. It may move the
+	// buffer, also to give back the room of one that shrinks, which never fails
+	// for lack of room. It needs the only hold on b, and makes b and its handles stale.
 	// After an error b is as it was. The zero Buffer is allocated afresh, and a
 	// size of 0 frees b and yields the zero Buffer. Its errors are those of Alloc
 	// and Free, and [ErrInvalid] if the block has another hold. A registration

@@ -17,6 +17,7 @@
 //
 //	block   closed ⇄ free ⇄ held(peer) ⇄ in transit, or shared → free
 //	        held(peer) → marked(peer) → withheld(peer) → free, while a pin reaches it
+//	        held → cached → held or free, in a private heap
 //	head    vacant ⇄ claimed(peer) ⇄ busy(peer) ⇄ open
 //	record  unused → owned(peer) ⇄ open, and owned(peer) → unused
 package format

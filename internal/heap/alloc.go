@@ -31,10 +31,10 @@ func (h *Heap) Alloc(size, align int) (mpool.Buffer, error) {
 		proc.UnlockP()
 		return h.Pool.Alloc(size, align)
 	}
-	b := &c.bins[class]
+	b := c.bin(class)
 	top := b.top
 	if !b.canPop(top) {
-		b = &c.bins[h.coarse.standIns[class]]
+		b = c.bin(h.coarse.standIns[class])
 		if top = b.top; !b.canPop(top) {
 			proc.UnlockP()
 			return h.Pool.Alloc(size, align)

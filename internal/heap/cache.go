@@ -25,6 +25,11 @@ type cache struct {
 	active atomic.Bool
 }
 
+// bin is &c.bins[class] for a class that is known to be valid.
+func (c *cache) bin(class format.Class) *bin {
+	return (*bin)(unsafe.Add(unsafe.Pointer(c), uintptr(class)*unsafe.Sizeof(bin{})))
+}
+
 // caches is a table of them by P. It only grows, and count follows table.
 type caches struct {
 	count atomic.Uintptr

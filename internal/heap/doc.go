@@ -4,22 +4,26 @@
 // heap maps them as it grows. A shared heap has one, and a peer.Peer for all that
 // concerns other processes.
 //
-// A hint is a note, in a P's cache, that some block was free. Hints are in Go memory
-// and promise nothing, so losing them loses nothing.
+// A hint is a note, in a P's cache, that some block was free. In a shared heap it
+// promises nothing: any peer may take the block, so losing a process's hints loses
+// nothing. A private heap instead leaves a freed block cached, which means that only
+// that P may take it, and saves Alloc its compare-and-swap. flushCaches takes such
+// blocks back. It needs proc.HasBarrier, without which a private heap has hints alone.
 //
 // An allocation tries these steps until it is served:
 //
-//  1. Pop a hint from this P's cache and change the block's word from free to held.
+//  1. Pop a hint from this P's cache and change the block's word to held.
 //  2. Refill the cache from a span that is on offer in the class's room bitmap.
+//     A small pool may do so for a coarser class: see coarse.go.
 //  3. Claim vacant units and open a span in them, mapping a region if need be.
 //     It is not packed against a span that is empty: see grid.go.
-//  4. Sweep the spans that frees have marked dirty, retiring the empty ones and
-//     offering the rest; recover dead peers; take a larger class.
+//  4. Flush the caches, and sweep the spans that frees have marked dirty, retiring the
+//     empty ones and offering the rest; recover dead peers; take a larger class.
 //
 // Free changes the word back with the next generation, which also catches a double
-// free. It pushes a hint, and marks the unit dirty if it is not. Every free block
-// therefore lies in a span that is dirty or on offer, and step 4 need not scan a
-// full pool to know that it is full.
+// free, and pushes a hint. Unless the block is cached, it marks the unit dirty. Every
+// free block is therefore cached, or in a span that is dirty or on offer, and step 4
+// need not scan a full pool to know that it is full.
 //
 // # Within a process
 //

@@ -15,17 +15,20 @@ import (
 func (h *Heap) Free(buffer mpool.Buffer) error {
 	b := raw.OpenBuffer(buffer)
 	proc.Releasing(b.Data)
-	if c := h.caches.of(proc.LockP()); c != nil && b.Origin != nil && b.Origin.Owner() == h.owner() {
+	if c := h.caches.of(proc.LockP()); c != nil && b.Origin != nil {
 		r, w := regionOf(b), format.BlockWord(b.Word)
-		if bin := &c.bins[w.Class()]; bin.canPush(bin.top) {
+		if bin := c.bin(w.Class()); r.Owner() == h.owner() && bin.canPush(bin.top) {
 			offset := r.offset(b.Data)
 			if e, free := r.Entry(w.Class(), offset), w.Freed()|h.cached; e.CAS(w, free) {
 				bin.push(hint{addressOf(r), addressOf((*byte)(b.Data)), addressOf(e), free})
-				if free.Cached() && !bin.closed() || !free.Cached() && r.IsDirty(offset) {
-					proc.UnlockP()
-				} else {
-					h.announce(c, r, offset)
+				if free.Cached() {
+					if bin.closed() {
+						return h.announce(c, r, offset)
+					}
+				} else if !r.IsDirty(offset) {
+					return h.announce(c, r, offset)
 				}
+				proc.UnlockP()
 				return nil
 			}
 		}
@@ -35,12 +38,13 @@ func (h *Heap) Free(buffer mpool.Buffer) error {
 }
 
 // announce ends a fast free that a sweep or a waiter might miss. It unlocks the P.
-func (h *Heap) announce(c *cache, r *region, offset int) {
+func (h *Heap) announce(c *cache, r *region, offset int) error {
 	if h.cached != 0 {
 		h.raced(c)
 	} else {
 		h.unlockCache(h.markDirty(r, offset))
 	}
+	return nil
 }
 
 // FreeSlice implements mpool.FreeSlicePool.
@@ -58,13 +62,16 @@ func (h *Heap) FreeSlice(mem []byte) error {
 		if r != nil && r.Owner() == h.owner() {
 			offset := r.offset(data)
 			if e, w := r.BlockAt(offset); e != nil && w.As(h.held) == w {
-				if bin, free := &c.bins[w.Class()], w.Freed()|h.cached; bin.canPush(bin.top) && e.CAS(w, free) {
+				if bin, free := c.bin(w.Class()), w.Freed()|h.cached; bin.canPush(bin.top) && e.CAS(w, free) {
 					bin.push(hint{addressOf(r), addressOf((*byte)(data)), addressOf(e), free})
-					if free.Cached() && !bin.closed() || !free.Cached() && r.IsDirty(offset) {
-						proc.UnlockP()
-					} else {
-						h.announce(c, r, offset)
+					if free.Cached() {
+						if bin.closed() {
+							return h.announce(c, r, offset)
+						}
+					} else if !r.IsDirty(offset) {
+						return h.announce(c, r, offset)
 					}
+					proc.UnlockP()
 					return nil
 				}
 			}
