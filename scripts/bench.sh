@@ -60,9 +60,11 @@ compare() {
 	echo
 }
 compare AllocFree '/pool@(syncpool floor anon sm plugin)'
+compare AllocFree '/pool@(mcache anon sm)'
 compare AllocFree '/pool@(malloc anon sm)'
 compare AllocFree '/pool@(mpi anon sm)'
-compare Churn '/pool@(mimalloc jemalloc syncpool anon sm plugin)'
+compare AllocFreeSlice '/by@(buffer slice lookup)'
+compare Churn '/pool@(mimalloc jemalloc syncpool mcache anon sm plugin)'
 compare Handoff '/pool@(syncpool mimalloc anon sm)'
 compare Shared /pool
 compare RoundTrip /pool

@@ -43,6 +43,10 @@ var mimallocFootprint = program{
 // data pages by the pool's count. resident-left-% is the same by the kernel's
 // count for the process, with metadata. Pool sm commits its 384 MiB when it is
 // created, as is the default, and sm-demand as it allocates.
+//
+// work=zeroed takes 256 MiB from a new pool with AllocZeroed, as one buffer or as
+// buffers of 4 KiB, and touches none. resident-B is the growth of the process's resident
+// memory since Open, metadata included, and resident-% is that as a share of the buffers.
 func BenchmarkFootprint(b *testing.B) {
 	live, phase := scaledDown(256<<20), scaledDown(3*time.Second)
 	mimalloc := mimallocFootprint.builder(b)
@@ -61,6 +65,10 @@ func BenchmarkFootprint(b *testing.B) {
 	runFreshTrial(b, "work=empty/pool=anon", emptyFootprint)
 	for _, name := range []string{"anon", "sm", "sm-demand"} {
 		runFreshTrial(b, "work=trim/pool="+name, func(b *testing.B) figures { return trimFootprint(b, name, live) })
+	}
+	for _, name := range []string{"anon", "sm"} {
+		runFreshTrial(b, "work=zeroed/buffers=one/pool="+name, func(b *testing.B) figures { return zeroedFootprint(b, name, live, live) })
+		runFreshTrial(b, "work=zeroed/buffers=4KiB/pool="+name, func(b *testing.B) figures { return zeroedFootprint(b, name, live, 4<<10) })
 	}
 }
 
@@ -146,11 +154,28 @@ func sizeBetween(random *rand.Rand, least, most float64) int {
 	return int(least * math.Pow(most/least, random.Float64()))
 }
 
+func residentBytes(b *testing.B) float64 {
+	return statusBytes(b, "RssAnon") + statusBytes(b, "RssShmem")
+}
+
+func zeroedFootprint(b *testing.B, name string, total, size int) figures {
+	pool := trialPool(b, name, total)
+	blocks := residentTable(total / size)
+	before := residentBytes(b)
+	for range total / size {
+		block, err := mpool.AllocZeroed(pool, size, 0)
+		must(b, err)
+		blocks = append(blocks, block)
+	}
+	growth := residentBytes(b) - before
+	freeBlocks(b, pool, blocks)
+	return figures{"resident-B": growth, "resident-%": 100 * growth / float64(total)}
+}
+
 func trimFootprint(b *testing.B, name string, target int) figures {
-	resident := func() float64 { return statusBytes(b, "RssAnon") + statusBytes(b, "RssShmem") }
 	random := rand.New(rand.NewPCG(1, 2))
 	blocks := residentTable(target >> 14)
-	before := resident()
+	before := residentBytes(b)
 	var pool mpool.Mpool
 	if name == "anon" {
 		pool = trialPool(b, name, 0)
@@ -165,12 +190,12 @@ func trimFootprint(b *testing.B, name string, target int) figures {
 		writeEveryPage(block.Bytes())
 		blocks, live = append(blocks, block), live+len(block.Bytes())
 	}
-	peakData, peakResident := committedBytes(b, pool), resident()-before
+	peakData, peakResident := committedBytes(b, pool), residentBytes(b)-before
 	random.Shuffle(len(blocks), func(i, j int) { blocks[i], blocks[j] = blocks[j], blocks[i] })
 	freeBlocks(b, pool, blocks)
 	must(b, mpool.Trim(pool))
 	return figures{
 		"data-left-%":     100 * committedBytes(b, pool) / peakData,
-		"resident-left-%": 100 * (resident() - before) / peakResident,
+		"resident-left-%": 100 * (residentBytes(b) - before) / peakResident,
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/bytedance/gopkg/lang/mcache"
+
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/plugin"
@@ -34,6 +36,7 @@ type move struct{ slot, size int32 }
 func eachContender(b *testing.B, room int, f func(*testing.B, contender)) {
 	b.Helper()
 	b.Run("pool=syncpool", func(b *testing.B) { f(b, new(syncPool)) })
+	b.Run("pool=mcache", func(b *testing.B) { f(b, mCache{}) })
 	b.Run("pool=anon", func(b *testing.B) {
 		p, err := anon.Open(anon.Options{})
 		f(b, opened(b, p, err))
@@ -165,6 +168,34 @@ func (p *syncPool) churner() (func([]move) error, func() error) {
 }
 
 func leaveToCollector() error { return nil }
+
+// mCache is bytedance/gopkg's mcache, which has no settings. It is called directly.
+type mCache struct{}
+
+func (mCache) cycle(n, size int) error {
+	for range n {
+		mem := mcache.Malloc(size)
+		touch(mem)
+		mcache.Free(mem)
+	}
+	return nil
+}
+
+func (mCache) churner() (func([]move) error, func() error) {
+	live := make([][]byte, liveBlocks)
+	replace := func(moves []move) error {
+		for _, m := range moves {
+			if old := live[m.slot]; old != nil {
+				mcache.Free(old)
+			}
+			mem := mcache.Malloc(int(m.size))
+			touch(mem)
+			live[m.slot] = mem
+		}
+		return nil
+	}
+	return replace, leaveToCollector
+}
 
 type goHeap struct{}
 
