@@ -3,6 +3,8 @@ package format
 import (
 	"math"
 	"time"
+
+	"github.com/mcapool/mcapool/internal/clock"
 )
 
 const (
@@ -15,8 +17,9 @@ const (
 // ValidTransitTTL reports whether a peer may have that transit TTL.
 func ValidTransitTTL(ttl time.Duration) bool { return ttl >= 0 && ttl <= MaxTransitTTL || ttl == Never }
 
-// Now is the wall clock, which tests move on.
-var Now = time.Now
+// Now is the wall clock, and UnixMilli a cheaper one for the times that every transfer and
+// import leaves. Tests move both on.
+var Now, UnixMilli = time.Now, clock.UnixMilli
 
 // Tick is Unix time in hundredths of a second, modulo 2^32; 0 means never. It is
 // the wall clock because monotonic clocks differ between time namespaces and boots.
@@ -66,7 +69,7 @@ func (e *Entry) expired(w BlockWord) bool {
 
 // NoteImport writes the shared word once a second at most.
 func (r *Meta) NoteImport() {
-	if second := uint64(Now().Unix()); r.Header.LastImport.Load() != second {
+	if second := uint64(UnixMilli() / 1000); r.Header.LastImport.Load() != second {
 		r.Header.LastImport.Store(second)
 	}
 }
@@ -74,13 +77,12 @@ func (r *Meta) NoteImport() {
 // Send puts a block that the caller holds in transit, as w. The TTL may be 0 or Never.
 func (r *Meta) Send(offset, size int, w BlockWord, sender SenderWord, ttl time.Duration) {
 	var deadline Tick
-	sent := Now()
 	if ttl > 0 && ttl != Never {
-		deadline = tickAt(sent.Add(ttl))
+		deadline = tickAt(Now().Add(ttl))
 	}
 	e := r.Entry(w.Class(), offset)
 	e.Note = uint64(deadline)<<32 | uint64(uint32(size))
-	r.sender(w.Class(), offset).prepare(uint64(sender | sentAt(sent)))
+	r.sender(w.Class(), offset).prepare(uint64(sender | sentAt(UnixMilli())))
 	e.Word.Store(uint64(w))
 	if deadline != 0 {
 		r.ExpectExpiry(deadline)

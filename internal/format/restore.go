@@ -44,7 +44,7 @@ func Restore(meta []byte, id Identity, contents Contents, commit func(offset, si
 			e := r.Entry(c, block.Offset)
 			e.Note = block.Note
 			e.Word.prepare(block.Word)
-			r.sender(c, block.Offset).prepare(uint64(sentAt(Now()) | senderKeeps | SenderLeft))
+			r.sender(c, block.Offset).prepare(uint64(sentAt(UnixMilli()) | senderKeeps | SenderLeft))
 			if deadline := DeadlineOf(block.Note); deadline != 0 {
 				r.ExpectExpiry(deadline)
 			}

@@ -184,9 +184,9 @@ func (w SenderWord) Orphaned() bool { return w&(senderStateMask|senderKeeps) == 
 func (w SenderWord) state() SenderWord { return w & senderStateMask }
 func (w SenderWord) pid() int          { return int(w & (1<<sentShift - 1) >> senderPIDShift) }
 
-func sentAt(t time.Time) SenderWord { return SenderWord(t.UnixMilli()) << sentShift }
+func sentAt(unixMilli int64) SenderWord { return SenderWord(unixMilli) << sentShift }
 
 // Age is 0 if the clock has been set back since.
 func (w SenderWord) Age(now time.Time) time.Duration {
-	return time.Duration(max(int64(sentAt(now)-w&^(1<<sentShift-1))>>sentShift, 0)) * time.Millisecond
+	return time.Duration(max(int64(sentAt(now.UnixMilli())-w&^(1<<sentShift-1))>>sentShift, 0)) * time.Millisecond
 }

@@ -192,7 +192,8 @@ func TestEveryKindOfExpiryIsCounted(t *testing.T) {
 // advance moves this process's wall clock on, until the test ends.
 func advance(t *testing.T, by time.Duration) {
 	t.Helper()
-	former := format.Now
-	format.Now = func() time.Time { return former().Add(by) }
-	t.Cleanup(func() { format.Now = former })
+	now, milli := format.Now, format.UnixMilli
+	format.Now = func() time.Time { return now().Add(by) }
+	format.UnixMilli = func() int64 { return milli() + by.Milliseconds() }
+	t.Cleanup(func() { format.Now, format.UnixMilli = now, milli })
 }

@@ -29,6 +29,7 @@ var layers = [][]string{
 	{"internal/quantity"},
 	{"internal/raw"},
 	{"internal/proc"},
+	{"internal/clock"},
 	{"internal/topology"},
 	{"internal/sys/..."},
 	{"internal/numa", "internal/mlock", "internal/verbs/..."},
