@@ -148,6 +148,26 @@ func (m *Mapping) Release(offset, size int) (bool, error) {
 	return err == nil, err
 }
 
+// CanCut reports whether Cut may be called. A source that has a value of its own for the
+// region, as a plugin has, would go on holding all of it.
+func (m *Mapping) CanCut() bool {
+	_, divisible := m.pool.Source.(Divisible)
+	return divisible && m.pin == nil && m.region.Native == nil
+}
+
+// Cut unmaps all but the first size bytes, which are whole pages. No pin may reach the region.
+func (m *Mapping) Cut(size int) error {
+	guard, tail := &m.pool.Pins.Guard, m.region.Bytes[size:]
+	guard.Unwatch(m.Data)
+	pins.Unmapping(tail)
+	err := sys.Unmap(tail)
+	if err == nil {
+		m.Data, m.region.Bytes = m.Data[:size], m.region.Bytes[:size]
+	}
+	guard.Watch(m.Data)
+	return err
+}
+
 // Registered reports whether a caller's registration has the region's keys.
 func (m *Mapping) Registered() bool { return m.pin != nil && m.pin.Registered() }
 

@@ -140,13 +140,15 @@ func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 	}
 	padded := min(size+guardSize, max(r.room, size))
 	// The pool within would free the old block unwatched, so moving is done here.
-	if size == 0 || size > max(len(b.Bytes()), r.room-guardSize) {
+	old := len(b.Bytes())
+	halved := size <= old/2 || size <= r.room/2 && r.room/2 < old
+	if halved || size > max(old, r.room-guardSize) {
 		moved, err := p.alloc(size, r.align, at)
 		if err == nil {
 			return p.move(r, moved, at)
 		}
 		p.uncount(err)
-		padded = size + guardSize // a block may yet grow where it is
+		padded = size + guardSize // a block may yet be resized where it is
 	}
 	resized, err := p.allocPadded(size, padded, at, func(n int) (mpool.Buffer, error) {
 		resized, err := p.inner.Realloc(b, n)

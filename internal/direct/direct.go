@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/core"
-	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -44,7 +43,7 @@ func (p *Pool) Search(size, align int) (_ raw.Buffer, err error) {
 	}
 	defer p.calls.Done()
 	if block.mapping, err = p.MapBuffer(size, align); err != nil {
-		p.unreserve(block)
+		p.unreserve(block, block.mapped)
 		return raw.Buffer{}, err
 	}
 	b := raw.Buffer{Data: unsafe.Pointer(&block.mapping.Data[0]), Size: size, Origin: &block.Origin}
@@ -141,16 +140,18 @@ func (p *Pool) discard(block *mappedBlock) error {
 	return p.Pins.Guard.Release(raw.Addr(block.mapping.Data), func() error {
 		err := block.mapping.Unmap()
 		if err == nil {
-			p.unreserve(block)
+			p.unreserve(block, block.mapped)
 		}
 		return err
 	})
 }
 
-func (p *Pool) unreserve(block *mappedBlock) {
+// unreserve stops counting size bytes of a block.
+func (p *Pool) unreserve(block *mappedBlock, size int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.mapped -= block.mapped
+	p.mapped -= size
+	block.mapped -= size
 	if block.buffer.Size > 0 {
 		p.wake()
 	}
@@ -161,58 +162,6 @@ func (p *Pool) wake() {
 		close(p.freed)
 		p.freed = nil
 	}
-}
-
-// Realloc implements mpool.Mpool.
-func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
-	if b == (mpool.Buffer{}) {
-		return p.Alloc(size, 0)
-	}
-	var align int
-	var fits bool
-	err := p.withBlock(b, func(block *mappedBlock) error {
-		// A pin covers exactly its buffer, so a pinned buffer always moves.
-		align, fits = block.align, block.mapping.Keys() == nil && size > 0 && size <= block.mapped && sys.RoundUp(size, p.PageSize) > block.mapped/2
-		return nil
-	})
-	if err != nil {
-		return mpool.Buffer{}, err
-	}
-	if fits && p.Pins.Guard.Evict(b.Addr()) == pins.Unreached {
-		return p.relabel(b, size)
-	}
-	resized, err := p.Find(size, align)
-	if errors.Is(err, mpool.ErrNoMemory) && fits && size <= len(b.Bytes()) {
-		return p.relabel(b, size)
-	}
-	if err != nil {
-		return mpool.Buffer{}, p.CountRefusal(err)
-	}
-	block, err := p.detach(b)
-	if err != nil {
-		_ = p.Free(resized) // fails only once the pool is closed, which err then says too
-		return mpool.Buffer{}, err
-	}
-	defer p.calls.Done()
-	copy(resized.Bytes(), b.Bytes())
-	if err := block.mapping.Unpin(); err != nil {
-		p.attach(block) // an error must leave b as it was
-		return mpool.Buffer{}, errors.Join(err, p.Free(resized))
-	}
-	// It is too late to fail. Pages that the source cannot take back stay in the statistics.
-	_ = p.discard(block)
-	return resized, nil
-}
-
-// relabel gives b another size within its block.
-func (p *Pool) relabel(b mpool.Buffer, size int) (resized mpool.Buffer, err error) {
-	err = p.withBlock(b, func(block *mappedBlock) error {
-		block.buffer.Size = size
-		block.buffer.Word++
-		resized = block.buffer.Public()
-		return nil
-	})
-	return resized, err
 }
 
 // Shutdown implements core.Allocator.

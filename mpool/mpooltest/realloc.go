@@ -54,6 +54,53 @@ var reallocChecks = []check{
 		}
 	}},
 
+	{"ShrinkingGivesTheRoomBack", func(t *testing.T, p *pool) {
+		size := p.capacity() / 16
+		unshrunk := p.exhaust(size)
+		p.free(unshrunk...)
+		small := p.exhaust(size / 64)
+		p.free(small...)
+		if len(small) < 8*len(unshrunk) {
+			t.Skip("a small buffer takes nearly as much room as a large one")
+		}
+		var held []mpool.Buffer
+		for i := range 2 * len(unshrunk) {
+			held = append(held, p.realloc(p.filled(size, i), size/64, 0))
+		}
+		for i, b := range held {
+			intact(t, "a buffer that was shrunk", b, i)
+		}
+		p.free(held...)
+	}},
+
+	{"ShrinkingByStepsGivesTheRoomBack", func(t *testing.T, p *pool) {
+		capacity := p.capacity()
+		small := p.exhaust(capacity / 16)
+		if p.free(small...); len(small) < 8 {
+			t.Skip("a small buffer takes nearly as much room as a large one")
+		}
+		b := p.filled(capacity/2, 1)
+		for len(b.Bytes()) > capacity/64 {
+			b = p.realloc(b, len(b.Bytes())/8*7, 0)
+		}
+		rest := p.exhaust(capacity / 16)
+		if len(rest) < len(small)*3/4 {
+			t.Errorf("%d buffers fit beside one that shrank to %d bytes, and %d in the empty pool", len(rest), len(b.Bytes()), len(small))
+		}
+		intact(t, "a buffer that was shrunk", b, 1)
+		p.free(append(rest, b)...)
+	}},
+
+	{"ShrinkingWorksInAFullPool", func(t *testing.T, p *pool) {
+		capacity := p.capacity()
+		for _, size := range []int{capacity - 1, capacity / 4 * 3, capacity / 4, 1} {
+			b := p.realloc(p.filled(capacity, size), size, 0)
+			intact(t, "a buffer that was shrunk in a full pool", b, size)
+			p.free(b)
+		}
+		p.wantAllRoom()
+	}},
+
 	{"OfTheZeroBufferAllocates", func(t *testing.T, p *pool) {
 		p.realloc(mpool.Buffer{}, 0, 0)
 		b := p.realloc(mpool.Buffer{}, 100, 0)
