@@ -1,6 +1,7 @@
 package heap
 
 import (
+	"errors"
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/format"
@@ -79,11 +80,23 @@ func (h *Heap) FreeSlice(mem []byte) error {
 		c.recent = nil // it may be gone, and another region have its addresses
 	}
 	proc.UnlockP()
-	b, err := h.Lookup(mem)
-	if err != nil {
-		return err
+	return h.lookupAndFree(mem)
+}
+
+// lookupAndFree looks again if another call ends the hold first, since a peer may have
+// several holds on one block.
+func (h *Heap) lookupAndFree(mem []byte) error {
+	var tried mpool.Buffer
+	for {
+		b, err := h.Lookup(mem)
+		if err != nil {
+			return err
+		}
+		if err = h.Free(b); b == tried || !errors.Is(err, mpool.ErrStale) {
+			return err
+		}
+		tried = b
 	}
-	return h.Free(b)
 }
 
 //go:norace

@@ -18,6 +18,13 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
+// Without these methods, mpool's functions would take their slow ways and say nothing.
+var (
+	_ mpool.FreeSlicePool   = (*heap.Shared)(nil)
+	_ mpool.AllocZeroedPool = (*heap.Shared)(nil)
+	_ mpool.AllocZeroedPool = (*direct.Pool)(nil)
+)
+
 func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
 	config, err := configure(source, spec, options)
 	if err != nil {

@@ -41,6 +41,8 @@ var finalizeChecks = []check{
 			"StatsOf":      errOf(mpool.StatsOf(p)),
 			"Trim":         mpool.Trim(p),
 			"Lookup":       errOf(mpool.Lookup(p, held.Bytes())),
+			"FreeSlice":    mpool.FreeSlice(p, held.Bytes()),
+			"AllocZeroed":  errOf(mpool.AllocZeroed(p, 100, 0)),
 			"AllocContext": errOf(mpool.AllocContext(t.Context(), p, 100, 0)),
 			"Import":       errOf(mpool.Import(p, h)),
 		} {

@@ -60,7 +60,9 @@ func Run(t *testing.T, c Config) {
 		})
 	}
 	group("Alloc", allocChecks)
+	group("AllocZeroed", zeroedChecks)
 	group("Free", freeChecks)
+	group("FreeSlice", freeSliceChecks)
 	group("Realloc", reallocChecks)
 	group("Full", fullChecks)
 	group("Abilities", abilityChecks)

@@ -26,6 +26,8 @@ var defects = map[string]string{
 	"does not copy":         "Realloc/KeepsContentsAndAlignment",
 	"frees on failure":      "Realloc/FailureLeavesTheBuffer",
 	"trims nothing":         "Abilities/TrimReleasesFreePages",
+	"does not zero":         "AllocZeroed/ClearsWhatWasWrittenBefore",
+	"forgives stale slices": "FreeSlice/HasTheErrorsOfLookup",
 	"hides leaks":           "Finalize/LeaksAreReportedAndStayWritable",
 	"drops a last byte":     "Model/RandomCallsMatchAMap",
 }
@@ -76,6 +78,21 @@ func (p *broken) Free(b mpool.Buffer) error {
 	}
 	err := p.Mpool.Free(b)
 	if p.defect == "forgives double frees" && errors.Is(err, mpool.ErrStale) {
+		return nil
+	}
+	return err
+}
+
+func (p *broken) AllocZeroed(size, align int) (mpool.Buffer, error) {
+	if p.defect == "does not zero" {
+		return p.Alloc(size, align)
+	}
+	return mpool.AllocZeroed(p.Mpool, size, align)
+}
+
+func (p *broken) FreeSlice(mem []byte) error {
+	err := mpool.FreeSlice(p.Mpool, mem)
+	if p.defect == "forgives stale slices" && errors.Is(err, mpool.ErrStale) {
 		return nil
 	}
 	return err

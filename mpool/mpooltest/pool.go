@@ -33,6 +33,13 @@ type pool struct {
 
 func (p *pool) Unwrap() mpool.Mpool { return p.Mpool }
 
+// AllocZeroed and FreeSlice do not unwrap, so without these the pool's own methods would go untested.
+func (p *pool) AllocZeroed(size, align int) (mpool.Buffer, error) {
+	return mpool.AllocZeroed(p.Mpool, size, align)
+}
+
+func (p *pool) FreeSlice(mem []byte) error { return mpool.FreeSlice(p.Mpool, mem) }
+
 func open(t *testing.T, c Config, size int) *pool {
 	t.Helper()
 	return finalizeAtEnd(t, c, c.Open(t, size))

@@ -27,6 +27,11 @@ type watched struct {
 
 func (w *watched) Unwrap() mpool.Mpool { return w.Mpool }
 
+// AllocZeroed does not unwrap, so without this the observer's would go untested.
+func (w *watched) AllocZeroed(size, align int) (mpool.Buffer, error) {
+	return mpool.AllocZeroed(w.Mpool, size, align)
+}
+
 func watch(t *testing.T, p mpool.Mpool) *watched {
 	w := &watched{held: map[mpool.Buffer]bool{}}
 	hook := func(event string, begins bool) func(mpool.Buffer) {

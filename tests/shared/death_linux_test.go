@@ -1,6 +1,8 @@
 package shared
 
 import (
+	"bytes"
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
@@ -37,6 +39,43 @@ func TestADeadPeersMemoryReturnsBeforeARefusal(t *testing.T) {
 		victim.kill()
 		_, err := pool.Alloc(size, 0)
 		testenv.Must(t, err)
+	}
+}
+
+func TestAllocZeroedClearsWhatADeadPeerWrote(t *testing.T) {
+	for name, c := range map[string]struct{ survivor, persist, trim bool }{
+		"for a survivor":          {survivor: true},
+		"after Trim":              {survivor: true, trim: true},
+		"in a persistent segment": {persist: true},
+		"in an abandoned segment": {},
+	} {
+		for _, size := range []int{4096, mib} {
+			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
+				o := fresh(t)
+				o.Persist = c.persist
+				victim := join(t, o)
+				var pool mpool.Mpool
+				if c.survivor {
+					pool = open(t, o)
+				}
+				for _, written := range []int{64, 4096, 70_000, mib} {
+					victim.do(request{Op: opAlloc, Size: written, Fill: 7})
+				}
+				if victim.kill(); pool == nil {
+					pool = open(t, o)
+				}
+				if c.trim {
+					testenv.Must(t, mpool.Trim(pool))
+				}
+				for range o.Size / size {
+					b, err := mpool.AllocZeroed(pool, size, 0)
+					testenv.Must(t, err)
+					if n := size - bytes.Count(b.Bytes(), []byte{0}); n > 0 {
+						t.Fatalf("%d bytes of %v are not zero", n, b)
+					}
+				}
+			})
+		}
 	}
 }
 
