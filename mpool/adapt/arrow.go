@@ -61,11 +61,10 @@ func (a *ArrowAllocator) Allocate(size int) []byte {
 	if size == 0 {
 		return empty
 	}
-	b, err := a.tracker.pool.Alloc(size, alignment)
+	b, err := mpool.AllocZeroed(a.tracker.pool, size, alignment)
 	if err != nil {
 		return a.fallBack(size, fmt.Errorf("allocating %d bytes for Arrow: %w", size, err))
 	}
-	clear(b.Bytes())
 	return a.tracker.track(b)
 }
 
@@ -82,13 +81,22 @@ func (a *ArrowAllocator) fallBack(size int, refusal error) []byte {
 	return mem
 }
 
-// Reallocate resizes mem, in place when it can. Bytes past len(mem) are zero.
-// After a panic mem is as it was.
+// sparseSize is the size from which a buffer's untouched pages are worth a copy.
+const sparseSize = 256 << 10
+
+// Reallocate resizes mem, in place when it can, unless moving leaves many fresh pages
+// untouched. Bytes past len(mem) are zero. After a panic mem is as it was.
 func (a *ArrowAllocator) Reallocate(size int, mem []byte) []byte {
 	old := a.tracker.take(mem)
 	allocate := func() []byte { return a.Allocate(size) }
 	if size == 0 || old.buffer == (mpool.Buffer{}) || old.start != raw.Addr(mem) {
 		return a.move(old, mem, allocate)
+	}
+	if size >= sparseSize && len(mem) <= size/4 {
+		// Realloc does not say which pages are fresh, and this copy costs less than clearing them.
+		if b, err := mpool.AllocZeroed(a.tracker.pool, size, alignment); err == nil {
+			return a.move(old, mem, func() []byte { return a.tracker.track(b) })
+		}
 	}
 	b, err := a.tracker.pool.Realloc(old.buffer, size)
 	switch {
@@ -121,13 +129,13 @@ func (a *ArrowAllocator) move(old allocation, mem []byte, allocate func() []byte
 	}()
 	moved = allocate()
 	copy(moved, mem)
-	a.tracker.free(old)
+	a.tracker.free(old.buffer)
 	return moved
 }
 
 // Free takes back memory from this allocator, given any slice of it. It leaves other
 // memory alone, and reports that in [ArrowAllocator.Err].
-func (a *ArrowAllocator) Free(mem []byte) { a.tracker.free(a.tracker.take(mem)) }
+func (a *ArrowAllocator) Free(mem []byte) { a.tracker.giveBack(mem) }
 
 // Fallbacks returns how many buffers have come from the Go heap.
 func (a *ArrowAllocator) Fallbacks() int64 { return a.tracker.fallbacks.Load() }

@@ -61,7 +61,7 @@ func (p *BufferPool) Get() []byte {
 
 // Put takes back a buffer from Get, given any slice of it. It leaves other memory
 // alone, and reports that in [BufferPool.Err].
-func (p *BufferPool) Put(mem []byte) { p.tracker.free(p.tracker.take(mem)) }
+func (p *BufferPool) Put(mem []byte) { p.tracker.giveBack(mem) }
 
 // Fallbacks returns how many buffers Get has taken from the Go heap.
 func (p *BufferPool) Fallbacks() int64 { return p.tracker.fallbacks.Load() }

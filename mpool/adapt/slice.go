@@ -27,11 +27,10 @@ func MakeSlice[T any](pool mpool.Mpool, n int) ([]T, mpool.Buffer, error) {
 		return nil, mpool.Buffer{}, fmt.Errorf("%w: the size of %d elements of %v overflows an int", mpool.ErrTooLarge, n, t)
 	}
 	// The default alignment is wider than any Go type's.
-	b, err := pool.Alloc(n*size, 0)
+	b, err := mpool.AllocZeroed(pool, n*size, 0)
 	if err != nil {
 		return nil, mpool.Buffer{}, fmt.Errorf("allocating %d elements of %v: %w", n, t, err)
 	}
-	clear(b.Bytes())
 	return view[T](b, n), b, nil
 }
 

@@ -83,13 +83,23 @@ func (t *tracker) take(mem []byte) allocation {
 	return allocation{}
 }
 
-// free frees the buffer of an allocation that take returned, if it has one.
-func (t *tracker) free(a allocation) {
-	if a.buffer == (mpool.Buffer{}) {
+// giveBack frees the allocation that mem was sliced from. It cannot use mpool.FreeSlice,
+// which would free the next owner's buffer if the hold had ended without the adapter.
+func (t *tracker) giveBack(mem []byte) {
+	b, ok := t.live.takeBuffer(mem)
+	if !ok {
+		b = t.take(mem).buffer
+	}
+	t.free(b)
+}
+
+// free frees the buffer of an allocation that has been taken, if it has one.
+func (t *tracker) free(b mpool.Buffer) {
+	if b == (mpool.Buffer{}) {
 		return
 	}
-	if err := t.pool.Free(a.buffer); err != nil {
-		t.keepError(fmt.Errorf("freeing a buffer of %d bytes: %w", a.end-a.start, err))
+	if err := t.pool.Free(b); err != nil {
+		t.keepError(fmt.Errorf("freeing a buffer of %d bytes: %w", len(b.Bytes()), err))
 	}
 }
 
