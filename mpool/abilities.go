@@ -49,7 +49,7 @@ type LookupPool interface {
 // Lookup returns the held buffer that starts where mem does, for APIs that hand
 // back only the slice. The slice may have been shortened; one without capacity
 // yields the zero Buffer. A slice has no generation, so if its block was freed
-// and allocated again, the result is the new buffer.
+// and allocated again, the result is the new buffer. To free it, [FreeSlice] is faster.
 //
 // The error is [ErrInvalid] if no buffer of p starts there. Memory that was freed
 // or transferred is [ErrStale], or ErrInvalid once the pool has unmapped it or cut it into other blocks.

@@ -60,13 +60,38 @@ func ExampleLookup() {
 	pool := must(anon.Open(anon.Options{}))
 	mem := must(pool.Alloc(4096, 0)).Bytes()
 
-	// A library hands the slice back, shortened to what it used.
+	// Share, Realloc and Locate need the Buffer, and a library may show only a slice.
 	b := must(mpool.Lookup(pool, mem[:10]))
 	fmt.Println(len(b.Bytes()))
 
 	check(pool.Free(b))
 	check(pool.Finalize())
 	// Output: 4096
+}
+
+func ExampleFreeSlice() {
+	pool := must(anon.Open(anon.Options{}))
+	mem := must(pool.Alloc(4096, 0)).Bytes()
+
+	// A library hands the slice back, shortened to what it used.
+	check(mpool.FreeSlice(pool, mem[:10]))
+
+	fmt.Println(must(mpool.StatsOf(pool)).LiveBuffers)
+	check(pool.Finalize())
+	// Output: 0
+}
+
+func ExampleAllocZeroed() {
+	pool := must(anon.Open(anon.Options{}))
+
+	// Only the pages that are used take memory.
+	table := must(mpool.AllocZeroed(pool, 64<<20, 0))
+	table.Bytes()[1]++
+	fmt.Println(table.Bytes()[:3])
+
+	check(pool.Free(table))
+	check(pool.Finalize())
+	// Output: [0 1 0]
 }
 
 func ExampleStatsOf() {

@@ -47,7 +47,9 @@ func Open(options Options) (mpool.Mpool, error) {
 	return base.New(source, options.spec(), options.Pool)
 }
 
-func (o Options) spec() base.Spec { return base.Spec{Size: o.Size, SizeParameter: "nodump.size"} }
+func (o Options) spec() base.Spec {
+	return base.Spec{Size: o.Size, SizeParameter: "nodump.size", ZeroPages: true}
+}
 
 func (o Options) validate() (err error) {
 	if fork := cmp.Or(o.Fork, Copy); fork != Copy && fork != Wipe && fork != Omit {
