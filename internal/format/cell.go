@@ -1,6 +1,7 @@
 package format
 
 import (
+	"runtime"
 	"sync/atomic"
 	"unsafe"
 
@@ -70,6 +71,17 @@ func (e *Entry) Grant(w BlockWord) { *(*BlockWord)(unsafe.Pointer(&e.Word)) = w 
 func (c *Cell) prepare(v uint64) {
 	step.Point()
 	*(*uint64)(unsafe.Pointer(c)) = v
+}
+
+// publish is Store for a writer that reads nothing which must be ordered after it. Where
+// the processor keeps stores in order, it does not wait for the earlier ones to miss the cache.
+func (c *Cell) publish(v uint64) {
+	if runtime.GOARCH != "amd64" {
+		c.Store(v)
+		return
+	}
+	c.prepare(v)
+	step.Point()
 }
 
 func (r *Record) Load() RecordWord           { return RecordWord(r.Control.Load()) }

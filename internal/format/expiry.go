@@ -83,8 +83,10 @@ func (r *Meta) Send(offset, size int, w BlockWord, sender SenderWord, ttl time.D
 	e := r.Entry(w.Class(), offset)
 	e.Note = uint64(deadline)<<32 | uint64(uint32(size))
 	r.sender(w.Class(), offset).prepare(uint64(sender | sentAt(UnixMilli())))
-	e.Word.Store(uint64(w))
-	if deadline != 0 {
-		r.ExpectExpiry(deadline)
+	if deadline == 0 {
+		e.Word.publish(uint64(w))
+		return
 	}
+	e.Word.Store(uint64(w))
+	r.ExpectExpiry(deadline)
 }
