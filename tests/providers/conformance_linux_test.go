@@ -5,14 +5,18 @@ import (
 
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/mpooltest"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
 
 func TestConformance(t *testing.T) {
+	direct := options("memfd", nil)
+	direct.Pool.Allocator = base.Direct
 	for name, o := range map[string]plugin.Options{
 		"memfd":        options("memfd", nil),
 		"memfd,pinned": options("memfd", params{"memfd.pin": "true"}),
+		"memfd,direct": direct,
 		"file":         options("file", params{"file.dir": t.TempDir()}),
 	} {
 		t.Run(name, func(t *testing.T) {
