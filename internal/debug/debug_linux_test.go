@@ -145,11 +145,15 @@ func TestAWriteAfterFreeIsReportedWithBothStacks(t *testing.T) {
 
 func TestAWriteToWhereReallocMovedFromIsReported(t *testing.T) {
 	eachKind(t, func(t *testing.T, p mpool.Mpool) {
-		old := allocSmall(p, 100)
-		b := must(p.Realloc(old, 100_000))
-		scribble(old, 1)
-		want(t, mpool.Trim(p), mpool.ErrCorrupt, "write after free.*reallocated at")
-		ok(t, p.Free(b))
+		for _, sizes := range [][]int{{100, 100_000}, {100_000, 100}, {7000, 4200, 3000}} {
+			var old, b mpool.Buffer
+			for _, size := range sizes {
+				old, b = b, must(p.Realloc(b, size))
+			}
+			scribble(old, 1)
+			want(t, mpool.Trim(p), mpool.ErrCorrupt, "write after free.*reallocated at")
+			ok(t, p.Free(b))
+		}
 	})
 }
 
