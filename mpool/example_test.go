@@ -87,7 +87,7 @@ func ExampleAllocZeroed() {
 	// Only the pages that are used take memory.
 	table := must(mpool.AllocZeroed(pool, 64<<20, 0))
 	table.Bytes()[1]++
-	fmt.Println(table.Bytes()[:3])
+	fmt.Printf("%v\n", table.Bytes()[:3])
 
 	check(pool.Free(table))
 	check(pool.Finalize())

@@ -17,9 +17,11 @@ const (
 // ValidTransitTTL reports whether a peer may have that transit TTL.
 func ValidTransitTTL(ttl time.Duration) bool { return ttl >= 0 && ttl <= MaxTransitTTL || ttl == Never }
 
-// Now is the wall clock, and UnixMilli a cheaper one for the times that every transfer and
-// import leaves. Tests move both on.
-var Now, UnixMilli = time.Now, clock.UnixMilli
+// The wall clock, which tests move on.
+var (
+	Now       = time.Now
+	UnixMilli = clock.UnixMilli // cheaper, for the times that every transfer and import leaves
+)
 
 // Tick is Unix time in hundredths of a second, modulo 2^32; 0 means never. It is
 // the wall clock because monotonic clocks differ between time namespaces and boots.
