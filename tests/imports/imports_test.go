@@ -34,7 +34,7 @@ var layers = [][]string{
 	{"internal/sys/..."},
 	{"internal/numa", "internal/mlock", "internal/verbs/..."},
 	{"internal/format"},
-	{"internal/pins"},
+	{"internal/pins", "internal/wake"},
 	{"internal/core"},
 	{"internal/peer"},
 	{"internal/heap", "internal/direct"},
