@@ -131,8 +131,11 @@ type AllocContextPool interface {
 
 // AllocContext is Alloc that sleeps instead of failing with [ErrNoMemory]. A Free
 // in any peer wakes it, and it notices a peer's death or an expired transfer within
-// about 50 ms. Waiters are not served in order, so small requests can starve a
-// large one.
+// about 50 ms. It returns when ctx ends, even if the pool's source has yet to answer.
+//
+// Freed room goes to the oldest waiter that it fits. The oldest of all, after 50 ms,
+// gets turns in which other calls of AllocContext wait though there is room for them, so
+// that small requests cannot starve a large one. A turn is short, and never delays Alloc.
 //
 // Its errors are:
 //   - ctx.Err() alone if ctx had ended before the call, even if there is room.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
@@ -24,15 +25,12 @@ func fullOfFrames(t *testing.T) (pool mpool.Mpool, frames []mpool.Buffer) {
 	return pool, frames
 }
 
-// endsWhenAwaited is a context that is cancelled once a call waits for it.
-type endsWhenAwaited struct {
-	context.Context
-	cancel func()
-}
-
-func (c endsWhenAwaited) Done() <-chan struct{} {
-	c.cancel()
-	return c.Context.Done()
+// cancelOnceWaiting calls cancel when the pool has had more waits than before.
+func cancelOnceWaiting(p mpool.Mpool, before int64, cancel func()) {
+	for must(mpool.StatsOf(p)).Waits == before {
+		time.Sleep(time.Millisecond)
+	}
+	cancel()
 }
 
 func TestARefusalNamesTheBlocksInTransit(t *testing.T) {
@@ -42,7 +40,8 @@ func TestARefusalNamesTheBlocksInTransit(t *testing.T) {
 		"AllocContext": func(p mpool.Mpool, _ mpool.Buffer) (mpool.Buffer, error) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			return mpool.AllocContext(endsWhenAwaited{ctx, cancel}, p, frameSize, 0)
+			go cancelOnceWaiting(p, must(mpool.StatsOf(p)).Waits, cancel)
+			return mpool.AllocContext(ctx, p, frameSize, 0)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -89,7 +89,7 @@ func TestCheckPassesSoundSegmentsAndFailsDamagedOnes(t *testing.T) {
 	}
 	in(t, dir, "check", "junk").exits(1).says("too few")
 
-	const firstUnitWord = 36864
+	const firstUnitWord = 69632
 	overwrite(t, dir, "kept", firstUnitWord, "\xff")
 	if got := decoded[checkJSON](t, in(t, dir, "check", "kept", "--json").exits(1)); got.OK || len(got.Problems) != 1 {
 		t.Errorf("%+v", got)

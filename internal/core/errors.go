@@ -101,10 +101,3 @@ func CountBuffers(n int) string {
 	}
 	return fmt.Sprintf("%d buffers", n)
 }
-
-// gaveUpError is AllocContext's when its context ends during the wait. It leaves
-// the refusal unread until it is read itself.
-type gaveUpError struct{ ended, refusal error }
-
-func (e *gaveUpError) Unwrap() []error { return []error{e.ended, e.refusal} }
-func (e *gaveUpError) Error() string   { return fmt.Sprintf("%v while waiting: %v", e.ended, e.refusal) }

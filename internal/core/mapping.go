@@ -50,6 +50,9 @@ func (p *Pool) MapBuffer(size, align int) (*Mapping, error) {
 
 // mapSource does not trust the source's answer.
 func (p *Pool) mapSource(size, align int) (*Mapping, error) {
+	if p.waiting.closed.Load() { // Finalize waits for an attempt, which may ask many times
+		return nil, ErrClosed
+	}
 	align = max(align, p.PageSize)
 	region, err := p.Map(size, align)
 	if err != nil {

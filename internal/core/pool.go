@@ -7,30 +7,29 @@
 package core
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/wake"
 	"github.com/mcapool/mcapool/mpool"
 )
-
-// PollInterval is how often a waiter looks for what sends no wake-up: a peer's
-// death, an expired transfer, or room in whatever backs the pool.
-const PollInterval = 50 * time.Millisecond
 
 // An Allocator cuts a pool's regions into buffers.
 type Allocator interface {
 	// Search returns a new buffer, for a size and an alignment that are within the limits.
 	Search(size, align int) (raw.Buffer, error)
-	// Listen returns a channel that is closed once room may have appeared, and after
-	// PollInterval at the latest.
-	Listen() <-chan struct{}
+	// TryAlloc is Search if that need not wait for the source, a lock or another peer.
+	TryAlloc(size, align int) (raw.Buffer, bool)
+	// SearchMapped is Search within the regions that the pool has.
+	SearchMapped(size, align int) (raw.Buffer, bool)
+	// Arm comes before a waiter's last look, and never after StopWaiting. Room that appears
+	// later must wake the pool's Waker, or that of the first peer in its Line.
+	Arm()
+	Free(mpool.Buffer) error
 	// Position returns where a buffer that is held lies.
 	Position(b raw.Buffer) (m *Mapping, offset int, err error)
 	// AddStats fills in what concerns blocks, pages and peers.
@@ -47,6 +46,7 @@ type Pool struct {
 	Config
 	Pins   *pins.Table
 	Closed atomic.Bool
+	Line   Line // an allocator that has peers sets it as it is built
 
 	allocator Allocator
 	finalize  sync.Once
@@ -54,12 +54,14 @@ type Pool struct {
 	_        [64]byte // the rest is written by calls that fail or wait
 	Refusals atomic.Int64
 	waits    atomic.Int64
+	Waker    wake.Waker
+	waiting  waiting
 }
 
 // New returns a pool that build gives its allocator. After an error, the source and the
 // registrar are still the caller's to close.
 func New[A Allocator](config Config, build func(*Pool) (A, error)) (A, error) {
-	p := &Pool{Config: config, Pins: pins.NewTable(config.Pin, config.CacheLimits)}
+	p := &Pool{Config: config, Pins: pins.NewTable(config.Pin, config.CacheLimits), Line: alone{}}
 	allocator, err := build(p)
 	if err != nil {
 		p.Pins.Guard.Close()
@@ -106,43 +108,10 @@ func (p *Pool) Find(size, align int) (mpool.Buffer, error) {
 
 // CountRefusal counts err if it is a refusal, and returns it.
 func (p *Pool) CountRefusal(err error) error {
-	if err != nil && errors.Is(err, mpool.ErrNoMemory) {
+	if isRefusal(err) {
 		p.Refusals.Add(1)
 	}
 	return err
-}
-
-// AllocContext implements mpool.AllocContextPool.
-func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {
-	if err := CheckContext(ctx); err != nil {
-		return mpool.Buffer{}, err
-	}
-	b, err := p.Find(size, align)
-	for first := true; err != nil && errors.Is(err, mpool.ErrNoMemory); first = false {
-		woken := p.allocator.Listen() // before looking, so that no Free is missed
-		if b, err = p.Find(size, align); !errors.Is(err, mpool.ErrNoMemory) {
-			break
-		}
-		if first {
-			p.waits.Add(1)
-		}
-		select {
-		case <-woken:
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return mpool.Buffer{}, p.CountRefusal(&gaveUpError{ctx.Err(), err})
-		}
-	}
-	return b, err
-}
-
-// CheckContext returns why AllocContext should not start.
-func CheckContext(ctx context.Context) error {
-	if ctx == nil {
-		return fmt.Errorf("%w: the context is nil: pass context.Background()", mpool.ErrInvalid)
-	}
-	return ctx.Err()
 }
 
 // Register implements mpool.Mpool.
@@ -206,6 +175,7 @@ func (p *Pool) Locate(b mpool.Buffer) (mpool.Location, error) {
 // before whatever made them.
 func (p *Pool) Finalize() (err error) {
 	p.finalize.Do(func() {
+		p.StopWaiting()
 		err = p.Pins.Close(ErrClosed)
 		p.Closed.Store(true)
 		err = errors.Join(err, p.allocator.Shutdown())

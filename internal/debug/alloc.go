@@ -3,6 +3,7 @@ package debug
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
@@ -92,34 +93,37 @@ func (p *Pool) track(b mpool.Buffer, size int, at site) (mpool.Buffer, error) {
 	return b, nil
 }
 
-// AllocContext implements mpool.AllocContextPool.
+// AllocContext implements mpool.AllocContextPool. It leaves p.mu to the queue's
+// dispatcher, since whoever holds that may be waiting for the source.
 func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {
-	if err := core.CheckContext(ctx); err != nil {
+	if err := p.core.CheckWait(ctx, size, align); err != nil || size == 0 {
 		return mpool.Buffer{}, err
 	}
 	at := here("allocated")
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	b, err := p.alloc(size, align, at)
-	if !errors.Is(err, mpool.ErrNoMemory) {
+	var state atomic.Int32
+	const refused, returned = 1, 2
+	defer func() {
+		if state.Swap(returned) == refused {
+			p.waiters.Add(-1)
+		}
+	}()
+	return p.core.Wait(ctx, core.Request{Size: size, Align: align, Free: p.discard, Alloc: func(size, align int) (mpool.Buffer, error) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		b, err := p.alloc(size, align, at)
+		if p.uncount(err); err != nil && state.CompareAndSwap(0, refused) {
+			p.waiters.Add(1)
+		}
 		return b, err
-	}
-	p.uncount(err)
-	if b, err = p.wait(ctx, size, align); err != nil {
-		return b, err
-	}
-	return p.track(b, size, at)
+	}})
 }
 
-// wait lets go of p.mu while it sleeps.
-func (p *Pool) wait(ctx context.Context, size, align int) (mpool.Buffer, error) {
-	p.waiters++
-	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		p.waiters--
-	}()
-	return mpool.AllocContext(ctx, p.inner, size, align)
+// discard frees a buffer that nobody has seen.
+func (p *Pool) discard(b mpool.Buffer) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.live, b)
+	return p.inner.Free(b)
 }
 
 // Realloc implements mpool.Mpool. After an overrun it fails once, and b stays held.

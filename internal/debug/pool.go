@@ -19,7 +19,9 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -45,19 +47,21 @@ type Pool struct {
 	inner    mpool.Mpool
 	options  Options
 	finalize sync.Once
+	core     *core.Pool
+	waiters  atomic.Int64 // calls of AllocContext that have been refused
 
 	mu         sync.Mutex
 	closed     bool
 	live       map[mpool.Buffer]*record
 	quarantine quarantine
 	findings   findings
-	waiters    int
 	retried    int64 // refusals that the caller never saw
 }
 
-// Wrap returns inner in debug mode.
+// Wrap returns inner, which is built on a core, in debug mode.
 func Wrap(inner mpool.Mpool, options Options) *Pool {
 	p := &Pool{inner: inner, options: options, live: map[mpool.Buffer]*record{}, quarantine: quarantine{byAddr: map[uintptr]*freed{}}}
+	p.core = inner.(interface{ Core() *core.Pool }).Core()
 	options.Profile.follow(p.usage)
 	return p
 }
@@ -97,6 +101,7 @@ func (p *Pool) Finalize() (err error) {
 }
 
 func (p *Pool) close() (found, closed error) {
+	p.core.StopWaiting() // a dispatcher takes p.mu
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.flush()

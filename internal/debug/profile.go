@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -55,7 +56,7 @@ func OpenProfile(path string) (*Profile, error) {
 			return nil, err
 		}
 		files.byPath[abs] = f
-		f.timer = time.AfterFunc(profileInterval, f.tick)
+		proc.Outside(func() { f.timer = time.AfterFunc(profileInterval, f.tick) })
 	}
 	p := &Profile{f}
 	f.pools[p] = func() usage { return nil }

@@ -68,7 +68,7 @@ func (p *Pool) retire(r *record, reissued mpool.Buffer, at site) {
 	f := &freed{record: r, reissued: reissued, ended: at}
 	fill(f.poisoned(), poisonByte)
 	shared := p.options.Shared
-	if f.room > p.options.Quarantine || shared == nil && p.waiters > 0 {
+	if f.room > p.options.Quarantine || shared == nil && p.waiters.Load() > 0 {
 		p.findings.add(p.inner.Free(reissued))
 		return
 	}

@@ -11,7 +11,7 @@ func (p Blocks) Reissue(b mpool.Buffer) (mpool.Buffer, error) {
 	if err != nil {
 		return mpool.Buffer{}, err
 	}
-	defer p.calls.Done()
+	defer p.calls.RUnlock()
 	defer p.attach(block)
 	if err := block.mapping.Unpin(); err != nil {
 		return mpool.Buffer{}, err

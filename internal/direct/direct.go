@@ -15,12 +15,13 @@ import (
 // Pool is an mpool.Mpool and its core.Allocator.
 type Pool struct {
 	*core.Pool
-	calls sync.WaitGroup // those that are in the source or the registrar
+	// calls is read-locked, under mu, by those that are in the source or the registrar. A
+	// WaitGroup could not be used both inside and outside a bubble of testing/synctest.
+	calls sync.RWMutex
 
 	mu     sync.Mutex
 	blocks map[uintptr]*mappedBlock
-	mapped int           // includes regions that are being mapped or unmapped
-	freed  chan struct{} // closed at the next Free; nil if nobody waits
+	mapped int // includes regions that are being mapped or unmapped
 }
 
 type mappedBlock struct {
@@ -41,7 +42,7 @@ func (p *Pool) Search(size, align int) (_ raw.Buffer, err error) {
 	if err := p.reserve(block, size); err != nil {
 		return raw.Buffer{}, err
 	}
-	defer p.calls.Done()
+	defer p.calls.RUnlock()
 	if block.mapping, err = p.MapBuffer(size, align); err != nil {
 		p.unreserve(block, block.mapped)
 		return raw.Buffer{}, err
@@ -74,7 +75,7 @@ func (p *Pool) reserve(block *mappedBlock, size int) error {
 		return p.Limits.Full(size)
 	}
 	p.mapped += block.mapped
-	p.calls.Add(1)
+	p.calls.RLock()
 	return nil
 }
 
@@ -105,7 +106,7 @@ func (p *Pool) Free(b mpool.Buffer) error {
 	if err != nil {
 		return err
 	}
-	defer p.calls.Done()
+	defer p.calls.RUnlock()
 	return p.discard(block)
 }
 
@@ -116,7 +117,7 @@ func (p *Pool) detach(b mpool.Buffer) (block *mappedBlock, err error) {
 		delete(p.blocks, b.Addr())
 		block.Disown()
 		block.Keys.Store(nil)
-		p.calls.Add(1)
+		p.calls.RLock()
 		return nil
 	})
 	return block, err
@@ -153,23 +154,16 @@ func (p *Pool) unreserve(block *mappedBlock, size int) {
 	p.mapped -= size
 	block.mapped -= size
 	if block.buffer.Size > 0 {
-		p.wake()
-	}
-}
-
-func (p *Pool) wake() {
-	if p.freed != nil {
-		close(p.freed)
-		p.freed = nil
+		p.Waker.Wake()
 	}
 }
 
 // Shutdown implements core.Allocator.
 func (p *Pool) Shutdown() (err error) {
-	p.mu.Lock()
-	p.wake()
-	p.mu.Unlock()
-	p.calls.Wait()
+	p.mu.Lock()   // whoever saw the pool open has counted its call after this
+	p.mu.Unlock() //nolint:staticcheck // see above
+	p.calls.Lock()
+	defer p.calls.Unlock()
 	var leaked [][]byte
 	for _, block := range p.blocks {
 		block.Keys.Store(nil)

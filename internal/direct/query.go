@@ -1,27 +1,19 @@
 package direct
 
 import (
-	"time"
-
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Listen implements core.Allocator.
-func (p *Pool) Listen() <-chan struct{} {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.freed == nil {
-		p.freed = make(chan struct{})
-		time.AfterFunc(core.PollInterval, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.wake()
-		})
-	}
-	return p.freed
-}
+// TryAlloc implements core.Allocator. Every buffer needs the source.
+func (*Pool) TryAlloc(int, int) (raw.Buffer, bool) { return raw.Buffer{}, false }
+
+// SearchMapped implements core.Allocator. No region has room for a second buffer.
+func (*Pool) SearchMapped(int, int) (raw.Buffer, bool) { return raw.Buffer{}, false }
+
+// Arm implements core.Allocator. Every Free wakes the waiters.
+func (*Pool) Arm() {}
 
 // Lookup implements mpool.LookupPool.
 func (p *Pool) Lookup(mem []byte) (mpool.Buffer, error) {

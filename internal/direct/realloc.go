@@ -46,7 +46,7 @@ func (p *Pool) resizeInPlace(b mpool.Buffer, size int) (mpool.Buffer, error) {
 	if err != nil {
 		return mpool.Buffer{}, err
 	}
-	defer p.calls.Done()
+	defer p.calls.RUnlock()
 	defer p.attach(block)
 	// Pages that cannot be unmapped now go with the rest, at Free.
 	if keep := sys.RoundUp(size, p.PageSize); keep < block.mapped && block.mapping.CanCut() && block.mapping.Cut(keep) == nil {
@@ -77,7 +77,7 @@ func (p *Pool) move(from, to mpool.Buffer) (mpool.Buffer, error) {
 		_ = p.Free(to) // fails only once the pool is closed, which err then says too
 		return mpool.Buffer{}, err
 	}
-	defer p.calls.Done()
+	defer p.calls.RUnlock()
 	copy(to.Bytes(), from.Bytes())
 	if err := block.mapping.Unpin(); err != nil {
 		p.attach(block) // an error must leave the buffer as it was

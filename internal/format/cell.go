@@ -87,21 +87,14 @@ func (c *Cell) publish(v uint64) {
 func (r *Record) Load() RecordWord           { return RecordWord(r.Control.Load()) }
 func (r *Record) CAS(old, w RecordWord) bool { return r.Control.CAS(uint64(old), uint64(w)) }
 
-// A WakeWord is a futex that is odd while somebody sleeps on it.
+// A WakeWord is not zero while somebody wants to be woken by the next free.
 type WakeWord struct{ cell Cell }
 
-// Arm returns the value to sleep on, or false if there has been a wake-up already.
-func (w *WakeWord) Arm() (value uint32, ok bool) {
-	w.cell.Set(1)
-	value = uint32(w.cell.Load())
-	return value, value&1 != 0
-}
+// Arm asks for that.
+func (w *WakeWord) Arm() { w.cell.Store(1) }
 
 // Disarm reports whether the caller must wake the sleepers.
 func (w *WakeWord) Disarm() bool {
 	armed := w.cell.Load()
-	return armed&1 != 0 && w.cell.CAS(armed, armed+1)
+	return armed != 0 && w.cell.CAS(armed, 0)
 }
-
-// Addr is the word's low half on the little-endian machines that the format is for.
-func (w *WakeWord) Addr() uintptr { return uintptr(unsafe.Pointer(w)) }

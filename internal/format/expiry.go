@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/clock"
+	"github.com/mcapool/mcapool/internal/proc"
 )
 
 const (
@@ -19,7 +20,7 @@ func ValidTransitTTL(ttl time.Duration) bool { return ttl >= 0 && ttl <= MaxTran
 
 // The wall clock, which tests move on.
 var (
-	Now       = time.Now
+	Now       = proc.Now
 	UnixMilli = clock.UnixMilli // cheaper, for the times that every transfer and import leaves
 )
 

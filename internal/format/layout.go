@@ -22,7 +22,10 @@ type header struct {
 	identity [identitySize]byte // see head.go
 	phase    Cell               // a Phase
 	Punches  Cell               // advances before pages are released
-	_        [6]Cell
+	// Each of these has a peer in its low bits, and the end of its lease above: see peer.line.
+	Turn Cell // until then AllocContext serves only that peer's oldest waiter; 0 if none has a turn
+	Rest Cell // until then no other peer begins a turn
+	_    [4]Cell
 
 	WakeWord WakeWord
 	_        [7]Cell
@@ -55,6 +58,13 @@ type Slot struct {
 
 	Robust Cell // a robust futex: a thread id while the peer is surely alive
 	_      [2]Cell
+
+	Wake Cell // advances to wake the peer; its low half is a futex
+	// The peer's place in the line for room.
+	Lease Cell // Unix time in milliseconds until which the place counts, or 0
+	Since Cell // when its oldest waiter came, in Unix microseconds
+	Least Cell // none of its waiters wants fewer bytes
+	_     [4]Cell
 }
 
 // Entry describes one block. Its place follows from the block's class and offset.
@@ -154,5 +164,6 @@ func (s *Slot) Reset() {
 	s.Robust.Store(0)
 	s.Sweeping.Store(0)
 	s.Expiring.Store(0)
+	s.Lease.Store(0)
 	s.Work.Store(s.Work.Load()&^1 + 2)
 }

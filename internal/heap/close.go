@@ -7,7 +7,6 @@ func (h *Heap) Shutdown() error { return h.supply.shutdown() }
 func (h *Heap) stop() {
 	h.mu.Lock()
 	h.dropCaches()
-	h.stopWaiters()
 	if h.decay.timer != nil {
 		h.decay.timer.Stop()
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/proc"
 )
 
 // Small blocks that are freed at random empty no page until nearly all are gone,
@@ -23,13 +24,21 @@ const (
 // decay is guarded by Heap.mu.
 type decay struct {
 	period time.Duration // 0 for never
-	timer  *time.Timer   // nil unless it is set, or its function is running
+	due    bool          // the timer is set or about to be, or its function is running
+	timer  *time.Timer
 }
 
 func (h *Heap) scheduleDecay() {
-	if h.decay.timer == nil && h.decay.period > 0 && h.committed > decayFloor {
-		h.decay.timer = time.AfterFunc(h.decay.period, h.runDecay)
+	if h.decay.due || h.decay.period <= 0 || h.committed <= decayFloor {
+		return
 	}
+	h.decay.due = true
+	proc.Go(func() { // the timer may outlast the caller's bubble
+		if h.lock() == nil {
+			defer h.mu.Unlock()
+			h.decay.timer = time.AfterFunc(h.decay.period, h.runDecay)
+		}
+	})
 }
 
 func (h *Heap) runDecay() {
@@ -47,7 +56,7 @@ func (h *Heap) runDecay() {
 	}
 	defer h.mu.Unlock()
 	h.markIdle()
-	h.decay.timer = nil
+	h.decay.due = false
 	h.scheduleDecay()
 }
 

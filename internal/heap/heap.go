@@ -38,7 +38,6 @@ type Heap struct {
 	coarse    coarsening
 
 	withheld withheld
-	waiters  waiters
 }
 
 // A supply is where a heap's memory comes from, and goes back to: regions of its
@@ -64,7 +63,6 @@ type peers interface {
 	OthersWork() uint64
 	AwaitOthers()
 	Recover() (bool, error)
-	Sleep(armed uint32)
 	Wake()
 	Punches() uint64
 	AddStats(*mpool.Stats)

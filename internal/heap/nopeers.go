@@ -1,17 +1,18 @@
 package heap
 
 import (
-	"time"
-
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/wake"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 // noPeers stands for the peers of a private heap: nobody else works on it, or holds a
-// block. Its channel takes the place of a futex.
-type noPeers struct{ wake chan struct{} }
+// block.
+type noPeers struct{ waker *wake.Waker }
+
+func (n noPeers) Wake() { n.waker.Wake() }
 
 func (noPeers) BeginWork()                {}
 func (noPeers) EndWork()                  {}
@@ -29,17 +30,3 @@ func (noPeers) VerifyHold(b raw.Buffer, _ bool) (bool, error)   { return false, 
 func (noPeers) Unshare(b raw.Buffer) (raw.Buffer, error)        { return raw.Buffer{}, core.Stale(b) }
 func (noPeers) Lookup(int) (raw.Buffer, bool)                   { return raw.Buffer{}, false }
 func (noPeers) Mark(int) bool                                   { return false }
-
-func (n noPeers) Sleep(uint32) {
-	select {
-	case <-n.wake:
-	case <-time.After(core.PollInterval):
-	}
-}
-
-func (n noPeers) Wake() {
-	select {
-	case n.wake <- struct{}{}:
-	default:
-	}
-}

@@ -38,7 +38,7 @@ type private struct {
 func NewPrivate(pool *core.Pool, releaseAfter time.Duration) *Heap {
 	h := newHeap(pool)
 	supply := &private{Heap: h}
-	h.supply, h.peers = supply, noPeers{make(chan struct{}, 1)}
+	h.supply, h.peers = supply, noPeers{&pool.Waker}
 	h.held, h.wakeWord = format.HeldBy(0), new(format.WakeWord)
 	if proc.HasBarrier() {
 		h.cached = format.BlockCached

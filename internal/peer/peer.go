@@ -15,6 +15,7 @@
 //   - An owned record is being attached to a block or parted from it. Recovery
 //     frees the block if its word is still shared. An open record that has no
 //     holders is freed by whoever sees it.
+//   - A place in the line for room is a lease, which runs out: see line.go.
 //   - The bitmaps and counters only speed searches up, and recovery marks every
 //     span dirty, which rebuilds them.
 //
@@ -29,7 +30,6 @@ import (
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/raw"
-	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -91,6 +91,7 @@ type Peer struct {
 	stalled     map[int]uint64 // by peer: the progress that was waited for in vain
 	orphans     orphanSearch
 
+	line    line
 	holds   holds
 	transit transitCount
 }
@@ -98,7 +99,13 @@ type Peer struct {
 // Join takes a slot, and recovers the dead.
 func Join(pool *core.Pool, segment Segment, region Region) (*Peer, error) {
 	p := &Peer{Segment: segment, settings: segment.Settings(), region: region, meta: region.Meta, pool: pool}
-	return p, p.takeSlot()
+	p.line.meta, p.line.waker = p.meta, &pool.Waker
+	if err := p.takeSlot(); err != nil {
+		return nil, err
+	}
+	pool.Line = &p.line
+	pool.Waker.Attach(&p.meta.Header.Slots[p.Slot].Wake)
+	return p, nil
 }
 
 // Detach is the first half of leaving, once the data is out of this process's reach.
@@ -113,6 +120,7 @@ func (p *Peer) Leave() error {
 	self.add(p.Slot)
 	p.BeginWork()
 	p.reclaim(&self, format.SenderLeft)
+	p.line.end()
 	return p.vacate(p.Slot)
 }
 
@@ -132,13 +140,8 @@ func (p *Peer) AddStats(stats *mpool.Stats) {
 // Punches counts the holes that peers have punched in the data.
 func (p *Peer) Punches() uint64 { return p.meta.Header.Punches.Load() }
 
-// Sleep waits for any peer's Wake, while the wake word has the given value.
-func (p *Peer) Sleep(armed uint32) {
-	sys.FutexWait(p.meta.Header.WakeWord.Addr(), armed, core.PollInterval)
-}
-
-// Wake is for whoever has disarmed the wake word.
-func (p *Peer) Wake() { sys.FutexWake(p.meta.Header.WakeWord.Addr()) }
+// Wake is for whoever has disarmed the wake word. It wakes the first peer in line.
+func (p *Peer) Wake() { p.line.wakeFirst() }
 
 func (p *Peer) wakeWaiters() {
 	if p.meta.Header.WakeWord.Disarm() {

@@ -3,19 +3,19 @@ package peer
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/proc"
 )
 
 // Recover takes back what dead peers held and transfers that have expired, and
 // reports whether there was any.
 func (p *Peer) Recover() (bool, error) {
 	// Locks have the last word: a robust futex may be damaged, or date from before a restart.
-	trustFutexes := time.Since(p.locksTested) < core.PollInterval
+	trustFutexes := p.line.sparesLocks(p.locksTested) || proc.Now().Sub(p.locksTested).Abs() < core.PollInterval
 	if !trustFutexes {
-		p.locksTested = time.Now()
+		p.locksTested = proc.Now()
 	}
 	r := p.meta
 	slots := r.Slots()

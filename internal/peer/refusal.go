@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/quantity"
 )
 
@@ -56,7 +57,7 @@ func (p *Peer) inTransit() format.Tally {
 	c := &p.transit
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.final && !time.Now().Before(c.goodUntil) {
+	if !c.final && !proc.Now().Before(c.goodUntil) {
 		c.take(p.meta)
 	}
 	return c.transit
@@ -79,5 +80,5 @@ func (c *transitCount) take(r *format.Meta) {
 		blocks += s.Units() << format.UnitShift / s.BlockSize()
 	}
 	_, c.transit = r.CountBlocks()
-	c.goodUntil = time.Now().Add(time.Duration(blocks/10_000) * countLife)
+	c.goodUntil = proc.Now().Add(time.Duration(blocks/10_000) * countLife)
 }

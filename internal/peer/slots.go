@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -48,7 +49,7 @@ func (p *Peer) takeSlot() error {
 // occupySlot occupies a slot whose lock this peer has taken.
 func (p *Peer) occupySlot(i int) error {
 	header := p.meta.Header
-	p.Slot, p.held = i, format.HeldBy(i)
+	p.Slot, p.line.slot, p.held = i, i, format.HeldBy(i)
 	p.sender = format.NewSender(os.Getpid(), p.settings.TTL != 0 || p.settings.Persist)
 	p.holds.nextRecord = i * 61 // peers probe apart from each other
 	header.SlotsUsed.Raise(uint64(i + 1))
@@ -119,11 +120,11 @@ func (p *Peer) AwaitOthers() {
 
 func (p *Peer) await(peer int, s *format.Slot, work uint64) {
 	progress := func() uint64 { return work + s.Heartbeat.Load() }
-	seen, since := progress(), time.Now()
+	seen, since := progress(), proc.Now()
 	for spins := 0; s.Work.Load() == work && p.stalled[peer] != seen; spins++ {
 		if now := progress(); now != seen {
-			seen, since = now, time.Now()
-		} else if time.Since(since) > stallLimit {
+			seen, since = now, proc.Now()
+		} else if proc.Now().Sub(since) > stallLimit {
 			if p.stalled == nil {
 				p.stalled = map[int]uint64{}
 			}
@@ -132,7 +133,7 @@ func (p *Peer) await(peer int, s *format.Slot, work uint64) {
 		if spins < 100 {
 			runtime.Gosched()
 		} else {
-			time.Sleep(100 * time.Microsecond)
+			proc.Sleep(100 * time.Microsecond)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
@@ -60,11 +61,11 @@ func lockName(f *os.File, path string, info fs.FileInfo) (named bool, err error)
 
 // await repeats try until it is done or fails.
 func await(path string, try func() (done bool, err error)) error {
-	for deadline := time.Now().Add(lockTimeout); ; time.Sleep(time.Millisecond) {
+	for deadline := proc.Now().Add(lockTimeout); ; proc.Sleep(time.Millisecond) {
 		if done, err := try(); done || err != nil {
 			return err
 		}
-		if time.Now().After(deadline) {
+		if proc.Now().After(deadline) {
 			return sys.Failed(unix.EBUSY, "a stopped process has begun to remove segment %q: try again later", path)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/step"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -30,21 +31,21 @@ var (
 // returns something that changes while the awaited process is at work.
 func retry(what string, progress func() int64, try func() error) error {
 	var seen int64
-	since := time.Now()
+	since := proc.Now()
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		if err := try(); !errors.Is(err, errAgain) {
 			return err
 		}
 		if progress != nil {
 			if now := progress(); now > seen {
-				seen, since = now, time.Now()
+				seen, since = now, proc.Now()
 			}
 		}
-		if time.Since(since) > stallLimit {
+		if proc.Now().Sub(since) > stallLimit {
 			return fmt.Errorf("%w: another process has been %s for %v without progress: continue or kill it if it is stopped",
 				mpool.ErrUnavailable, what, stallLimit)
 		}
-		time.Sleep(pause/2 + rand.N(pause)) // rivals must not keep in step
+		proc.Sleep(pause/2 + rand.N(pause)) // rivals must not keep in step
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -44,11 +45,11 @@ const reclaimInterval = 250 * time.Millisecond
 
 // reclaim is Reclaim for a peer that lacks room. It reports whether to try again.
 func (f *Files) reclaim() bool {
-	if f.stem == "" || time.Since(time.Unix(0, f.reclaimed.Load())).Abs() < reclaimInterval {
+	if f.stem == "" || proc.Now().Sub(time.Unix(0, f.reclaimed.Load())).Abs() < reclaimInterval {
 		return false
 	}
 	Reclaim(f.Volume.Dir)
-	f.reclaimed.Store(time.Now().UnixNano())
+	f.reclaimed.Store(proc.Now().UnixNano())
 	return true // even if this found nothing, a rival may just have reclaimed it
 }
 

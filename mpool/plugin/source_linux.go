@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -93,7 +94,7 @@ func (s *source) running() (*child.Process, error) {
 		}
 		s.fail(s.process.Kill(""))
 	}
-	if wait := time.Until(s.retry); wait > 0 {
+	if wait := s.retry.Sub(proc.Now()); wait > 0 {
 		return nil, fmt.Errorf("%w\n  it will not be started again for %v", s.failure, wait.Round(time.Millisecond))
 	}
 	p, err := s.restart()
@@ -123,7 +124,7 @@ func (s *source) restart() (*child.Process, error) {
 
 // fail notes the loss of a process. The first start after it is immediate.
 func (s *source) fail(err error) {
-	s.process, s.failure, s.retry = nil, unavailable(err), time.Now().Add(s.backoff)
+	s.process, s.failure, s.retry = nil, unavailable(err), proc.Now().Add(s.backoff)
 	s.backoff = min(max(2*s.backoff, firstBackoff), maxBackoff)
 }
 

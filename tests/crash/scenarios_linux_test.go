@@ -4,9 +4,11 @@ package crash
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -38,6 +40,7 @@ type scenario struct {
 	crowded   bool // there may be no room for the rival
 	duel      bool // the rival does nothing but during
 	waits     bool // a goroutine of the rival's allocates in the background
+	slow      bool // so only the steps in through are tried
 	fullHouse bool // see lockSpareSlots
 
 	// casualty names a scenario whose victim dies, at its last step in the
@@ -185,8 +188,12 @@ func allocScenarios() []scenario {
 				}
 			})
 		}},
-		{name: "AllocContextWaits", through: in("Listen", "Disarm"), size: unit, crowded: true, waits: true,
+		{name: "AllocContextWaits", through: in("Enter", "Arm", "Disarm", "Leave"), size: unit, crowded: true, waits: true,
 			before: func(t *trial) { t.alloc(18 * unit) }, victim: waitForOwnBlock, during: waitAlongside},
+		{name: "AWaiterTakesATurn", through: in("TakeTurn", "EndTurn", "Enter"), size: unit, crowded: true, waits: true, duel: true, slow: true,
+			before: func(t *trial) { t.alloc(16 * unit) }, victim: takeATurn, during: waitAlongside},
+		{name: "AFreeWakesAnotherPeer", through: in("wakeFirst", "Peer"), size: unit, crowded: true, waits: true,
+			before: func(t *trial) { t.alloc(18 * unit) }, victim: wakeAnotherPeer, during: waitAlongside},
 		{name: "TrimSparesWhatOthersTake", through: in("Retire", "ReleaseData"), crowded: true, victim: (*victim).trimSteps,
 			before: func(t *trial) {
 				t.alloc(14 * unit)
@@ -225,6 +232,48 @@ func waitForOwnBlock(v *victim) {
 		v.expect(v.keep(mpool.AllocContext(ctx, v.pool, unit, 0)) != nil)
 		ok(<-freed)
 	})
+}
+
+// awaitWaits returns once so many calls of AllocContext have had to wait.
+func awaitWaits(pool mpool.Mpool, n int64) {
+	for must(mpool.StatsOf(pool)).Waits < n {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// takeATurn frees room for two waiters, of which the second is served once the first's turn has ended.
+func takeATurn(v *victim) {
+	room := v.alloc(3 * unit)
+	v.forget(room)
+	waiters := []*peer{{pool: v.pool}, {pool: v.pool}}
+	var served []<-chan error
+	for i, w := range waiters {
+		served = append(served, begin(func() { w.keep(mpool.AllocContext(context.Background(), w.pool, unit, 0)) }))
+		awaitWaits(v.pool, int64(i+1))
+	}
+	time.Sleep(core.PollInterval) // the first has waited long enough for a turn
+	v.steps(func() {
+		ok(v.pool.Free(room.Buffer))
+		ok(errors.Join(<-served[0], <-served[1]))
+	})
+	v.holds = slices.Concat(waiters[0].holds, waiters[1].holds)
+}
+
+// wakeAnotherPeer frees the last block while a second peer of the victim's waits for it.
+func wakeAnotherPeer(v *victim) {
+	last, other := v.alloc(unit), join(v.Options)
+	ctx, cancel := context.WithCancel(context.Background())
+	served := begin(func() {
+		if h := other.keep(mpool.AllocContext(ctx, other.pool, unit, 0)); h != nil {
+			other.free(h)
+		}
+	})
+	awaitWaits(other.pool, 1)
+	time.Sleep(5 * time.Millisecond) // for it to enter the line
+	v.freeSteps(last)
+	cancel()
+	ok(<-served)
+	other.finalize()
 }
 
 // waitAlongside starts a sleeper, which must be served however the victim ends.

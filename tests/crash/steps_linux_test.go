@@ -68,7 +68,12 @@ func explore(t *testing.T, s scenario) int {
 	}
 	steps := trace(base)
 	first := max(slices.IndexFunc(steps, within(s.from)), 0)
+	tried := 0
 	for i := first; i < len(steps); i++ {
+		if s.slow && !slices.ContainsFunc(s.through, func(function string) bool { return within(function)(steps[i]) }) {
+			continue
+		}
+		tried++
 		for _, v := range variants {
 			tr := base
 			tr.variant, tr.stopAt = v, i+1
@@ -77,8 +82,8 @@ func explore(t *testing.T, s scenario) int {
 			}
 		}
 	}
-	t.Logf("%d steps", len(steps)-first)
-	return len(steps) - first
+	t.Logf("%d steps", tried)
+	return tried
 }
 
 // trace runs a scenario undisturbed, and checks that it goes the way it is meant to.

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -77,25 +78,39 @@ func (v *victim) expect(succeeded bool) {
 	}
 }
 
+const maxSteps = 1 << 16
+
 // steps runs the operation under test.
 func (v *victim) steps(operation func()) {
 	v.pause()
-	var stacks [][]uintptr
-	taken := 0
+	// Several goroutines may take steps, and with their Ps locked they cannot wait for a mutex.
+	var stacks [maxSteps]atomic.Pointer[[]uintptr]
+	var taken atomic.Int64
 	step.Hook = func() {
-		if taken++; taken == v.StopAt {
-			// A signal to the process could go to another thread, while this one ran on.
-			_, _, _ = unix.RawSyscall(unix.SYS_TGKILL, uintptr(unix.Getpid()), uintptr(unix.Gettid()), uintptr(unix.SIGSTOP))
+		if n := int(taken.Add(1)); n == v.StopAt {
+			stopHere()
 		} else if v.StopAt == 0 {
 			stack := make([]uintptr, 32)
-			stacks = append(stacks, stack[:runtime.Callers(3, stack)])
+			stack = stack[:runtime.Callers(3, stack)]
+			stacks[n-1].Store(&stack)
 		}
 	}
 	operation()
 	step.Hook = func() {}
-	for _, stack := range stacks {
-		v.tell(message{Step: describe(stack)})
+	n := int(taken.Swap(int64(v.StopAt)))
+	if n < v.StopAt && scenarioNamed(v.Scenario).waits { // a dispatcher's steps vary with timing
+		stopHere()
 	}
+	for i := range n {
+		if stack := stacks[i].Load(); stack != nil {
+			v.tell(message{Step: describe(*stack)})
+		}
+	}
+}
+
+// stopHere signals its own thread. A signal to the process could go to another, while this one ran on.
+func stopHere() {
+	_, _, _ = unix.RawSyscall(unix.SYS_TGKILL, uintptr(unix.Getpid()), uintptr(unix.Gettid()), uintptr(unix.SIGSTOP))
 }
 
 func describe(stack []uintptr) string {

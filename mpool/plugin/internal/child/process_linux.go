@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/pluginv1"
@@ -44,7 +45,8 @@ func (p Program) Errorf(kind error, format string, args ...any) error {
 	return fmt.Errorf("%w: plugin %s %w", kind, Printable(p.Path), fmt.Errorf(format, args...))
 }
 
-// A Process is one run of a plugin.
+// A Process is one run of a plugin. Its goroutines, time limits and calls stay outside
+// any bubble of testing/synctest, since the plugin does.
 type Process struct {
 	Program
 	RPC  pluginv1.ProviderClient
@@ -62,7 +64,12 @@ type Process struct {
 }
 
 // Start runs the plugin and connects to it.
-func (p Program) Start() (*Process, error) {
+func (p Program) Start() (c *Process, err error) {
+	proc.Outside(func() { c, err = p.start() })
+	return c, err
+}
+
+func (p Program) start() (*Process, error) {
 	if err := sys.ReserveStdio(); err != nil {
 		return nil, err
 	}
@@ -221,13 +228,15 @@ func (c *Process) Kill(reason string) error {
 	return c.exitErr
 }
 
-func await(event <-chan struct{}, limit time.Duration) bool {
-	select {
-	case <-event:
-		return true
-	case <-time.After(limit):
-		return false
-	}
+func await(event <-chan struct{}, limit time.Duration) (happened bool) {
+	proc.Outside(func() {
+		select {
+		case <-event:
+			happened = true
+		case <-time.After(limit):
+		}
+	})
+	return happened
 }
 
 // Lost reports whether the process has ended or been killed.
@@ -270,6 +279,13 @@ func (c *Process) ReceiveFile(region uint64) (*os.File, error) {
 // Call makes a call under the deadline. After any failure but a refusal, the
 // process is lost.
 func Call[Request, Response any](c *Process, name string,
+	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+) (response Response, err error) {
+	proc.Outside(func() { response, err = call(c, name, method, request) })
+	return response, err
+}
+
+func call[Request, Response any](c *Process, name string,
 	method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
 ) (response Response, err error) {
 	if c.Lost() {
