@@ -44,7 +44,7 @@ measure() {
 }
 
 slow='Deliver|Recover'
-slowest='Footprint|Scale|Latency|Application'
+slowest='Footprint|Scale|Latency|Application|Waiting'
 for round in $(seq "$rounds"); do
 	echo "Round $round of $rounds"
 	skip=

@@ -95,10 +95,13 @@ func servePartner(work, sizeText, mailboxes string) error {
 		return err
 	}
 	loop := ours{pool}.cycle
-	if work == "answer" {
+	switch work {
+	case "answer":
 		if loop, err = answerer(pool, mailboxes); err != nil {
 			return err
 		}
+	case "wait":
+		loop = ours{pool}.await
 	}
 	for {
 		var n int
