@@ -25,6 +25,7 @@ type segmentJSON struct {
 	DeadPeers       int    `json:"dead_peers"`
 	CapacityBytes   int64  `json:"capacity_bytes"`
 	CommittedBytes  int64  `json:"committed_bytes"`
+	MetadataBytes   int64  `json:"metadata_bytes"`
 	LiveBuffers     int64  `json:"live_buffers"`
 	LiveBytes       int64  `json:"live_bytes"`
 	TransitBuffers  int64  `json:"transit_buffers"`
@@ -37,7 +38,8 @@ type segmentJSON struct {
 func describeSegment(name string, r shmfile.Report) segmentJSON {
 	s := segmentJSON{
 		Name: name, Kind: poolKind, Path: r.DataPath, UID: int(r.Info.Sys().(*syscall.Stat_t).Uid), Persist: r.Persist,
-		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, Recoveries: r.Recoveries, TransitExpiries: r.Expiries, Format: r.Version,
+		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, MetadataBytes: r.MetadataBytes,
+		Recoveries: r.Recoveries, TransitExpiries: r.Expiries, Format: r.Version,
 		LiveBuffers: r.Live.Buffers, LiveBytes: r.Live.Bytes, TransitBuffers: r.Transit.Buffers, TransitBytes: r.Transit.Bytes,
 	}
 	for _, peer := range r.Peers {

@@ -33,7 +33,8 @@ func (p page) stretches() int { return p.columns * p.rows }
 
 func (p page) lines(name string, r shmfile.Report) []string {
 	s := describeSegment(name, r)
-	lines := []string{fmt.Sprintf("%s: %s, %s, %s committed", display.Line(name), s.State, roughly(s.CapacityBytes), roughly(s.CommittedBytes))}
+	lines := []string{fmt.Sprintf("%s: %s, %s, %s committed, %s of metadata",
+		display.Line(name), s.State, roughly(s.CapacityBytes), roughly(s.CommittedBytes), roughly(s.MetadataBytes))}
 	if p.height > 0 {
 		lines[0] += "  (q quits)"
 	}

@@ -10,9 +10,12 @@ import (
 	"github.com/mcapool/mcapool/internal/sys/libc"
 )
 
-// maxUnmappedGaps bounds the mappings that are left of a region, since the kernel
-// limits a process's. The smaller gaps lose their pages and keep their addresses.
-const maxUnmappedGaps = 32
+// These bound the mappings that are left of a region, since the kernel limits a
+// process's. The smaller gaps lose their pages and keep their addresses.
+const (
+	maxUnmappedGaps = 32
+	bytesPerGap     = 4 << 20
+)
 
 // Abandon is Unmap at Finalize. It keeps the pages of the leaked buffers, which must
 // stay writable, and those that a pin reaches for as long as it does.
@@ -65,6 +68,8 @@ func (m *Mapping) discard(gaps []gap) error {
 	for _, g := range gaps {
 		var err error
 		libc.Invalidate(m.Data[g.offset:][:g.size])
+		m.keepReleased(g.offset)
+		m.keepReleased(g.offset + g.size)
 		if source, ok := m.pool.Source.(Divisible); ok {
 			err = source.DiscardPart(m.Data[g.offset:][:g.size])
 		} else if m.pool.Release != nil {
@@ -84,7 +89,7 @@ func (m *Mapping) shrink(gaps []gap) error {
 		return err
 	}
 	slices.SortFunc(gaps, func(a, b gap) int { return cmp.Compare(b.size, a.size) })
-	for _, g := range gaps[:min(len(gaps), maxUnmappedGaps)] {
+	for _, g := range gaps[:min(len(gaps), maxUnmappedGaps, 2+len(m.Data)/bytesPerGap)] {
 		err = errors.Join(err, sys.Unmap(m.Data[g.offset:][:g.size]))
 	}
 	return err

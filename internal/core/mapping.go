@@ -144,6 +144,8 @@ func (m *Mapping) Release(offset, size int) (bool, error) {
 		return false, nil
 	}
 	libc.Invalidate(m.region.Bytes[offset:][:size]) // as in unmap
+	m.keepReleased(offset)
+	m.keepReleased(offset + size)
 	err := m.pool.Release(m.region, offset, size)
 	if errors.Is(err, ErrPagesKept) {
 		return false, nil
@@ -169,6 +171,21 @@ func (m *Mapping) Cut(size int) error {
 	}
 	guard.Watch(m.Data)
 	return err
+}
+
+// keepReleased is for the edge of a hole. If that lies within a transparent huge page, the
+// kernel would fill the hole in again. Telling it not to splits the mapping, and a process
+// may have only so many, so that is done for a whole zone of the region at a time.
+func (m *Mapping) keepReleased(edge int) {
+	const zones = 32
+	hugePage := sys.PageSize / 8 * sys.PageSize // what one page table maps
+	_, shared := m.pool.Source.(SharedSource)   // see peer.Settings.HugePageSize
+	if shared || m.pool.PageSize > sys.PageSize || (raw.Addr(m.Data)+uintptr(edge))%uintptr(hugePage) == 0 {
+		return
+	}
+	zone := sys.RoundUp((len(m.Data)+zones-1)/zones, format.MaxAlign)
+	from := min(edge, len(m.Data)-1) / zone * zone
+	sys.AvoidHugePages(m.Data[from:min(from+zone, len(m.Data))])
 }
 
 // Registered reports whether a caller's registration has the region's keys.

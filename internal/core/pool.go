@@ -58,6 +58,9 @@ type Pool struct {
 	waiting  waiting
 }
 
+// unfinalized keeps some pools from the collector: see New.
+var unfinalized sync.Map
+
 // New returns a pool that build gives its allocator. After an error, the source and the
 // registrar are still the caller's to close.
 func New[A Allocator](config Config, build func(*Pool) (A, error)) (A, error) {
@@ -68,6 +71,10 @@ func New[A Allocator](config Config, build func(*Pool) (A, error)) (A, error) {
 		return allocator, errors.Join(err, p.Pins.Close(ErrClosed))
 	}
 	p.allocator = allocator
+	// Any other source may need its own state, or a region's, for as long as a buffer is in use.
+	if _, plain := config.Source.(Divisible); !plain {
+		unfinalized.Store(p, nil)
+	}
 	return allocator, nil
 }
 
@@ -176,6 +183,7 @@ func (p *Pool) Locate(b mpool.Buffer) (mpool.Location, error) {
 func (p *Pool) Finalize() (err error) {
 	p.finalize.Do(func() {
 		p.StopWaiting()
+		unfinalized.Delete(p)
 		err = p.Pins.Close(ErrClosed)
 		p.Closed.Store(true)
 		err = errors.Join(err, p.allocator.Shutdown())

@@ -24,6 +24,7 @@ func (p Blocks) Reissue(b mpool.Buffer) (mpool.Buffer, error) {
 // Shorten lowers the recorded size of a buffer that nobody else has seen.
 func (p Blocks) Shorten(b mpool.Buffer, size int) (short mpool.Buffer, err error) {
 	err = p.withBlock(b, func(block *mappedBlock) error {
+		p.live += size - block.buffer.Size
 		block.buffer.Size = size
 		short = block.buffer.Public()
 		return nil

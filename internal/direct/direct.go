@@ -21,6 +21,7 @@ type Pool struct {
 
 	mu     sync.Mutex
 	blocks map[uintptr]*mappedBlock
+	live   int // the sizes of their buffers
 	mapped int // includes regions that are being mapped or unmapped
 }
 
@@ -37,13 +38,18 @@ func New(pool *core.Pool) (*Pool, error) {
 }
 
 // Search implements core.Allocator.
-func (p *Pool) Search(size, align int) (_ raw.Buffer, err error) {
+func (p *Pool) Search(size, align int) (raw.Buffer, error) {
 	block := &mappedBlock{align: align, mapped: sys.RoundUp(size, p.PageSize)}
-	if err := p.reserve(block, size); err != nil {
+	total, err := p.reserve(block, size)
+	if err != nil {
 		return raw.Buffer{}, err
 	}
 	defer p.calls.RUnlock()
-	if block.mapping, err = p.MapBuffer(size, align); err != nil {
+	err = sys.WithAddressSpace(block.mapped, total, func() (err error) {
+		block.mapping, err = p.MapBuffer(size, align)
+		return err
+	})
+	if err != nil {
 		p.unreserve(block, block.mapped)
 		return raw.Buffer{}, err
 	}
@@ -65,18 +71,18 @@ func (p *Pool) AllocZeroed(size, align int) (mpool.Buffer, error) {
 // lock takes p.mu unless the pool is closed.
 func (p *Pool) lock() error { return p.LockIfOpen(&p.mu) }
 
-// reserve counts a block against the capacity, and as a call in progress.
-func (p *Pool) reserve(block *mappedBlock, size int) error {
+// reserve counts a block against the capacity, and as a call in progress. It returns the new total.
+func (p *Pool) reserve(block *mappedBlock, size int) (int, error) {
 	if err := p.lock(); err != nil {
-		return err
+		return 0, err
 	}
 	defer p.mu.Unlock()
 	if p.Limits.Capacity > 0 && p.mapped+block.mapped > p.Limits.Capacity {
-		return p.Limits.Full(size)
+		return 0, p.Limits.Full(size)
 	}
 	p.mapped += block.mapped
 	p.calls.RLock()
-	return nil
+	return p.mapped, nil
 }
 
 // withBlock calls f under p.mu, if buffer is live.
@@ -115,6 +121,7 @@ func (p *Pool) detach(b mpool.Buffer) (block *mappedBlock, err error) {
 	err = p.withBlock(b, func(live *mappedBlock) error {
 		block = live
 		delete(p.blocks, b.Addr())
+		p.live -= block.buffer.Size
 		block.Disown()
 		block.Keys.Store(nil)
 		p.calls.RLock()
@@ -130,6 +137,7 @@ func (p *Pool) attach(block *mappedBlock) {
 	block.Own(unsafe.Pointer(p))
 	block.Keys.Store(block.mapping.Keys())
 	p.blocks[raw.Addr(block.mapping.Data)] = block
+	p.live += block.buffer.Size
 }
 
 // discard unmaps a detached block, once no registration reaches it. Until then, and

@@ -52,9 +52,6 @@ func (p *Pool) AddStats(stats *mpool.Stats) error {
 		return err
 	}
 	defer p.mu.Unlock()
-	stats.LiveBuffers, stats.CommittedBytes = int64(len(p.blocks)), int64(p.mapped)
-	for _, block := range p.blocks {
-		stats.LiveBytes += int64(block.buffer.Size)
-	}
+	stats.LiveBuffers, stats.LiveBytes, stats.CommittedBytes = int64(len(p.blocks)), int64(p.live), int64(p.mapped)
 	return nil
 }

@@ -58,6 +58,7 @@ func (p *Pool) resizeInPlace(b mpool.Buffer, size int) (mpool.Buffer, error) {
 // relabel gives b another size within its block.
 func (p *Pool) relabel(b mpool.Buffer, size int) (resized mpool.Buffer, err error) {
 	err = p.withBlock(b, func(block *mappedBlock) error {
+		p.live += size - block.buffer.Size
 		resized = block.relabel(size)
 		return nil
 	})

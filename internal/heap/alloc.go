@@ -98,11 +98,12 @@ func (h *Heap) Search(size, align int) (raw.Buffer, error) {
 			b, err = h.reuse(want)
 		}
 	}
+	seen := h.regions.Load()
 	if lacksRoom(err) {
 		b, err = h.expand(want)
 	}
 	if lacksRoom(err) {
-		b, err = h.lastResort(want, err)
+		b, err = h.lastResort(want, err, seen)
 	}
 	if err == nil {
 		h.invalidatePunched()

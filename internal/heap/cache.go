@@ -144,7 +144,9 @@ func (h *Heap) flushCaches() {
 			closed = append(closed, c)
 		}
 	}
-	if len(closed) > 0 {
+	own := h.caches.of(proc.LockP()) // its earlier users have left it, so it needs no barrier
+	proc.UnlockP()
+	if len(closed) > 1 || len(closed) == 1 && closed[0] != own {
 		proc.Barrier()
 	}
 	for _, c := range closed {

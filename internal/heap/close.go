@@ -5,6 +5,7 @@ func (h *Heap) Shutdown() error { return h.supply.shutdown() }
 
 // stop takes h.mu, and returns once nothing else in the heap touches the metadata.
 func (h *Heap) stop() {
+	h.awaitWalks()
 	h.mu.Lock()
 	h.dropCaches()
 	if h.decay.timer != nil {

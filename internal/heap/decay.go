@@ -2,6 +2,7 @@ package heap
 
 import (
 	"time"
+	"weak"
 
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/proc"
@@ -17,8 +18,6 @@ const (
 	decayFloor = 8 << 20
 	// One part in decaySlack of the committed pages may stay vacant.
 	decaySlack = 16
-	// decayRun is how many units are swept or released under one hold of Heap.mu.
-	decayRun = 32
 )
 
 // decay is guarded by Heap.mu.
@@ -36,21 +35,19 @@ func (h *Heap) scheduleDecay() {
 	proc.Go(func() { // the timer may outlast the caller's bubble
 		if h.lock() == nil {
 			defer h.mu.Unlock()
-			h.decay.timer = time.AfterFunc(h.decay.period, h.runDecay)
+			heap := weak.Make(h) // the timer must not keep a pool that is dropped
+			h.decay.timer = time.AfterFunc(h.decay.period, func() {
+				if h := heap.Value(); h != nil {
+					h.runDecay()
+				}
+			})
 		}
 	})
 }
 
 func (h *Heap) runDecay() {
-	h.flushCaches()
-	for _, r := range h.allRegions() {
-		for u, more := 0, h.Paged(); more; {
-			u, more = h.releaseIdle(r, u)
-		}
-		for u, more := 0, h.Paged(); more; {
-			u, more = h.sweepSome(r, u)
-		}
-	}
+	h.inSteps(h.releaseIdle)
+	h.sweepInSteps()
 	if h.lock() != nil {
 		return
 	}
@@ -85,37 +82,9 @@ func (h *Heap) forgetIdle() {
 	}
 }
 
-// sweepSome sweeps the next few dirty units, and returns where it stopped.
-func (h *Heap) sweepSome(r *region, from int) (to int, more bool) {
-	if h.lock() != nil {
-		return 0, false
-	}
-	defer h.mu.Unlock()
-	end := len(r.Units)
-	if r.Gone() {
-		return end, false
-	}
-	from = r.Dirty.NextSet(from, end)
-	to = min(from+decayRun, end)
-	if _, retired := h.sweepUnits(r, from, to); retired > 0 {
-		h.wakeWaiters()
-	}
-	return to, to < end
-}
-
-// releaseIdle releases the next run of idle units, and returns where it ends.
-func (h *Heap) releaseIdle(r *region, from int) (to int, more bool) {
-	if h.lock() != nil {
-		return 0, false
-	}
-	defer h.mu.Unlock()
-	end, page := len(r.Units), format.UnitsFor(h.PageSize)
-	if from = r.idle.NextSet(from, end); from == end || r.Gone() {
-		return end, false
-	}
-	to = r.idle.NextClear(from, min(from+max(decayRun, 2*page), end))
-	if first, last := (from+page-1)&^(page-1), to&^(page-1); first < last {
-		_, _ = h.releaseRun(r, first, last) // the pages stay, and Trim reports why
-	}
-	return to, true
+// releaseIdle releases the next idle units, and returns where it stopped.
+func (h *Heap) releaseIdle(r *region, from int) int {
+	// After an error the pages stay, and Trim reports why.
+	next, _, _ := h.releaseAround(r, r.idle.NextSet(from, len(r.Units)), func(at int) uint64 { return r.idle[at>>6].Load() })
+	return next
 }

@@ -28,6 +28,6 @@
 // # Within a process
 //
 // Metadata is touched only by a goroutine that has locked a P with a cache, or under
-// Heap.mu, Heap.withheld.mu or the peer's table of holds. Taking those locks, dropping
-// the caches and waiting until no P is locked therefore makes it safe to unmap.
+// Heap.mu, Heap.withheld.mu or the peer's table of holds, or in a walk: see steps.go. Taking
+// those locks, dropping the caches and waiting until no P is locked therefore makes it safe to unmap.
 package heap

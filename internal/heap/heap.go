@@ -24,6 +24,7 @@ type Heap struct {
 	slot   int
 
 	regions     atomic.Pointer[[]*region]
+	index       atomic.Pointer[index]
 	wakeWord    *format.WakeWord
 	punchesSeen atomic.Uint64 // see punch.go
 	_           [64]byte
@@ -37,6 +38,10 @@ type Heap struct {
 	decay     decay
 	coarse    coarsening
 
+	// See steps.go.
+	contenders atomic.Int32
+	walks      sync.RWMutex
+
 	withheld withheld
 }
 
@@ -47,6 +52,12 @@ type supply interface {
 	grow(want request, seen *[]*region) error
 	// unmapIdle unmaps the regions that have no span, and reports whether there were any.
 	unmapIdle() (bool, error)
+	// unmapRetired unmaps what is left of those regions, which stops the world.
+	unmapRetired() error
+	// trimRun returns the least and the most bytes that Trim releases at a time: powers of two.
+	trimRun() (grain, run int)
+	// metadataBytes is for a caller that has begun a walk.
+	metadataBytes() (int, error)
 	// release returns the pages of claimed units, and reports whether they count as gone.
 	release(r *region, from, to int) (bool, error)
 	// refuse has the last word on a request. Cause is errNoRoom, or why no pages were to be had.
@@ -63,6 +74,7 @@ type peers interface {
 	OthersWork() uint64
 	AwaitOthers()
 	Recover() (bool, error)
+	RecoverInSteps(pause func()) error
 	Wake()
 	Punches() uint64
 	AddStats(*mpool.Stats)
@@ -82,7 +94,7 @@ var errNoRoom = errors.New("no room")
 
 func newHeap(pool *core.Pool) *Heap {
 	h := &Heap{Pool: pool, allowance: minAllowance}
-	h.regions.Store(new([]*region))
+	h.setRegions(nil)
 	pool.Pins.Guard.SetMarker(h.mark)
 	return h
 }
@@ -92,7 +104,11 @@ func (h *Heap) allRegions() []*region { return *h.regions.Load() }
 func (h *Heap) owner() unsafe.Pointer { return unsafe.Pointer(h) }
 
 // lock takes h.mu unless the pool is closed.
-func (h *Heap) lock() error { return h.LockIfOpen(&h.mu) }
+func (h *Heap) lock() error {
+	h.contenders.Add(1)
+	defer h.contenders.Add(-1)
+	return h.LockIfOpen(&h.mu)
+}
 
 // recoverNow recovers dead peers for a caller that holds no lock, and has an error of
 // its own to report if nothing comes of it.

@@ -84,10 +84,7 @@ func (h *Heap) placeIn(form shape, want request, on constraints) (raw.Buffer, er
 			}
 		}
 	}
-	for _, r := range h.allRegions() {
-		if r.lost() {
-			continue
-		}
+	for r := range h.regionsFor(form, on) {
 		if s, ok := h.claimRun(r, form, on); ok {
 			b, err := h.openSpan(r, s, form.class, want)
 			h.peers.EndWork()

@@ -2,6 +2,7 @@ package heap
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -14,30 +15,23 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-const (
-	// A paged region costs only address space.
-	pagedRegion = 1 << 30
-	// Other regions are backed, and often pinned under a memlock limit of 8 MiB,
-	// so they start small and grow with the heap.
-	firstRegion   = 1 << 20
-	largestRegion = 256 << 20
-)
-
 // private is the supply of a heap that maps regions as it needs them.
 type private struct {
 	*Heap
 
 	// growMu comes before Heap.mu, and is held while the source is called, which may
-	// take long. It guards mapped.
-	growMu sync.Mutex
-	mapped int
+	// take long. It guards the following.
+	growMu   sync.Mutex
+	mapped   int
+	retired  []*region                   // see idle.go
+	cleanups map[*region]runtime.Cleanup // see dropped.go
 }
 
 // NewPrivate returns an empty heap, which releases pages that stay unused for
 // releaseAfter, unless that is 0.
 func NewPrivate(pool *core.Pool, releaseAfter time.Duration) *Heap {
 	h := newHeap(pool)
-	supply := &private{Heap: h}
+	supply := &private{Heap: h, cleanups: map[*region]runtime.Cleanup{}}
 	h.supply, h.peers = supply, noPeers{&pool.Waker}
 	h.held, h.wakeWord = format.HeldBy(0), new(format.WakeWord)
 	if proc.HasBarrier() {
@@ -65,44 +59,42 @@ func (h *private) grow(want request, seen *[]*region) error {
 		return nil
 	}
 	// An idle region was too short. Keeping it would let ever larger requests pile them up.
-	if _, err := h.unmapIdleLocked(); err != nil {
+	if _, err := h.retireIdle(); err != nil {
 		return err
 	}
 	room := format.MaxRegion
 	if h.Limits.Capacity > 0 {
 		room = min(room, h.Limits.Capacity-h.mapped)
 	}
-	best := sys.RoundUp(want.bestShape().units<<format.UnitShift, h.grain())
 	least := sys.RoundUp(want.size, h.grain())
 	if least > room {
 		return h.atCapacity(want.size)
 	}
-	return h.mapRegion(min(h.regionSize(best), room), least)
-}
-
-func (h *private) regionSize(need int) int {
-	if h.Paged() {
-		if h.Limits.Capacity > 0 {
-			return h.Limits.Capacity // in one piece, so that any mix of sizes fits
+	size := min(h.regionSize(want), room)
+	add := func() error { return h.addRegion(size, least, want) }
+	err := sys.WithAddressSpace(size+format.PrivateSize(size), h.mapped+size, add)
+	if errors.Is(err, mpool.ErrNoMemory) && len(h.retired) > 0 {
+		h.awaitWalks()
+		if err = h.quiesceAndUnmap(); err == nil {
+			err = sys.WithAddressSpace(size+format.PrivateSize(size), h.mapped+size, add)
 		}
-		return max(pagedRegion, 2*need) // with room for Realloc
 	}
-	size := min(max(h.mapped/2, firstRegion), largestRegion)
-	// What a large block left of a region would be too little to use.
-	if need > size/4 {
-		return need
-	}
-	return sys.RoundUp(size, h.grain())
+	return err
 }
 
-// mapRegion adds a region of size bytes, or of less down to need if the source
+// addRegion adds a region of size bytes, or of less down to need if the source
 // is short. The caller holds h.growMu.
-func (h *private) mapRegion(size, need int) error {
-	m, err := h.MapRegion(size)
+func (h *private) addRegion(size, need int, want request) error {
+	err := h.mapRegion(size, want)
 	for errors.Is(err, mpool.ErrNoMemory) && size > need {
 		size = max(sys.RoundUp(size/2, h.grain()), need)
-		m, err = h.MapRegion(size)
+		err = h.mapRegion(size, want)
 	}
+	return err
+}
+
+func (h *private) mapRegion(size int, want request) error {
+	m, err := h.MapRegion(size)
 	if err != nil {
 		return err
 	}
@@ -112,8 +104,12 @@ func (h *private) mapRegion(size, need int) error {
 	}
 	r := &region{Meta: *format.NewPrivateMeta(meta, size)}
 	r.idle = make(format.Bitmap, len(r.Used))
+	if size < h.Limits.Capacity {
+		r.madeFor = want.leastShape().units
+	}
 	r.bind(h.Heap, m)
 	h.mapped += size
+	h.whenDropped(r, m.Data)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -121,75 +117,20 @@ func (h *private) mapRegion(size, need int) error {
 		r.Backed.SetRange(0, len(r.Units))
 		h.grew(size)
 	}
-	regions := append(slices.Clone(h.allRegions()), r)
-	h.regions.Store(&regions)
+	h.setRegions(append(slices.Clone(h.allRegions()), r))
 	return nil
 }
 
-// yieldIdle unmaps the idle regions for another pool's sake. It passes if
-// the heap is growing, since that may be waiting for the other pool in the same way.
-func (h *private) yieldIdle() (bool, error) {
-	if !h.growMu.TryLock() {
-		return false, nil
-	}
-	defer h.growMu.Unlock()
-	if h.Closed.Load() {
-		return false, nil
-	}
-	h.mu.Lock()
-	h.sweep()
-	h.mu.Unlock()
-	freed, err := h.unmapIdleLocked()
-	if errors.Is(err, core.ErrClosed) {
-		err = nil
-	}
-	return freed, err
-}
-
-func (h *private) unmapIdle() (bool, error) {
-	h.growMu.Lock()
-	defer h.growMu.Unlock()
-	return h.unmapIdleLocked()
-}
-
-func (h *private) unmapIdleLocked() (bool, error) {
-	if err := h.lock(); err != nil {
-		return false, err
-	}
-	var idle, kept []*region
+func (h *private) metadataBytes() (sum int, err error) {
 	for _, r := range h.allRegions() {
-		if r.lost() {
-			h.sweepUnits(r, 0, len(r.Units))
-		}
-		if n := len(r.Units); r.Used.NextSet(0, n) < n || r.mapping.Registered() {
-			kept = append(kept, r)
-			continue
-		}
-		idle = append(idle, r)
-		h.cacheMu.Lock() // see retireLost
-		r.Disown()
-		h.cacheMu.Unlock()
-		h.committed -= r.Backed.Count(0, len(r.Units)) << format.UnitShift
+		resident, failure := sys.Resident(r.Bytes)
+		sum, err = sum+resident, errors.Join(err, failure)
 	}
-	if len(idle) > 0 {
-		h.regions.Store(&kept)
-		h.dropCaches()
-	}
-	h.mu.Unlock()
-
-	var errs []error
-	for _, r := range idle {
-		h.mapped -= r.Size()
-		errs = append(errs, r.unmap())
-	}
-	return len(idle) > 0, errors.Join(errs...)
+	return sum, err
 }
 
-// unmap ends a private region that nobody can reach any more.
-func (r *region) unmap() error {
-	r.Keys.Store(nil)
-	return errors.Join(r.mapping.Unmap(), sys.Unmap(r.Bytes))
-}
+// trimRun is a huge page, which the kernel would have to split to release less.
+func (h *private) trimRun() (grain, run int) { return h.grain(), max(format.MaxAlign, h.PageSize) }
 
 // release also returns the pages of the units' entries. After an error, private pages are still backed.
 func (h *private) release(r *region, from, to int) (bool, error) {
@@ -215,8 +156,10 @@ func (h *private) shutdown() (err error) {
 	h.stop()
 	defer h.mu.Unlock()
 	h.withheld.end()
+	err = h.unmapMetadata()
 	var leaked [][]byte
 	for _, r := range h.allRegions() {
+		h.cancelCleanup(r)
 		own := h.leaksIn(r)
 		leaked, err = append(leaked, own...), errors.Join(err, h.endRegion(r, own), sys.Unmap(r.Bytes))
 	}

@@ -13,13 +13,13 @@ import (
 
 // AddStats implements core.Allocator.
 func (h *Heap) AddStats(stats *mpool.Stats) error {
-	if err := h.lock(); err != nil {
+	if err := h.recoverInSteps(); err != nil {
 		return err
 	}
-	defer h.mu.Unlock()
-	if _, err := h.peers.Recover(); err != nil {
+	if err := h.beginWalk(); err != nil {
 		return err
 	}
+	defer h.endWalk()
 	for _, r := range h.allRegions() {
 		stats.CommittedBytes += int64(r.Backed.Count(0, len(r.Units))) << format.UnitShift
 		live, transit := r.CountBlocks()
@@ -29,7 +29,9 @@ func (h *Heap) AddStats(stats *mpool.Stats) error {
 		stats.TransitBytes += transit.Bytes
 	}
 	h.peers.AddStats(stats)
-	return nil
+	metadata, err := h.supply.metadataBytes()
+	stats.MetadataBytes = int64(metadata)
+	return err
 }
 
 // Lookup implements mpool.LookupPool.

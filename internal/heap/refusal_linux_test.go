@@ -17,13 +17,14 @@ import (
 // alone is a segment that no other peer joins.
 type alone struct{ settings peer.Settings }
 
-func (a alone) Settings() peer.Settings  { return a.settings }
-func (alone) IsLocked(int) (bool, error) { return false, nil }
-func (alone) TryLock(int) (bool, error)  { return true, nil }
-func (alone) Unlock(int) error           { return nil }
-func (alone) CommitMeta(int, int) error  { return nil }
-func (alone) CheckRoom(int) error        { return nil }
-func (alone) Unlinked() bool             { return false }
+func (a alone) Settings() peer.Settings   { return a.settings }
+func (alone) IsLocked(int) (bool, error)  { return false, nil }
+func (alone) TryLock(int) (bool, error)   { return true, nil }
+func (alone) Unlock(int) error            { return nil }
+func (alone) CommitMeta(int, int) error   { return nil }
+func (alone) CheckRoom(int) error         { return nil }
+func (alone) MetadataBytes() (int, error) { return 0, nil }
+func (alone) Unlinked() bool              { return false }
 
 // onlyPeer returns a shared heap whose mappings the test can tamper with.
 func onlyPeer(t *testing.T, size int) *Shared {

@@ -17,6 +17,7 @@ type region struct {
 	format.Meta
 
 	mapping *core.Mapping
+	madeFor int // the units of the span that it was mapped for, if it is a part of a capped pool: see growth.go
 
 	// What this process remembers of its searches.
 	offersSeen [format.NumClasses]atomic.Uint64 // header.Offers when the room bitmap was last found empty
@@ -34,16 +35,6 @@ func (r *region) bind(h *Heap, m *core.Mapping) {
 }
 
 func regionOf(b raw.Buffer) *region { return (*region)(unsafe.Pointer(b.Origin)) }
-
-// regionAt returns the region that has addr, or nil, and the offset there.
-func (h *Heap) regionAt(addr uintptr) (*region, int) {
-	for _, r := range h.allRegions() {
-		if offset := addr - uintptr(r.base); offset < uintptr(r.Size()) {
-			return r, int(offset)
-		}
-	}
-	return nil, 0
-}
 
 func (r *region) offset(data unsafe.Pointer) int { return int(uintptr(data) - uintptr(r.base)) }
 

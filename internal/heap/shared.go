@@ -3,6 +3,7 @@ package heap
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
@@ -17,6 +18,7 @@ type Shared struct {
 	*Heap
 	peer   *peer.Peer
 	region *region
+	grain  int // of Trim
 }
 
 // Join maps a segment, and attaches to it as a new peer.
@@ -27,7 +29,7 @@ func Join(pool *core.Pool, segment peer.Segment) (*Shared, error) {
 		return nil, err
 	}
 	r := &region{Meta: *format.NewMeta(settings.Meta, settings.Size)}
-	h := &Shared{Heap: newHeap(pool), region: r}
+	h := &Shared{Heap: newHeap(pool), region: r, grain: max(format.UnitSize, pool.PageSize, settings.HugePageSize)}
 	h.supply, h.wakeWord = h, &r.Header.WakeWord
 	r.bind(h.Heap, m)
 	h.peer, err = peer.Join(pool, segment, peer.Region{
@@ -39,7 +41,7 @@ func Join(pool *core.Pool, segment peer.Segment) (*Shared, error) {
 		return nil, errors.Join(err, m.Unmap())
 	}
 	h.peers, h.slot, h.held = h.peer, h.peer.Slot, format.HeldBy(h.peer.Slot)
-	h.regions.Store(&[]*region{r})
+	h.setRegions([]*region{r})
 	return h, nil
 }
 
@@ -101,6 +103,15 @@ func (h *Shared) ReleaseIdle(pages bool) (bool, error) {
 
 func (*Shared) grow(request, *[]*region) error { return errNoRoom }
 func (*Shared) unmapIdle() (bool, error)       { return false, nil }
+func (*Shared) unmapRetired() error            { return nil }
+
+func (h *Shared) metadataBytes() (int, error) { return h.peer.MetadataBytes() }
+
+// trimRun is short, since a peer that is stopped in Trim keeps that much from the others.
+func (h *Shared) trimRun() (grain, run int) {
+	const part, most = 32, 512 << 10
+	return h.grain, max(h.grain, min(1<<bits.Len(uint(h.region.Size()/part))/2, most))
+}
 
 // release counts the hole first, in case this peer dies. After an error, a part of
 // the pages may be gone.

@@ -85,7 +85,7 @@ func (h *Heap) sweepSpan(s format.Span) int {
 }
 
 // lastResort is for a request that the heap could not grow for. Cause says why.
-func (h *Heap) lastResort(want request, cause error) (raw.Buffer, error) {
+func (h *Heap) lastResort(want request, cause error, seen *[]*region) (raw.Buffer, error) {
 	b, err := h.searchUntilQuiet(want)
 	if !lacksRoom(err) {
 		return b, err
@@ -99,7 +99,7 @@ func (h *Heap) lastResort(want request, cause error) (raw.Buffer, error) {
 	if err != nil {
 		return raw.Buffer{}, err
 	}
-	if freed {
+	if freed || h.regions.Load() != seen { // another call may have unmapped them
 		if b, cause = h.expand(want); errors.Is(cause, errNoRoom) {
 			b, cause = h.searchUntilQuiet(want)
 		}

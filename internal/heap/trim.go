@@ -7,62 +7,61 @@ import (
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
-// trimRun bounds the units that Trim keeps from other peers at a time.
-const trimRun = 512
-
 // ReleaseIdle implements core.Allocator.
 func (h *Heap) ReleaseIdle(pages bool) (freed bool, err error) {
-	if err := h.lock(); err != nil {
+	if err := h.recoverInSteps(); err != nil {
 		return false, err
 	}
-	_, err = h.peers.Recover()
-	h.sweep()
-	h.mu.Unlock()
-	if err != nil {
-		return false, err
+	h.sweepInSteps()
+	if freed, err = h.releaseUnused(pages); err != nil || !pages {
+		return freed, err
 	}
-	return h.releaseUnused(pages)
+	return freed, h.supply.unmapRetired()
 }
 
 // releaseUnused returns idle regions to the system, and vacant pages too if asked.
 // It reports whether there were any.
 func (h *Heap) releaseUnused(pages bool) (freed bool, err error) {
-	freed, err = h.supply.unmapIdle()
-	if !pages || err != nil {
-		return freed, err
+	// The pages go first: while the kernel unmaps a region that has many, the heap cannot grow.
+	if pages && h.Paged() {
+		freed, err = h.releaseVacant()
 	}
-	if err := h.lock(); err != nil {
-		return false, err
-	}
-	defer h.mu.Unlock()
-	for _, r := range h.allRegions() {
-		released, failure := h.releaseVacant(r)
-		freed, err = freed || released, errors.Join(err, failure)
-	}
-	return freed, err
+	unmapped, unmapErr := h.supply.unmapIdle()
+	return freed || unmapped, errors.Join(err, unmapErr)
 }
 
-// releaseVacant releases each whole page of r that is vacant and backed.
-func (h *Heap) releaseVacant(r *region) (released bool, err error) {
-	if !h.Paged() {
-		return false, nil
-	}
-	page, end := format.UnitsFor(h.PageSize), len(r.Units)
-	vacant := vacancies{r: r}
-	for u := 0; ; {
-		if u = vacant.run(r.Backed.NextSet(u, end)&^(page-1), shape{units: page, step: page}); u >= end {
-			return released, nil
+// releaseVacant releases each whole page that is vacant and backed.
+func (h *Heap) releaseVacant() (released bool, err error) {
+	h.inSteps(func(r *region, from int) int {
+		first := format.FirstBit(from, len(r.Units), func(at int) uint64 { return r.Backed[at>>6].Load() &^ r.Used[at>>6].Load() })
+		next, ok, failure := h.releaseAround(r, first, func(at int) uint64 { return ^r.Used[at>>6].Load() })
+		if released = released || ok; failure != nil {
+			err, next = errors.Join(err, failure), len(r.Units)
 		}
-		to := vacant.next(u, min(u+sys.RoundUp(trimRun, page), end), ^uint64(0)) &^ (page - 1)
-		if to > u && r.Backed.NextSet(u, to) < to {
-			ok, err := h.releaseRun(r, u, to)
-			if err != nil {
-				return released, err
-			}
+		return next
+	})
+	return released, err
+}
+
+// releaseAround releases the chosen units of the trim run that has unit u, and
+// returns the end of that run. Chosen is a bitmap, as format.FirstBit takes one.
+func (h *Heap) releaseAround(r *region, u int, chosen func(at int) uint64) (end int, released bool, err error) {
+	if u == len(r.Units) {
+		return u, false, nil
+	}
+	grain, run := h.supply.trimRun()
+	grain, run = format.UnitsFor(grain), format.UnitsFor(run)
+	u &^= run - 1
+	for end = min(u+run, len(r.Units)); u < end && err == nil; {
+		from := sys.RoundUp(format.FirstBit(u, end, chosen), grain)
+		u = format.FirstBit(from, end, func(at int) uint64 { return ^chosen(at) })
+		if to := u &^ (grain - 1); from < to && r.Backed.NextSet(from, to) < to {
+			var ok bool
+			ok, err = h.releaseRun(r, from, to)
 			released = released || ok
 		}
-		u = max(to, u+page)
 	}
+	return end, released, err
 }
 
 // releaseRun claims the units first, so that it cannot punch a hole in a span

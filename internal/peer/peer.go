@@ -44,6 +44,8 @@ type Segment interface {
 
 	// CommitMeta backs part of the metadata.
 	CommitMeta(offset, size int) error
+	// MetadataBytes returns how much of the metadata is backed.
+	MetadataBytes() (int, error)
 	// CheckRoom returns why that much more data certainly cannot be committed.
 	CheckRoom(size int) error
 	// Unlinked reports whether the segment's name has ceased to lead to it.
@@ -56,6 +58,10 @@ type Settings struct {
 	Meta []byte        // as long as format.MetadataSize says, with the fixed part backed
 	TTL  time.Duration // of this peer's transfers; 0 is none, and see format.Never
 	Name string        // for messages; empty if the segment has none
+
+	// HugePageSize is set if the kernel backs the data with huge pages where it can. It would
+	// fill in a smaller hole again.
+	HugePageSize int
 }
 
 // A Region is the segment's data, as this process's heap has mapped it.
@@ -89,6 +95,7 @@ type Peer struct {
 	workDepth   int
 	locksTested time.Time      // when Recover last ignored the robust futexes
 	stalled     map[int]uint64 // by peer: the progress that was waited for in vain
+	recovery    *recovery      // nil unless RecoverInSteps has paused in it
 	orphans     orphanSearch
 
 	line    line
@@ -116,10 +123,8 @@ func (p *Peer) Leave() error {
 	p.holds.mu.Lock()
 	p.holds.ended = true
 	p.holds.mu.Unlock()
-	var self peerSet
-	self.add(p.Slot)
 	p.BeginWork()
-	p.reclaim(&self, format.SenderLeft)
+	p.reclaim(p.Slot, format.SenderLeft)
 	p.line.end()
 	return p.vacate(p.Slot)
 }

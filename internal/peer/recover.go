@@ -2,16 +2,75 @@ package peer
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/proc"
 )
 
+// A recovery removes every trace of some peers, whose slots' locks this peer holds, and
+// frees the transfers that have expired. The peers' own transfers stay, marked with how they went.
+type recovery struct {
+	gone   peerSet
+	how    format.SenderWord
+	locked []int // the slots to vacate afterwards
+
+	record, unit int  // how far it has got
+	expiring     bool // it has set the slot's Expiring
+	changed      bool // there was a peer or a transfer
+	lostRace     bool // another peer has locked a dead one's slot
+	err          error
+}
+
+// What one step of a recovery looks at, at most.
+const (
+	stepRecords = 1024
+	stepBlocks  = 4096
+)
+
 // Recover takes back what dead peers held and transfers that have expired, and
 // reports whether there was any.
-func (p *Peer) Recover() (bool, error) {
+func (p *Peer) Recover() (bool, error) { return p.recover(func() {}) }
+
+// RecoverInSteps is Recover that calls pause often. That may let go of the heap's lock
+// for a while, and any other recovery then finishes this one first.
+func (p *Peer) RecoverInSteps(pause func()) error {
+	_, err := p.recover(pause)
+	return err
+}
+
+func (p *Peer) recover(pause func()) (bool, error) {
+	earlier, err := p.finishRecovery(pause)
+	if err == nil {
+		err = p.beginRecovery()
+	}
+	freed, finishErr := p.finishRecovery(pause)
+	return earlier || freed, errors.Join(err, finishErr)
+}
+
+// finishRecovery returns once no recovery is under way.
+func (p *Peer) finishRecovery(pause func()) (freed bool, err error) {
+	for p.recovery != nil {
+		job := p.recovery
+		if p.advance(job) {
+			pause()
+			continue
+		}
+		for _, i := range job.locked {
+			if p.meta.Header.Slots[i].Occupied() { // or else it left in good order, just before the lock was tried
+				p.meta.Header.Recoveries.Advance()
+			}
+			job.err = errors.Join(job.err, p.vacate(i))
+		}
+		p.recovery = nil
+		p.EndWork()
+		return job.changed || job.lostRace, job.err
+	}
+	return false, nil
+}
+
+// beginRecovery sets p.recovery if there is anything to recover.
+func (p *Peer) beginRecovery() error {
 	// Locks have the last word: a robust futex may be damaged, or date from before a restart.
 	trustFutexes := p.line.sparesLocks(p.locksTested) || proc.Now().Sub(p.locksTested).Abs() < core.PollInterval
 	if !trustFutexes {
@@ -30,76 +89,84 @@ func (p *Peer) Recover() (bool, error) {
 			continue
 		}
 		if alive, err := p.IsLocked(i); err != nil {
-			return false, err
+			return err
 		} else if !alive {
 			suspects = append(suspects, i)
 		}
 	}
 	if len(suspects) == 0 && !overdue {
-		return false, nil
+		return nil
 	}
 	// The work shows before the lock makes the dead peer look alive.
 	p.BeginWork()
-	defer p.EndWork()
-	var dead peerSet
-	suspected := len(suspects)
-	var err error
-	// Holding the lock keeps a new peer, and another recovery, out of the slot.
-	locked := slices.DeleteFunc(suspects, func(i int) bool {
-		ok, failure := p.TryLock(i)
-		if err = errors.Join(err, failure); ok {
+	job := &recovery{how: format.SenderKilled}
+	for _, i := range suspects {
+		// Holding the lock keeps a new peer, and another recovery, out of the slot.
+		ok, err := p.TryLock(i)
+		if job.err = errors.Join(job.err, err); ok {
 			slots[i].Robust.Store(0)
-			dead.add(i)
+			job.gone.add(i)
+			job.locked = append(job.locked, i)
 		}
-		return !ok
-	})
-	freed := p.reclaim(&dead, format.SenderKilled)
-	for _, i := range locked {
-		if slots[i].Occupied() { // or else it left in good order, just before the lock was tried
-			r.Header.Recoveries.Advance()
-		}
-		err = errors.Join(err, p.vacate(i))
+		job.lostRace = job.lostRace || !ok
 	}
-	return freed || len(locked) < suspected, err
+	p.recovery = job
+	return nil
 }
 
-// reclaim removes every trace of the given peers, whose slots' locks the caller
-// holds, and frees the transfers that have expired. It reports whether there
-// were any of either. The peers' own transfers stay, marked with how they went.
-func (p *Peer) reclaim(gone *peerSet, how format.SenderWord) bool {
-	r := p.meta
-	anyGone := *gone != peerSet{}
-	changed := anyGone
-	if anyGone {
-		records := r.Records()
-		for i := range records {
-			if i%1024 == 0 {
-				p.Heartbeat()
-			}
-			p.reclaimRecord(&records[i], gone)
-		}
+// reclaim is a whole recovery of one peer, whose slot the caller has locked and goes on to use or vacate.
+func (p *Peer) reclaim(slot int, how format.SenderWord) {
+	job := &recovery{how: how}
+	job.gone.add(slot)
+	for more := true; more; {
+		more = p.advance(job)
 	}
-	if expiring := &r.Header.Slots[p.Slot].Expiring; format.Tick(r.Header.Earliest.Load()).Passed() {
+}
+
+// advance takes one step, and reports whether more are needed.
+func (p *Peer) advance(job *recovery) bool {
+	r, anyGone := p.meta, job.gone != peerSet{}
+	p.Heartbeat()
+	if records := r.Records(); anyGone && job.unit == 0 && job.record < len(records) {
+		for end := min(job.record+stepRecords, len(records)); job.record < end; job.record++ {
+			p.reclaimRecord(&records[job.record], &job.gone)
+		}
+		return true
+	}
+	expiring := &r.Header.Slots[p.Slot].Expiring
+	if job.unit == 0 && format.Tick(r.Header.Earliest.Load()).Passed() {
+		job.expiring = true
 		expiring.Store(1)
-		defer expiring.Store(0)
 		r.Header.Earliest.Store(0)
 	}
-	for s := range r.Spans() {
-		p.Heartbeat()
-		if s.HasBlocks() && reclaimBlocks(r, s, gone, how) {
-			changed = true
+	for work := 0; job.unit < len(r.Units); job.unit++ {
+		if work++; work > stepBlocks {
+			return true
 		}
-		if state := s.Word.State(); (state == format.UnitClaimed || state == format.UnitBusy) && gone.has(s.Word.Peer()) {
+		s := r.SpanFrom(job.unit)
+		state := s.Word.State()
+		if state == format.UnitVacant || state == format.UnitTail {
+			continue
+		}
+		if s.HasBlocks() {
+			job.changed = reclaimBlocks(r, s, &job.gone, job.how) || job.changed
+			work += s.Units() << format.UnitShift / s.BlockSize()
+		}
+		if (state == format.UnitClaimed || state == format.UnitBusy) && job.gone.has(s.Word.Peer()) {
+			p.Heartbeat()
 			p.repairSpan(s)
 		} else if anyGone {
 			r.Dirty.Add(s.Head) // the peer may have died between a free and its mark
 		}
 	}
-	if changed {
+	if job.changed = job.changed || anyGone; job.changed {
 		r.Header.Releases.Advance()
 		p.wakeWaiters()
 	}
-	return changed
+	if job.expiring {
+		expiring.Store(0)
+	}
+	return false
 }
 
 func (p *Peer) reclaimRecord(rec *format.Record, gone *peerSet) {

@@ -54,9 +54,7 @@ func (p *Peer) occupySlot(i int) error {
 	p.holds.nextRecord = i * 61 // peers probe apart from each other
 	header.SlotsUsed.Raise(uint64(i + 1))
 	if header.Slots[i].Occupied() {
-		var dead peerSet
-		dead.add(i)
-		p.reclaim(&dead, format.SenderKilled)
+		p.reclaim(i, format.SenderKilled)
 		header.Recoveries.Advance()
 	}
 	header.Slots[i].Reset()

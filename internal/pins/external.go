@@ -60,7 +60,7 @@ func (t *Table) AddExternal(e ExternalPin, mem []byte, access mpool.Access, list
 		owner.pins = map[*Pin]struct{}{}
 	}
 	owner.pins[p] = struct{}{}
-	t.bytes.Add(int64(len(mem)))
+	t.addBytes(len(mem))
 	if listed {
 		t.addRegion(p)
 	}

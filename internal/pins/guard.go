@@ -210,7 +210,7 @@ func (g *Guard) finish(releases []func() error) (err error) {
 // enterGuards records p with each pool whose blocks it reaches. The caller holds the
 // table's lock, and has not pinned the memory yet.
 func (p *Pin) enterGuards() error {
-	for _, g := range guards.list() {
+	for g := range guards.all() {
 		if err := g.enter(p); err != nil {
 			p.leaveGuards(false)
 			return fmt.Errorf("registering %s at %#x: %w", quantity.Bytes(p.size()), p.from, err)

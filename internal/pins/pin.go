@@ -148,7 +148,7 @@ func (p *Pin) registration(want extent, ticket uint64) mpool.Registration {
 // begin pins the memory.
 func (p *Pin) begin() (err error) {
 	if p.Keys, p.unpin, err = p.table.pinner(p.mem, p.access); err == nil {
-		p.table.bytes.Add(int64(p.size()))
+		p.table.addBytes(p.size())
 	}
 	return err
 }
@@ -159,11 +159,11 @@ func (p *Pin) end() error {
 	p.leaveGuards(err != nil)
 	if err != nil {
 		if proc.OnGoHeap(p.mem) {
-			keepAlive.add(&p.mem[0])
+			keepAlive.Store(&p.mem[0], nil)
 		}
 		return fmt.Errorf("unpinning %s at %#x: %w", quantity.Bytes(p.size()), p.from, err)
 	}
-	p.table.bytes.Add(-int64(p.size()))
+	p.table.addBytes(-p.size())
 	p.mem, p.unpin = nil, nil // a stale Registration must not keep Go memory alive
 	return nil
 }

@@ -25,6 +25,7 @@ type Table struct {
 	clock      uint64 // orders releases; goroutines race on it, which only blurs that order
 	_          [64]byte
 	bytes      atomic.Int64
+	left       bool // under pinning
 	onLost     atomic.Pointer[func()]
 	onShortage atomic.Pointer[func() (bool, error)]
 
@@ -215,7 +216,7 @@ func (t *Table) AddStats(stats *mpool.Stats) {
 // Close ends the callers' registrations, and answers later calls with closed.
 // The pool still has its own pins to end.
 func (t *Table) Close(closed error) error {
-	tables.remove(t)
+	t.leave()
 	t.mu.Lock()
 	t.closed = closed
 	errs := t.failures

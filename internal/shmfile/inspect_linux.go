@@ -41,14 +41,15 @@ func List(dir string) ([]string, error) {
 type Report struct {
 	format.Identity
 	format.Usage
-	Version  int         // of the format; 0 if the data file has lost its metadata
-	Info     fs.FileInfo // of the metadata file, or else of the data file
-	DataPath string
-	Ready    bool         // or else it is being created or removed, or was when its process died
-	InUse    bool         // a living process has it open
-	Alive    map[int]bool // by slot
-	Problems []string     // only if they were asked for
-	Space    format.Space // only from Survey
+	Version       int         // of the format; 0 if the data file has lost its metadata
+	Info          fs.FileInfo // of the metadata file, or else of the data file
+	DataPath      string
+	MetadataBytes int64
+	Ready         bool         // or else it is being created or removed, or was when its process died
+	InUse         bool         // a living process has it open
+	Alive         map[int]bool // by slot
+	Problems      []string     // only if they were asked for
+	Space         format.Space // only from Survey
 }
 
 // Inspect reads a segment without joining it, and changes nothing. With check it
@@ -77,6 +78,7 @@ func inspect(dir, name string, more func(*Files, format.View, *Report)) (report 
 		} else if err != nil {
 			return err
 		}
+		report.MetadataBytes = int64(bytesBacked(report.Info))
 		head, err := f.readHead()
 		if err != nil {
 			return err

@@ -48,8 +48,13 @@ func (f *Files) BackData(offset int, mem []byte) error {
 }
 
 // backedBytes returns how much of the data file has pages.
-func (f *Files) backedBytes() (int, error) {
-	info, err := f.data.Stat()
+func (f *Files) backedBytes() (int, error) { return backedIn(f.data) }
+
+// MetadataBytes returns the same of the metadata file.
+func (f *Files) MetadataBytes() (int, error) { return backedIn(f.meta) }
+
+func backedIn(file *os.File) (int, error) {
+	info, err := file.Stat()
 	if err != nil {
 		return 0, sys.Failed(err, "reading a segment's file")
 	}
@@ -136,7 +141,10 @@ func awaitShared(file *os.File, at int, doing string) error {
 
 // Settings implements peer.Segment, as do the methods below.
 func (f *Files) Settings() peer.Settings {
-	return peer.Settings{Identity: f.Identity, Meta: f.mapped, TTL: cmp.Or(f.ttl, f.Identity.TransitTTL), Name: f.name}
+	return peer.Settings{
+		Identity: f.Identity, Meta: f.mapped, TTL: cmp.Or(f.ttl, f.Identity.TransitTTL), Name: f.name,
+		HugePageSize: f.Volume.TransparentPageSize(f.data),
+	}
 }
 
 // IsLocked reports whether another peer has a slot's lock.

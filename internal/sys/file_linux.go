@@ -56,6 +56,15 @@ func VolumeOf(path, dir string) (Volume, error) {
 	return v, nil
 }
 
+// TransparentPageSize returns the size of the huge pages that a tmpfs gives f, or 0.
+func (v Volume) TransparentPageSize(f *os.File) int {
+	var stat unix.Stat_t
+	if !v.inMemory || unix.Fstat(int(f.Fd()), &stat) != nil || int(stat.Blksize) <= PageSize {
+		return 0
+	}
+	return int(stat.Blksize)
+}
+
 // Room returns how many more bytes the file system of f can back, if it says.
 func (v Volume) Room(f *os.File) (room int, known bool) {
 	var fs unix.Statfs_t

@@ -4,4 +4,5 @@ package sys
 // madvise only lowers their priority, so fresh pages are mapped over them.
 func Discard(mem []byte) error { return Blank(mem) }
 
-func avoidHugePages([]byte) {}
+// AvoidHugePages has none to avoid.
+func AvoidHugePages([]byte) {}

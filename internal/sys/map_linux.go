@@ -80,8 +80,9 @@ func MapAgain(mem []byte) ([]byte, error) {
 	return unsafe.Slice((*byte)(p), len(mem)), nil
 }
 
-func avoidHugePages(mem []byte) {
-	_ = unix.Madvise(mem, unix.MADV_NOHUGEPAGE) // fails only on a kernel that has none
+// AvoidHugePages keeps the kernel from making huge pages in mem. Those that it has stay.
+func AvoidHugePages(mem []byte) {
+	_ = unix.Madvise(mem, unix.MADV_NOHUGEPAGE) // fails on a kernel that has none, and at vm.max_map_count
 }
 
 // MapReadOnly maps the start of a file that is only to be looked at.

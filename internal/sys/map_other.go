@@ -34,3 +34,9 @@ func Unlock([]byte) error { return Mappable() }
 
 // MemlockLimit describes a limit that this system lacks.
 func MemlockLimit() string { return "unknown" }
+
+// AvoidHugePages has none to avoid.
+func AvoidHugePages([]byte) {}
+
+// Resident is unavailable.
+func Resident([]byte) (int, error) { return 0, Mappable() }

@@ -5,11 +5,14 @@ package sys
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys/libc"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -30,7 +33,7 @@ func MapPrivate(size, align int) ([]byte, error) { return Map(-1, 0, size, align
 func MapSparse(size int) ([]byte, error) {
 	mem, err := Map(-1, 0, size, PageSize, anonymous|unix.MAP_NORESERVE)
 	if err == nil {
-		avoidHugePages(mem)
+		AvoidHugePages(mem)
 	}
 	return mem, err
 }
@@ -118,6 +121,20 @@ func Blank(mem []byte) error {
 	}
 	libc.Invalidate(mem)
 	return nil
+}
+
+// Resident returns how much of mem, which is whole pages, is in memory.
+func Resident(mem []byte) (bytes int, err error) {
+	var pages [4096]byte
+	for chunk := range slices.Chunk(mem, len(pages)*PageSize) {
+		if _, _, errno := syscall.Syscall(syscall.SYS_MINCORE, raw.Addr(chunk), uintptr(len(chunk)), uintptr(unsafe.Pointer(&pages))); errno != 0 {
+			return 0, Failed(errno, "mincore of %s", quantity.Bytes(len(chunk)))
+		}
+		for _, page := range pages[:len(chunk)/PageSize] {
+			bytes += int(page&1) * PageSize
+		}
+	}
+	return bytes, nil
 }
 
 // Lock is mlock. The error is the bare errno.

@@ -48,16 +48,28 @@ func Namespaces(tb testing.TB) {
 // process starts t's test afresh, so the call should be all that t does.
 func WithPrivateMounts(t *testing.T, body func()) {
 	t.Helper()
-	const role = "private-mounts"
+	if Role() == "" {
+		Namespaces(t)
+	}
+	again(t, "private-mounts", syscall.CLONE_NEWNS, body)
+}
+
+// InOwnProcess is the same for a body that changes or measures the whole process.
+func InOwnProcess(t *testing.T, body func()) {
+	t.Helper()
+	again(t, "own-process", 0, body)
+}
+
+func again(t *testing.T, role string, unshare uintptr, body func()) {
+	t.Helper()
 	if Role() == role {
 		body()
 		return
 	}
-	Namespaces(t)
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	cmd := Child(t, role, "-test.v", "-test.timeout=2m", "-test.run="+pattern)
-	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
+	cmd.SysProcAttr.Unshareflags = unshare
 	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
-		t.Fatalf("in a mount namespace (error: %v):\n%s", err, out)
+		t.Fatalf("as %s (error: %v):\n%s", role, err, out)
 	}
 }

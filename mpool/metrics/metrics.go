@@ -35,6 +35,7 @@ func figures(s mpool.Stats) []figure {
 		{"mpool_transit_buffers", s.TransitBuffers, "Live blocks that were transferred and are not yet imported."},
 		{"mpool_transit_bytes", s.TransitBytes, "The sizes that were asked for, summed over the blocks in transit."},
 		{"mpool_committed_bytes", s.CommittedBytes, "Data pages taken from the system, in use or not."},
+		{"mpool_metadata_bytes", s.MetadataBytes, "Pages that describe the blocks, on top of the data and its limit."},
 		{"mpool_pinned_bytes", s.PinnedBytes, "Memory that this process has pinned through the pool."},
 		{capacity, s.CapacityBytes, "The most data that the pool holds. Absent if it has no limit."},
 		{"mpool_peers", s.Peers, "Pools attached to the segment, this one included."},

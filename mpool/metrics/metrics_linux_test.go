@@ -91,7 +91,7 @@ func TestEveryFieldOfStatsIsADocumentedMetric(t *testing.T) {
 		"Refusals": "refusals_total", "Recoveries": "recoveries_total", "CacheHits": "cache_hits_total",
 		"CacheMisses": "cache_misses_total", "CacheEvictions": "cache_evictions_total",
 		"TransitBuffers": "transit_buffers", "TransitBytes": "transit_bytes", "Waits": "waits_total",
-		"TransitExpiries": "transit_expiries_total", "Unlinked": "unlinked",
+		"TransitExpiries": "transit_expiries_total", "Unlinked": "unlinked", "MetadataBytes": "metadata_bytes",
 	}
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	testenv.Must(t, err)

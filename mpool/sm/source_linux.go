@@ -29,10 +29,12 @@ var (
 	_ core.Divisible    = (*source)(nil)
 )
 
-// lingering keeps sources that cannot leave from the collector, which would close their locks.
-var lingering sync.Map
+// unclosed keeps sources from the collector, which would close their locks. The pool
+// may have been dropped, or have been finalized with blocks that it cannot give up.
+var unclosed sync.Map
 
 func (s *source) Map(_, align int) (_ base.Region, err error) {
+	unclosed.Store(s, nil)
 	s.data, err = s.MapData(align)
 	return base.Region{Bytes: s.data}, err
 }
@@ -80,7 +82,6 @@ func (s *source) Linger() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	lingering.Store(s, nil)
 }
 
 func (s *source) export(cmd *exec.Cmd) error {
@@ -96,6 +97,6 @@ func (s *source) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	lingering.Delete(s)
+	unclosed.Delete(s)
 	return s.Files.Close()
 }

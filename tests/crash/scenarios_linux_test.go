@@ -199,6 +199,12 @@ func allocScenarios() []scenario {
 				t.alloc(14 * unit)
 				t.free(t.alloc(2*unit), t.alloc(small))
 			}},
+		{name: "TrimKeepsLittleFromOthers", through: in("ReleaseData"), duel: true, committed: true, victim: (*victim).trimSteps,
+			before: func(t *trial) { t.alloc(15 * unit) }, during: func(t *trial) {
+				if got := len(t.fill(unit)); got < 3 {
+					failf("a peer that stopped in Trim left %d of the 4 vacant units", got)
+				}
+			}},
 		{name: "TrimLeavesPinnedPages", through: in("releaseRun", "SetRange"), crowded: true, committed: true, pins: true, victim: (*victim).trimSteps,
 			before: func(t *trial) { t.alloc(16 * unit) }},
 		{name: "ARegisteredBlockIsWithheld", through: in("markBlock", "CASMarked", "FreeAndOffer"), victim: freeRegistered},

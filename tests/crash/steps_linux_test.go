@@ -344,5 +344,8 @@ func (t *trial) lockSpareSlots() {
 	file := must(os.OpenFile(metaPath(report), os.O_RDWR, 0))
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(firstSlotByte + len(report.Peers))}
 	ok(unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &lock))
-	t.epilogue = append(t.epilogue, func() { ok(file.Close()) })
+	t.epilogue = append(t.epilogue, func() {
+		lock.Type = unix.F_UNLCK // another trial's child may have the file open until it calls exec
+		ok(errors.Join(unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &lock), file.Close()))
+	})
 }

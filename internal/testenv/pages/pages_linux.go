@@ -96,3 +96,14 @@ func Free(tb testing.TB, nodes ...int) (sum int) {
 	}
 	return sum
 }
+
+// Status returns a size in bytes from /proc/self/status, such as VmSize.
+func Status(tb testing.TB, field string) int {
+	tb.Helper()
+	_, value, _ := strings.Cut(read(tb, "/proc/self/status"), "\n"+field+":")
+	var kib int
+	if _, err := fmt.Sscan(value, &kib); err != nil {
+		tb.Fatal(err)
+	}
+	return kib << 10
+}
