@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/anon"
 )
 
 var mimallocFootprint = program{
@@ -36,7 +38,14 @@ var mimallocFootprint = program{
 //
 // work=empty opens a private pool, allocates 64 bytes and writes to them. It
 // reports the pool's count of data pages as committed-B, and the growth of the
-// process's anonymous memory, metadata included, as resident-B.
+// process's anonymous memory, metadata included, as resident-B, and of its address
+// space as mapped-B.
+//
+// work=idle does that to 200 pools and frees the buffers. It reports the Go heap for
+// each as heap-B, and as dropped-heap-B once nothing refers to them.
+//
+// work=small fills a pool of 256 MiB with blocks of 64 B, and reports the growth of the
+// resident size over the data and metadata that Stats counts, as resident/counted.
 //
 // work=trim writes to 256 MiB of blocks, log-uniform from 64 B to 1 MiB, frees
 // them in random order and calls Trim. data-left-% is what remains of the peak's
@@ -63,6 +72,8 @@ func BenchmarkFootprint(b *testing.B) {
 	})
 	runFreshTrial(b, "work=shift/pool=anon", func(b *testing.B) figures { return shiftSizes(b, live, phase) })
 	runFreshTrial(b, "work=empty/pool=anon", emptyFootprint)
+	runFreshTrial(b, "work=idle/pool=anon", idleFootprint)
+	runFreshTrial(b, "work=small/pool=anon", func(b *testing.B) figures { return smallFootprint(b, live) })
 	for _, name := range []string{"anon", "sm", "sm-demand"} {
 		runFreshTrial(b, "work=trim/pool="+name, func(b *testing.B) figures { return trimFootprint(b, name, live) })
 	}
@@ -138,15 +149,56 @@ func committedBytes(b *testing.B, pool mpool.Mpool) float64 {
 
 func emptyFootprint(b *testing.B) figures {
 	debug.FreeOSMemory() // or the pool's Go memory could hide in pages that are resident
-	before := statusBytes(b, "RssAnon")
+	before, mapped := statusBytes(b, "RssAnon"), statusBytes(b, "VmSize")
 	pool := trialPool(b, "anon", 0)
 	block, err := pool.Alloc(64, 0)
 	must(b, err)
 	touch(block.Bytes())
-	results := figures{"resident-B": statusBytes(b, "RssAnon") - before}
+	results := figures{"resident-B": statusBytes(b, "RssAnon") - before, "mapped-B": statusBytes(b, "VmSize") - mapped}
 	results["committed-B"] = committedBytes(b, pool)
 	must(b, pool.Free(block))
 	return results
+}
+
+func idleFootprint(b *testing.B) figures {
+	const count = 200
+	goHeap := func() float64 {
+		for range 5 { // a cleanup keeps its argument for a cycle
+			runtime.GC()
+			time.Sleep(10 * time.Millisecond)
+		}
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	pools, before := make([]mpool.Mpool, count), goHeap()
+	for i := range pools {
+		var err error
+		pools[i], err = anon.Open(anon.Options{})
+		must(b, err)
+		freeBlocks(b, pools[i], allocBlocks(b, pools[i], 1, 64))
+	}
+	results := figures{"heap-B": (goHeap() - before) / count}
+	clear(pools)
+	results["dropped-heap-B"] = max(goHeap()-before, 0) / count
+	runtime.KeepAlive(pools)
+	return results
+}
+
+func smallFootprint(b *testing.B, size int) figures {
+	blocks := residentTable(size / 64)
+	before := statusBytes(b, "RssAnon")
+	pool := trialPool(b, "anon", size)
+	for range size / 64 {
+		block, err := pool.Alloc(64, 0)
+		must(b, err)
+		touch(block.Bytes())
+		blocks = append(blocks, block)
+	}
+	defer freeBlocks(b, pool, blocks)
+	stats, err := mpool.StatsOf(pool)
+	must(b, err)
+	return figures{"resident/counted": (statusBytes(b, "RssAnon") - before) / float64(stats.CommittedBytes+stats.MetadataBytes)}
 }
 
 // sizeBetween draws a size that is log-uniform from least to most.

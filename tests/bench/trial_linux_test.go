@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/internal/testenv/pages"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/sm"
@@ -85,13 +86,7 @@ func scaledDown[T ~int | ~int64](full T) T {
 // statusBytes returns a size from /proc/self/status, such as VmRSS.
 func statusBytes(b *testing.B, field string) float64 {
 	b.Helper()
-	status, err := os.ReadFile("/proc/self/status")
-	must(b, err)
-	_, value, _ := strings.Cut(string(status), "\n"+field+":")
-	var kib float64
-	_, err = fmt.Sscan(value, &kib)
-	must(b, err)
-	return kib * 1024
+	return float64(pages.Status(b, field))
 }
 
 // trialSegment names this process's segment.
