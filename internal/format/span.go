@@ -18,11 +18,12 @@ func (r *Meta) SpanFrom(head int) Span { return Span{r, head, r.Unit(head)} }
 // SpanAt returns the span that unit u belongs to. Unless the caller holds a
 // block there, the answer may be out of date, or no span at all.
 func (r *Meta) SpanAt(u int) Span {
-	s := r.SpanFrom(u)
-	if s.Word.State() == UnitTail && s.Word.Count() <= u {
-		return r.SpanFrom(u - s.Word.Count())
+	w := UnitWord(r.Units[u].v.Load())
+	if n := w.Count(); w&stateMask == UnitTail && n <= u {
+		u -= n
+		w = UnitWord(r.Units[u].v.Load())
 	}
-	return s
+	return Span{r, u, w}
 }
 
 func (s Span) Class() Class  { return s.Word.class() }
@@ -65,24 +66,10 @@ func (s Span) StartsBlock(offset int) bool {
 	return s.HasBlocks() && within >= 0 && within%s.BlockSize() == 0 && within+s.BlockSize() <= s.Units()<<UnitShift
 }
 
-// BlockAt returns the entry and word of the block that starts at offset, if it is in an
-// open span and of that span's class.
-func (r *Meta) BlockAt(offset int) (*Entry, BlockWord) {
-	head := offset >> UnitShift
-	unit := r.Unit(head)
-	if unit.State() == UnitTail && unit.Count() <= head {
-		head -= unit.Count()
-		unit = r.Unit(head)
-	}
-	c := unit.class()
-	if unit.State() != unitOpen || !c.divides(offset-head<<UnitShift) {
-		return nil, 0
-	}
-	e := r.Entry(c, offset)
-	if w := e.Load(); w.Class() == c && r.Unit(head) == unit {
-		return e, w
-	}
-	return nil, 0
+// MayStartBlock is a faster StartsBlock for an open span, and an offset within it. It is false for an
+// exact span, and true of the span's unused end, whose entry has no live block of the class.
+func (s Span) MayStartBlock(offset int) bool {
+	return s.Word.State() == unitOpen && s.Class().divides(offset-s.Start())
 }
 
 // AllowsClass reports whether a block word's class suits s. A span that Realloc was

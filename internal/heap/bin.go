@@ -53,9 +53,12 @@ func (b *bin) canPop(top address) bool  { return int64(top) > b.floor.Load() }
 func (b *bin) canPush(top address) bool { return int64(top) < b.ceiling.Load() }
 
 //go:norace
-func (b *bin) push(t hint) {
-	*pointer[hint](b.top) = t
-	b.top += address(hintSize)
+func (b *bin) push(t hint) { b.pushAt(b.top, t) }
+
+//go:norace
+func (b *bin) pushAt(top address, t hint) {
+	*pointer[hint](top) = t
+	b.top = top + address(hintSize)
 }
 
 // The methods below need cache.busy.

@@ -16,26 +16,27 @@ import (
 func (h *Heap) Free(buffer mpool.Buffer) error {
 	b := raw.OpenBuffer(buffer)
 	proc.Releasing(b.Data)
-	if c := h.caches.of(proc.LockP()); c != nil && b.Origin != nil {
-		r, w := regionOf(b), format.BlockWord(b.Word)
-		if bin := c.bin(w.Class()); r.Owner() == h.owner() && bin.canPush(bin.top) {
-			offset := r.offset(b.Data)
-			if e, free := r.Entry(w.Class(), offset), w.Freed()|h.cached; e.CAS(w, free) {
-				bin.push(hint{addressOf(r), addressOf((*byte)(b.Data)), addressOf(e), free})
-				if free.Cached() {
-					if bin.closed() {
-						return h.announce(c, r, offset)
-					}
-				} else if !r.IsDirty(offset) {
-					return h.announce(c, r, offset)
-				}
-				proc.UnlockP()
-				return nil
-			}
+	c, r, w := h.caches.of(proc.LockP()), regionOf(b), format.BlockWord(b.Word)
+	if c == nil || r == nil || r.Owner() != h.owner() {
+		proc.UnlockP()
+		return h.freeSlow(b)
+	}
+	bin, offset := c.bin(w.Class()), r.offset(b.Data)
+	top, e, free := bin.top, r.Entry(w.Class(), offset), w.Freed()|h.cached
+	if !bin.canPush(top) || !e.CAS(w, free) {
+		proc.UnlockP()
+		return h.freeSlow(b)
+	}
+	bin.pushAt(top, hint{addressOf(r), addressOf((*byte)(b.Data)), addressOf(e), free})
+	if free.Cached() {
+		if bin.closed() {
+			return h.announce(c, r, offset)
 		}
+	} else if !r.IsDirty(offset) {
+		return h.announce(c, r, offset)
 	}
 	proc.UnlockP()
-	return h.freeSlow(b)
+	return nil
 }
 
 // announce ends a fast free that a sweep or a waiter might miss. It unlocks the P.
@@ -54,30 +55,35 @@ func (h *Heap) announce(c *cache, r *region, offset int) error {
 func (h *Heap) FreeSlice(mem []byte) error {
 	data := unsafe.Pointer(unsafe.SliceData(mem))
 	proc.Releasing(data)
-	if c := h.caches.of(proc.LockP()); c != nil && cap(mem) > 0 {
-		r := c.recent
-		if r == nil || uint(r.offset(data)) >= uint(r.Size()) {
-			r, _ = h.regionAt(uintptr(data))
-			c.recent = r
-		}
-		if r != nil && r.Owner() == h.owner() {
-			offset := r.offset(data)
-			if e, w := r.BlockAt(offset); e != nil && w.As(h.held) == w {
-				if bin, free := c.bin(w.Class()), w.Freed()|h.cached; bin.canPush(bin.top) && e.CAS(w, free) {
-					bin.push(hint{addressOf(r), addressOf((*byte)(data)), addressOf(e), free})
-					if free.Cached() {
-						if bin.closed() {
-							return h.announce(c, r, offset)
-						}
-					} else if !r.IsDirty(offset) {
+	c := h.caches.of(proc.LockP())
+	if c == nil || cap(mem) == 0 {
+		proc.UnlockP()
+		return h.lookupAndFree(mem)
+	}
+	r := c.recent
+	if r == nil || uint(r.offset(data)) >= uint(r.Size()) || r.Owner() != h.owner() {
+		r, _ = h.regionAt(uintptr(data))
+		c.recent = r
+	}
+	if r != nil {
+		offset := r.offset(data)
+		if s := r.SpanAt(offset >> format.UnitShift); s.MayStartBlock(offset) {
+			bin, e := c.bin(s.Class()), r.Entry(s.Class(), offset)
+			top, w := bin.top, e.Load()
+			free := w.Freed() | h.cached
+			if w.InClass(s.Class()).As(h.held) == w && s.Current() && bin.canPush(top) && e.CAS(w, free) {
+				bin.pushAt(top, hint{addressOf(r), addressOf((*byte)(data)), addressOf(e), free})
+				if free.Cached() {
+					if bin.closed() {
 						return h.announce(c, r, offset)
 					}
-					proc.UnlockP()
-					return nil
+				} else if !r.IsDirty(offset) {
+					return h.announce(c, r, offset)
 				}
+				proc.UnlockP()
+				return nil
 			}
 		}
-		c.recent = nil // it may be gone, and another region have its addresses
 	}
 	proc.UnlockP()
 	return h.lookupAndFree(mem)
