@@ -62,7 +62,9 @@ func (h *Heap) FreeSlice(mem []byte) error {
 	}
 	r := c.recent
 	if r == nil || uint(r.offset(data)) >= uint(r.Size()) || r.Owner() != h.owner() {
-		r, _ = h.regionAt(uintptr(data))
+		if r, _ = h.regionAt(uintptr(data)); r != nil && r.Owner() != h.owner() {
+			r = nil // see lost.go
+		}
 		c.recent = r
 	}
 	if r != nil {

@@ -3,6 +3,7 @@ package plugins
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"testing"
 
 	"github.com/mcapool/mcapool/internal/testenv"
@@ -57,6 +58,23 @@ func TestEveryBufferAfterAPinningPluginsDeathHasItsSuccessorsKey(t *testing.T) {
 			testenv.Must(t, p.Finalize())
 		})
 	}
+}
+
+func TestABlockThatLostItsPinIsNotGrantedAgainAfterFreeSlice(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // all calls use one cache
+	r := newRig(t)
+	path := r.plugin("a")
+	p := r.open(plugin.Options{Path: path, Params: pinning})
+	old := painted(t, p, 100, 1)
+	killPinner(t, path, old)
+
+	first := painted(t, p, 100, 2)
+	testenv.Must(t, mpool.FreeSlice(p, old.Bytes()))
+	second := painted(t, p, 100, 2)
+	if _, pinned := second.Registration(); !pinned {
+		t.Error("a new buffer is not pinned")
+	}
+	testenv.Must(t, errors.Join(p.Free(first), p.Free(second), p.Finalize()))
 }
 
 func TestAllocRefusesWhileItCannotPinAgain(t *testing.T) {
