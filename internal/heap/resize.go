@@ -13,6 +13,12 @@ import (
 // resizeSpan resizes a block that fills its span by moving the span's end. With slide it
 // moves the start down too, and the contents with it.
 func (h *Heap) resizeSpan(b raw.Buffer, size int, slide bool) (mpool.Buffer, error) {
+	if slide { // Finalize would keep only the new buffer's pages, and the contents may end above them
+		if err := h.beginWalk(); err != nil {
+			return mpool.Buffer{}, err
+		}
+		defer h.endWalk()
+	}
 	resized, err := h.reshape(b, size, slide)
 	if err != nil {
 		return mpool.Buffer{}, err

@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"testing"
+	"time"
 	"unsafe"
 	"weak"
 
@@ -74,6 +75,36 @@ func TestThePoolGrowsAndIsTrimmedDuringStatsOf(t *testing.T) {
 		}
 	}}
 	must(h.Stats())
+}
+
+// afterWork is peers that call a function at the end of each change to spans.
+type afterWork struct {
+	peers
+	call func()
+}
+
+func (a afterWork) EndWork() { a.call() }
+
+func TestFinalizeWaitsForABufferThatIsSlidingDown(t *testing.T) {
+	const size = 4 << 20
+	h := newPrivate(t, size+size/4, true)
+	below, b := must(h.Alloc(size/4, 0)), must(h.Alloc(size, 0))
+	b.Bytes()[size-1] = 1 // this lies past the end of the buffer once it has slid
+	ok(t, h.Free(below))
+	finalized := make(chan error, 1)
+	h.peers = afterWork{h.peers, func() {
+		if _, open := spanOf(raw.OpenBuffer(b)); open {
+			return
+		}
+		h.mu.Unlock() // as if Realloc were descheduled just before it copies
+		defer h.mu.Lock()
+		go func() { finalized <- h.Finalize() }()
+		time.Sleep(50 * time.Millisecond)
+	}}
+	b = must(h.Realloc(b, size+1))
+	if err := <-finalized; !errors.Is(err, mpool.ErrLeak) || b.Bytes()[size-1] != 1 {
+		t.Errorf("Finalize returned %v, and the last byte is %d", err, b.Bytes()[size-1])
+	}
 }
 
 func worldStops() (n uint64) {
