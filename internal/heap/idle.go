@@ -110,6 +110,7 @@ func (h *private) quiesceAndUnmap() error {
 	}
 	h.dropCaches()
 	h.mu.Unlock()
+	h.withheld.await()
 	return h.unmapMetadata()
 }
 

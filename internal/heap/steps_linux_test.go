@@ -107,6 +107,23 @@ func TestFinalizeWaitsForABufferThatIsSlidingDown(t *testing.T) {
 	}
 }
 
+func TestMetadataStaysMappedWhileAPinsEndIsFreeingABlock(t *testing.T) {
+	h := newPrivate(t, 0, true)
+	ok(t, h.Free(must(h.Alloc(64, 0))))
+	r, trimmed := h.allRegions()[0], make(chan error)
+	h.withheld.mu.Lock() // as freeWhenUnpinned has it, just after the block has become free
+	go func() { trimmed <- h.Trim() }()
+	select {
+	case err := <-trimmed:
+		h.withheld.mu.Unlock()
+		t.Fatalf("Trim unmapped the metadata, and returned %v", err)
+	case <-time.After(50 * time.Millisecond):
+	}
+	r.Dirty.Add(0)
+	h.withheld.mu.Unlock()
+	ok(t, <-trimmed)
+}
+
 func worldStops() (n uint64) {
 	sample := []metrics.Sample{{Name: "/sched/pauses/total/other:seconds"}}
 	metrics.Read(sample)

@@ -84,6 +84,12 @@ func (w *withheld) end() {
 	w.ended = true
 }
 
+// await returns once a free that is under way has ended. Its region may be idle before then.
+func (w *withheld) await() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+}
+
 // freeWhenUnpinned frees a withheld block, whose word is w, once no pin reaches it.
 func (h *Heap) freeWhenUnpinned(r *region, offset int, w format.BlockWord) {
 	data := unsafe.Add(r.base, offset)
