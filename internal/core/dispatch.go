@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/wake"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -33,6 +34,15 @@ func (alone) HeldBack() bool                             { return false }
 const (
 	maxFruitless = 16
 	pause        = time.Millisecond
+)
+
+// A bubble's clock runs as fast as the dispatcher polls, and a test may wait for hours on
+// it, so the polls there get ever rarer. But that clock ends after 262 years, and the runtime
+// then crashes. So the longest polls also take a pause on the machine's clock, which makes
+// the bubble's last longer than the ten minutes that go test allows.
+const (
+	longestBubblePoll = 24 * time.Hour
+	bubblePause       = 10 * time.Millisecond
 )
 
 // A dispatcher is the goroutine that serves a queue.
@@ -130,10 +140,12 @@ func (d *dispatcher) round(woken bool) {
 func (d *dispatcher) sleep() bool {
 	timeout := time.Until(d.nextPoll)
 	if d.bubble != 0 {
-		// A bubble's clock runs as fast as we poll, and a test may wait for hours on it.
-		timeout = max(timeout, time.Since(d.lastWoken)/4)
+		timeout = max(timeout, min(time.Since(d.lastWoken)/4, longestBubblePoll))
 	}
-	if !d.listener.Sleep(timeout, d.changed) {
+	if start := time.Now(); !d.listener.Sleep(timeout, d.changed) {
+		if d.bubble != 0 && time.Since(start) >= longestBubblePoll {
+			proc.Sleep(bubblePause)
+		}
 		return false
 	}
 	if d.fruitless >= maxFruitless && d.bubble == 0 {

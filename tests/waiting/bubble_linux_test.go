@@ -73,6 +73,23 @@ func TestAFreeInABubbleWakesAWaiterHoweverLongTheTestHasRun(t *testing.T) {
 	})
 }
 
+// The runtime crashes at the next Sleep once a bubble's clock has reached its end, in 2262.
+func TestWaitingForAFreeFromOutsideDoesNotUseUpABubblesClock(t *testing.T) {
+	eachPool(t, func(t *testing.T, open opener) {
+		a, b := open(t, unit)
+		full, freed := alloc(t, a, unit), make(chan error, 1)
+		time.AfterFunc(100*time.Millisecond, func() { freed <- a.Free(full) })
+		synctest.Test(t, func(t *testing.T) {
+			got, err := mpool.AllocContext(t.Context(), b, unit, 0)
+			testenv.Must(t, errors.Join(err, b.Free(got)))
+			if year := time.Now().Year(); year > 2100 {
+				t.Errorf("the wait lasted until %d", year)
+			}
+		})
+		testenv.Must(t, <-freed)
+	})
+}
+
 func TestAPoolFromABubbleWorksOutside(t *testing.T) {
 	options := base.Options{DebugProfile: filepath.Join(t.TempDir(), "profile")}
 	var p mpool.Mpool
