@@ -112,6 +112,9 @@ func (q *queue) refuse(w *waiter, err error) {
 	if w.refusal == nil {
 		q.unseen--
 		q.pool.waits.Add(1)
+		if w.Waits != nil {
+			w.Waits()
+		}
 	}
 	w.refusal = err
 }

@@ -35,6 +35,9 @@ type Request struct {
 	AllocMapped func(size, align int) (mpool.Buffer, error)
 	// Free takes back a buffer that came too late.
 	Free func(mpool.Buffer) error
+	// Waits, if it is not nil, is told that the request has to wait, which may be for
+	// another's refusal. It must not block.
+	Waits func()
 }
 
 // waiting is all who wait in a pool.

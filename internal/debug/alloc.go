@@ -107,12 +107,17 @@ func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer,
 			p.waiters.Add(-1)
 		}
 	}()
-	return p.core.Wait(ctx, core.Request{Size: size, Align: align, Free: p.discard, Alloc: func(size, align int) (mpool.Buffer, error) {
+	waits := func() {
+		if state.CompareAndSwap(0, refused) {
+			p.waiters.Add(1)
+		}
+	}
+	return p.core.Wait(ctx, core.Request{Size: size, Align: align, Free: p.discard, Waits: waits, Alloc: func(size, align int) (mpool.Buffer, error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		b, err := p.alloc(size, align, at)
-		if p.uncount(err); err != nil && state.CompareAndSwap(0, refused) {
-			p.waiters.Add(1)
+		if p.uncount(err); err != nil {
+			waits() // before the next Free can put its block in quarantine
 		}
 		return b, err
 	}})

@@ -65,6 +65,26 @@ func TestAFreeThatIsTooSmallForTheFirstWaitersServesAnother(t *testing.T) {
 	})
 }
 
+func TestAFreeWakesAWaiterThatSharedTheRefusalOfOneThatLeft(t *testing.T) {
+	eachPoolInABubble(t, mib, func(t *testing.T, a, b mpool.Mpool) {
+		hold(t, a, mib-unit-100) // with room for debug mode's guard
+		last, done := alloc(t, a, unit-100), make(chan error, 2)
+		ctx, cancel := context.WithCancel(t.Context())
+		for _, ctx := range []context.Context{ctx, t.Context()} {
+			go func() { done <- use(ctx, b, unit, 0) }()
+			synctest.Wait()
+		}
+		cancel()
+		testenv.WantError(t, <-done, context.Canceled)
+		synctest.Wait()
+		testenv.Must(t, a.Free(last))
+		if synctest.Wait(); len(done) == 0 {
+			t.Error("the waiter was not woken")
+		}
+		testenv.Must(t, <-done)
+	})
+}
+
 // A bubble's clock advances only if all goroutines sleep, which takes a lost wake-up here.
 func TestNoWakeUpIsLost(t *testing.T) {
 	eachPoolInABubble(t, 4*unit, func(t *testing.T, a, b mpool.Mpool) {
