@@ -38,8 +38,8 @@ const (
 
 // A bubble's clock runs as fast as the dispatcher polls, and a test may wait for hours on
 // it, so the polls there get ever rarer. But that clock ends after 262 years, and the runtime
-// then crashes. So the longest polls also take a pause on the machine's clock, which makes
-// the bubble's last longer than the ten minutes that go test allows.
+// then crashes. So the longest polls also take a pause on the machine's clock, and
+// the end is then further off than the ten minutes that go test allows.
 const (
 	longestBubblePoll = 24 * time.Hour
 	bubblePause       = 10 * time.Millisecond
