@@ -129,12 +129,16 @@ func (l *life) use(rng *rand.Rand, calls int) (held []*hold) {
 	for len(l.spare) > 0 {
 		held = append(held, <-l.spare)
 	}
-	if !l.direct() {
-		ok(checkHeap(l.pool))
-	}
-	if !l.Scenario.shared() {
-		l.checkStats(held)
-	}
+	// The pool may still be allocating for a caller of AllocContext that has given up.
+	ok(eventually(hangLimit/4, func() (err error) {
+		if !l.direct() {
+			err = checkHeap(l.pool)
+		}
+		if err == nil && !l.Scenario.shared() {
+			err = l.checkStats(held)
+		}
+		return err
+	}))
 	return held
 }
 
@@ -149,7 +153,7 @@ func checkHeap(pool mpool.Mpool) error {
 	return pool.(interface{ Check() error }).Check()
 }
 
-func (l *life) checkStats(held []*hold) {
+func (l *life) checkStats(held []*hold) error {
 	stats, err := mpool.StatsOf(l.pool)
 	ok(err)
 	size := 0
@@ -157,8 +161,9 @@ func (l *life) checkStats(held []*hold) {
 		size += len(h.Bytes())
 	}
 	if stats.LiveBuffers != int64(len(held)) || stats.LiveBytes != int64(size) {
-		failf("%d buffers of %d bytes are held, and the pool has %+v\nthe settings: %v", len(held), size, stats, l.settings)
+		return fmt.Errorf("%d buffers of %d bytes are held, and the pool has %+v\nthe settings: %v", len(held), size, stats, l.settings)
 	}
+	return nil
 }
 
 func (l *life) free(h *hold) {
