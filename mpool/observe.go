@@ -9,12 +9,12 @@ import (
 // Hooks are the functions that [Observe] calls. Either may be nil. They run inside
 // the pool's calls, on several goroutines at once and under no lock.
 type Hooks struct {
-	// Begin is called once for each hold that Alloc, AllocZeroed, AllocContext, Realloc or
-	// Import returns, before the caller has it. The zero Buffer is no hold.
+	// Begin is called once for each hold that Alloc, AllocZeroed, AllocContext, Realloc, Import
+	// or a queue's Receive returns, before the caller has it. The zero Buffer is no hold.
 	Begin func(Buffer)
 
 	// End is called exactly once after each Begin, with the same Buffer: by the first
-	// Free or FreeSlice, whatever that returns, by a Realloc or Transfer that succeeds, or
+	// Free or FreeSlice, whatever that returns, by a Realloc, Transfer, Send or Ack that succeeds, or
 	// by Finalize for a leak. The memory may have a new holder by then, so End must not
 	// touch it, and a table of holds needs the Buffer as its key, not the address.
 	End func(Buffer)
@@ -76,6 +76,11 @@ func (o *observer) Transfer(b Buffer) (Handle, error) {
 	}
 	return h, err
 }
+
+// HoldBegan, CheckHold and HoldEnded are called by package queue.
+func (o *observer) HoldBegan(b Buffer)   { _, _ = o.begin(b, nil) }
+func (*observer) CheckHold(Buffer) error { return nil }
+func (o *observer) HoldEnded(b Buffer)   { o.end(b) }
 
 // Free need not wait for the result, since no error of Free leaves b held.
 func (o *observer) Free(b Buffer) error {

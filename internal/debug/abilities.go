@@ -89,6 +89,33 @@ func (p *Pool) Import(h mpool.Handle) (mpool.Buffer, error) {
 	return p.track(b, len(b.Bytes()), at)
 }
 
+// HoldBegan is Import for a buffer from a queue.
+func (p *Pool) HoldBegan(b mpool.Buffer) {
+	at := here("received")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forget(b.Addr())
+	_, _ = p.track(b, len(b.Bytes()), at) // which fails only after Finalize
+}
+
+// CheckHold reports an overrun of a buffer that is about to be sent or acknowledged.
+func (p *Pool) CheckHold(b mpool.Buffer) error {
+	at := here("given up")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r := p.recordOf(b); r != nil {
+		return r.checkGuard("Send or Ack", at)
+	}
+	return nil
+}
+
+// HoldEnded follows such a call.
+func (p *Pool) HoldEnded(b mpool.Buffer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.live, b)
+}
+
 // Register implements mpool.Mpool.
 func (p *Pool) Register(mem []byte, access mpool.Access) (mpool.Registration, error) {
 	if err := p.checkNotFreed(mem); err != nil {

@@ -73,9 +73,14 @@ func (c *Cell) prepare(v uint64) {
 	*(*uint64)(unsafe.Pointer(c)) = v
 }
 
-// publish is Store for a writer that reads nothing which must be ordered after it. Where
+// Write is prepare where crash tests need not stop: recovery reads the cell only after a later write.
+//
+//go:norace
+func (c *Cell) Write(v uint64) { *(*uint64)(unsafe.Pointer(c)) = v }
+
+// Put is Store for a writer that reads nothing which must be ordered after it. Where
 // the processor keeps stores in order, it does not wait for the earlier ones to miss the cache.
-func (c *Cell) publish(v uint64) {
+func (c *Cell) Put(v uint64) {
 	if runtime.GOARCH != "amd64" {
 		c.Store(v)
 		return

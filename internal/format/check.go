@@ -17,11 +17,16 @@ type checker struct {
 	quiet    bool // no call is in progress, and no peer has died in one
 	problems []string
 	shared   map[int]BlockWord // by offset: shared blocks whose record has not been seen
+	messages map[int]int       // by offset: the messages that wait
 }
 
-func (r *Meta) Check(quiet bool) []string {
-	c := checker{r: r, quiet: quiet, shared: map[int]BlockWord{}}
+// Check returns the invariants that do not hold. Queues may be nil.
+func (r *Meta) Check(queues *QueueArea, quiet bool) []string {
+	c := checker{r: r, quiet: quiet, shared: map[int]BlockWord{}, messages: map[int]int{}}
 	c.checkHeader()
+	if queues != nil {
+		c.checkQueues(queues)
+	}
 	for u := 0; u < len(r.Units) && len(c.problems) < maxProblems; u++ {
 		c.checkUnit(r.SpanFrom(u))
 	}
@@ -107,7 +112,9 @@ func (c *checker) checkBlocks(s Span) (hasFree bool) {
 			problem = fmt.Sprintf("is held by peer %d, which is not attached", w.Peer())
 		case state == BlockTransit && s.Open() && s.SizeOf(e.LoadNote()) == 0:
 			problem = "has a size that does not fit it"
-		case state == BlockShared:
+		case w.Queued() && c.quiet && c.messages[offset] != 1:
+			problem = fmt.Sprintf("is queued, but %d messages name it", c.messages[offset])
+		case state == BlockShared && !w.Queued():
 			c.shared[offset] = w
 		}
 		hasFree = hasFree || w.Available()
@@ -137,7 +144,9 @@ func (c *checker) checkRecord(i int, rec *Record) {
 				size > 0 && (size <= uint64(s.BlockSize()) || !s.Open())
 		}
 		c.report(!valid && rec.Load() == control, "record %d names a block at offset %d that is not shared as it says", i, offset)
-		c.report(c.quiet, "record %d is open, but no peer is attached to hold its block", i)
+		refs, messages := rec.LoadRefs(), c.messages[int(offset)]
+		c.report(c.quiet && (messages == 0 || refs.Count() != messages || refs.Changer() >= 0),
+			"record %d is open and has the count %#x, but no peer is attached and %d messages name its block", i, uint64(refs), messages)
 	default:
 		c.report(true, "record %d has the impossible word %#x", i, uint64(control))
 	}

@@ -18,6 +18,7 @@
 //	block   closed ⇄ free ⇄ held(peer) ⇄ in transit, or shared → free
 //	        held(peer) → marked(peer) → withheld(peer) → free, while a pin reaches it
 //	        held → cached → held or free, in a private heap
+//	        held(peer) → queued → shared, held(peer) or free, as a message
 //	head    vacant ⇄ claimed(peer) ⇄ busy(peer) ⇄ open
 //	record  unused → owned(peer) ⇄ open, and owned(peer) → unused
 package format

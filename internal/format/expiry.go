@@ -87,7 +87,7 @@ func (r *Meta) Send(offset, size int, w BlockWord, sender SenderWord, ttl time.D
 	e.Note = uint64(deadline)<<32 | uint64(uint32(size))
 	r.sender(w.Class(), offset).prepare(uint64(sender | sentAt(UnixMilli())))
 	if deadline == 0 {
-		e.Word.publish(uint64(w))
+		e.Word.Put(uint64(w))
 		return
 	}
 	e.Word.Store(uint64(w))

@@ -39,7 +39,8 @@ type header struct {
 	Recoveries  Cell
 	Expiries    Cell // transfers that were freed without being imported
 	LastImport  Cell // Unix time in seconds
-	_           [2]Cell
+	Queues      Cell // not zero once the file has its QueueArea
+	_           Cell
 
 	Offers [256]Cell // by class; advances after a bit is set in its room bitmap
 	_      [216]Cell
@@ -64,7 +65,9 @@ type Slot struct {
 	Lease Cell // Unix time in milliseconds until which the place counts, or 0
 	Since Cell // when its oldest waiter came, in Unix microseconds
 	Least Cell // none of its waiters wants fewer bytes
-	_     [4]Cell
+
+	QueueWake Cell // like Wake, for its senders and receivers
+	_         [3]Cell
 }
 
 // Entry describes one block. Its place follows from the block's class and offset.
@@ -73,12 +76,16 @@ type Entry struct {
 	Note uint64 // written by the holder: size mod 2^32, and a transfer's deadline above that
 }
 
+// QueuesFlagAt is the offset of header.Queues.
+const QueuesFlagAt = int(unsafe.Offsetof(header{}.Queues))
+
 // Record lists the holders of a shared block.
 type Record struct {
 	Control Cell // a RecordWord
 	Offset  Cell
 	Word    Cell // the block's word while it is shared; 0 in an unused record
 	Size    Cell
+	Refs    Cell // a RefsWord: the messages that hold the block
 	Holders [MaxPeers / 64]Cell
 }
 

@@ -4,19 +4,21 @@ package format
 type View struct {
 	r  *Meta
 	id uint64
+
+	Queues *QueueArea // nil unless the segment has one
 }
 
 // NewView returns a view of meta, which is as long as MetadataSize says.
-func NewView(meta []byte, id Identity) View { return View{NewMeta(meta, id.Size), id.ID} }
+func NewView(meta []byte, id Identity) View { return View{r: NewMeta(meta, id.Size), id: id.ID} }
 
 // Problems returns the invariants that do not hold, at most 100. A peer that is
 // at work, stopped, or dead and not yet recovered causes none.
 func (v View) Problems() []string {
 	// Some invariants hold only between calls, so they need a segment that nobody is in.
 	before, empty := v.activity()
-	problems := v.r.Check(empty)
+	problems := v.r.Check(v.Queues, empty)
 	if after, stillEmpty := v.activity(); empty && (!stillEmpty || after != before) {
-		return v.r.Check(false)
+		return v.r.Check(v.Queues, false)
 	}
 	return problems
 }

@@ -30,6 +30,9 @@ const (
 	BlockCached = BlockFree | cachedBit
 	cachedBit   = 1 << peerShift
 
+	// BlockQueued is a block whose only hold is one message. It has no record.
+	BlockQueued = BlockShared | 1<<peerShift
+
 	// FirstUse is the generation's lowest bit. It is set in a new span's blocks until they are first freed.
 	FirstUse BlockWord = 1 << generationShift
 
@@ -49,6 +52,22 @@ func (w BlockWord) Available() bool { return w.As(BlockFree) == w }
 
 // Cached reports whether a block that is free is BlockCached.
 func (w BlockWord) Cached() bool { return w&cachedBit != 0 }
+
+// Queued reports whether the block is BlockQueued.
+func (w BlockWord) Queued() bool { return w.As(BlockQueued) == w }
+
+// Loan returns the word of a Buffer that rests on a message with the stamp w. Lender is not 0.
+func (w BlockWord) Loan(lender int, ticket uint64) BlockWord {
+	return w.As(BlockImport | BlockWord(lender)<<peerShift).InGeneration(ticket)
+}
+
+// Lender returns what Loan was given, or 0 if w is the word of no loan.
+func (w BlockWord) Lender() (lender int, ticket uint64) {
+	if w.State() != BlockImport {
+		return 0, 0
+	}
+	return w.Peer(), uint64(w >> generationShift)
+}
 
 // Unused reports whether the block is neither live nor cached.
 func (w BlockWord) Unused() bool { return !w.Live() && !w.Cached() }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
@@ -143,12 +144,14 @@ func (h *Shared) refuse(want request, cause error) (raw.Buffer, error) {
 
 // shutdown leaves the metadata for the source to unmap, once no pin reaches a block.
 func (h *Shared) shutdown() error {
+	loans := h.peer.StopQueues()
 	h.stop()
 	defer h.mu.Unlock()
 	h.peer.StopCounting()
 	r, guard := h.region, &h.Pins.Guard
 	leaked := append(h.peer.Held(), h.leaksIn(r)...)
-	err := errors.Join(core.Leak(leaked), h.endRegion(r, leaked))
+	held := slices.Concat(leaked, loans)
+	err := errors.Join(core.Leak(held), h.endRegion(r, held))
 	if errors.Is(err, core.ErrStillShared) {
 		return err
 	}

@@ -37,7 +37,7 @@ type sharedBlock struct {
 	kept         uint64             // holds.keeps when it was last kept
 }
 
-func (p *Peer) keyOf(b raw.Buffer) holdKey { return holdKey{p.offsetOf(b), format.BlockWord(b.Word)} }
+func (p *Peer) keyOf(b raw.Buffer) holdKey { return holdKey{p.Offset(b), format.BlockWord(b.Word)} }
 
 func (t *holds) add(key holdKey, block sharedBlock) {
 	if t.blocks == nil {
@@ -95,6 +95,11 @@ func (p *Peer) withHold(b raw.Buffer, f func(sharedBlock, *format.Record) error)
 
 // Share returns a handle to b's block, which becomes shared if it is not.
 func (p *Peer) Share(b raw.Buffer) (mpool.Handle, error) {
+	if lender := p.lenderOf(b); lender != nil {
+		if err := lender.Promote(b); err != nil {
+			return mpool.Handle{}, err
+		}
+	}
 	if err := p.lockHolds(); err != nil {
 		return mpool.Handle{}, err
 	}
@@ -139,6 +144,16 @@ func (p *Peer) addHold(offset, index int, w format.BlockWord) (raw.Buffer, error
 		return raw.Buffer{}, err
 	}
 	defer p.holds.mu.Unlock()
+	p.holds.imports++
+	b, err := p.addHoldAs(offset, index, w, w.As(format.BlockImport).InGeneration(p.holds.imports))
+	if err == nil {
+		p.meta.NoteImport()
+	}
+	return b, err
+}
+
+// addHoldAs adds a hold whose Buffer has the given word. The caller holds holds.mu.
+func (p *Peer) addHoldAs(offset, index int, w, word format.BlockWord) (raw.Buffer, error) {
 	r := p.meta
 	block, held := p.holds.blocks[offset]
 	if held && (block.word != w || block.record != index) || index >= len(r.Records()) {
@@ -156,19 +171,26 @@ func (p *Peer) addHold(offset, index int, w format.BlockWord) (raw.Buffer, error
 		}
 		block = sharedBlock{record: index, size: int(size), word: w}
 	}
-	r.NoteImport()
-	p.holds.imports++
-	key := holdKey{offset, w.As(format.BlockImport).InGeneration(p.holds.imports)}
-	p.holds.add(key, block)
-	return p.buffer(offset, block.size, key.word), nil
+	p.holds.add(holdKey{offset, word}, block)
+	return p.Buffer(offset, block.size, word), nil
 }
 
 // DropHold is Free for a buffer that is not its block's exclusive hold. If that leaves the
 // block to this peer alone with a pin on it, it returns the word of the withheld block.
 func (p *Peer) DropHold(b raw.Buffer) (withheld format.BlockWord, err error) {
+	return p.Pass(b, func(int, format.BlockWord) {})
+}
+
+// Pass is DropHold that first calls send, while no other call can end the hold. Send is given the
+// block's record and word. If it is to be called, b must have been shared.
+func (p *Peer) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) (withheld format.BlockWord, err error) {
+	if lender := p.lenderOf(b); lender != nil && lender.End(b) {
+		return 0, nil
+	}
 	key := p.keyOf(b)
 	var kept uint64
 	err = p.withHold(b, func(block sharedBlock, rec *format.Record) error {
+		send(block.record, block.word)
 		switch w := block.word.Next().As(p.held).Withheld(); {
 		case !p.holds.remove(key):
 		case !block.marked:
@@ -189,6 +211,11 @@ func (p *Peer) DropHold(b raw.Buffer) (withheld format.BlockWord, err error) {
 // VerifyHold checks that b is a hold on a shared block, and if asked that it is the only
 // one. It reports whether the block is marked.
 func (p *Peer) VerifyHold(b raw.Buffer, sole bool) (marked bool, err error) {
+	if p.isLoan(b) && sole {
+		return false, notSole(b)
+	} else if p.isLoan(b) {
+		return false, nil
+	}
 	err = p.withHold(b, func(block sharedBlock, rec *format.Record) error {
 		if sole && (len(block.words) > 1 || !rec.HeldOnlyBy(p.Slot)) {
 			return notSole(b)
@@ -201,6 +228,9 @@ func (p *Peer) VerifyHold(b raw.Buffer, sole bool) (marked bool, err error) {
 
 // Unshare makes the only hold on a shared block an exclusive one, of the next generation.
 func (p *Peer) Unshare(b raw.Buffer) (renewed raw.Buffer, err error) {
+	if p.isLoan(b) {
+		return raw.Buffer{}, notSole(b)
+	}
 	err = p.withHold(b, func(block sharedBlock, rec *format.Record) error {
 		key, held := p.keyOf(b), block.word.Next().As(p.held)
 		stored := held
@@ -211,7 +241,7 @@ func (p *Peer) Unshare(b raw.Buffer) (renewed raw.Buffer, err error) {
 			return notSole(b)
 		}
 		p.holds.remove(key)
-		renewed = p.buffer(key.offset, b.Size, held)
+		renewed = p.Buffer(key.offset, b.Size, held)
 		return nil
 	})
 	return renewed, err
@@ -230,10 +260,13 @@ func (p *Peer) takeOver(rec *format.Record, offset int, w format.BlockWord) bool
 
 // Lookup returns one of this peer's holds on the shared block at offset.
 func (p *Peer) Lookup(offset int) (b raw.Buffer, ok bool) {
+	if b, ok := p.loanAt(offset); ok {
+		return b, true
+	}
 	p.holds.mu.Lock()
 	defer p.holds.mu.Unlock()
 	if block := p.holds.blocks[offset]; len(block.words) > 0 {
-		return p.buffer(offset, block.size, block.words[0]), true
+		return p.Buffer(offset, block.size, block.words[0]), true
 	}
 	return b, false
 }
@@ -252,6 +285,6 @@ func (p *Peer) Held() (held [][]byte) {
 }
 
 func notSole(b raw.Buffer) error {
-	return fmt.Errorf("%w: %s has other holders, and Realloc and Transfer need the only hold: copy it, or wait until they free it",
+	return fmt.Errorf("%w: %s has other holders, or a message that may be delivered again, and Realloc and Transfer need the only hold: copy it, or wait until they free it",
 		mpool.ErrInvalid, core.Describe(b))
 }

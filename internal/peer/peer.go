@@ -15,6 +15,7 @@
 //   - An owned record is being attached to a block or parted from it. Recovery
 //     frees the block if its word is still shared. An open record that has no
 //     holders is freed by whoever sees it.
+//   - A message has a cell that says what is being done to it: see package mq.
 //   - A place in the line for room is a lease, which runs out: see line.go.
 //   - The bitmaps and counters only speed searches up, and recovery marks every
 //     span dirty, which rebuilds them.
@@ -46,6 +47,10 @@ type Segment interface {
 	CommitMeta(offset, size int) error
 	// MetadataBytes returns how much of the metadata is backed.
 	MetadataBytes() (int, error)
+	// MapQueues maps the queues' area, which it adds to the file if need be. It is called until it succeeds.
+	MapQueues() (*format.QueueArea, error)
+	// CommitQueues backs a part of that area.
+	CommitQueues(offset, size int) error
 	// CheckRoom returns why that much more data certainly cannot be committed.
 	CheckRoom(size int) error
 	// Unlinked reports whether the segment's name has ceased to lead to it.
@@ -58,6 +63,8 @@ type Settings struct {
 	Meta []byte        // as long as format.MetadataSize says, with the fixed part backed
 	TTL  time.Duration // of this peer's transfers; 0 is none, and see format.Never
 	Name string        // for messages; empty if the segment has none
+
+	Backlog int // this peer's limit on what waits in queues, or 0
 
 	// HugePageSize is set if the kernel backs the data with huge pages where it can. It would
 	// fill in a smaller hole again.
@@ -100,6 +107,7 @@ type Peer struct {
 
 	line    line
 	holds   holds
+	queues  queues
 	transit transitCount
 }
 
@@ -116,7 +124,13 @@ func Join(pool *core.Pool, segment Segment, region Region) (*Peer, error) {
 }
 
 // Detach is the first half of leaving, once the data is out of this process's reach.
-func (p *Peer) Detach() { p.stopRobust() }
+// Its messages go back to their queues now, since a pin may put the second half off.
+func (p *Peer) Detach() {
+	if area := p.queues.area.Load(); area != nil && p.lender() != nil {
+		area.Recover(func(peer int) bool { return peer == p.Slot })
+	}
+	p.stopRobust()
+}
 
 // Leave gives up the slot, with all that the peer still holds.
 func (p *Peer) Leave() error {
@@ -124,7 +138,7 @@ func (p *Peer) Leave() error {
 	p.holds.ended = true
 	p.holds.mu.Unlock()
 	p.BeginWork()
-	p.reclaim(p.Slot, format.SenderLeft)
+	_ = p.reclaim(p.Slot, format.SenderLeft) // which fails only to map the queues, and that is not needed here
 	p.line.end()
 	return p.vacate(p.Slot)
 }
@@ -154,8 +168,9 @@ func (p *Peer) wakeWaiters() {
 	}
 }
 
-func (p *Peer) buffer(offset, size int, w format.BlockWord) raw.Buffer {
+// Buffer returns a Buffer of the data at offset, and Offset is its inverse.
+func (p *Peer) Buffer(offset, size int, w format.BlockWord) raw.Buffer {
 	return raw.Buffer{Data: unsafe.Pointer(&p.region.Data[offset]), Size: size, Origin: p.region.Origin, Word: uint64(w)}
 }
 
-func (p *Peer) offsetOf(b raw.Buffer) int { return int(uintptr(b.Data) - raw.Addr(p.region.Data)) }
+func (p *Peer) Offset(b raw.Buffer) int { return int(uintptr(b.Data) - raw.Addr(p.region.Data)) }

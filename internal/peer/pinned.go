@@ -7,6 +7,9 @@ import "github.com/mcapool/mcapool/internal/raw"
 
 // Mark notes that a pin reaches the shared block at offset, if this peer holds it.
 func (p *Peer) Mark(offset int) bool {
+	if b, ok := p.loanAt(offset); ok {
+		_ = p.lender().Promote(b) // or else the block is not found below
+	}
 	p.holds.mu.Lock()
 	defer p.holds.mu.Unlock()
 	block := p.holds.blocks[offset]

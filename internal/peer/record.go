@@ -44,7 +44,7 @@ func (p *Peer) removeHolder(rec *format.Record) {
 
 // freeIfUnheld frees a record's block, in peer's name, if nobody holds it.
 func (p *Peer) freeIfUnheld(rec *format.Record, peer int) {
-	if rec.Own(peer, func() bool { return rec.HolderSet().NextSet(0, format.MaxPeers) == format.MaxPeers }) {
+	if rec.Own(peer, rec.Unheld) {
 		p.freeRecord(rec)
 	}
 }

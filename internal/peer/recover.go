@@ -15,7 +15,8 @@ type recovery struct {
 	how    format.SenderWord
 	locked []int // the slots to vacate afterwards
 
-	record, unit int  // how far it has got
+	record, unit int // how far it has got
+	queuesDone   bool
 	expiring     bool // it has set the slot's Expiring
 	changed      bool // there was a peer or a transfer
 	lostRace     bool // another peer has locked a dead one's slot
@@ -110,17 +111,30 @@ func (p *Peer) beginRecovery() error {
 		}
 		job.lostRace = job.lostRace || !ok
 	}
+	if _, err := p.Queues(false); err != nil { // their slots stay occupied, for a peer that can
+		for _, i := range job.locked {
+			err = errors.Join(err, p.Unlock(i))
+		}
+		p.EndWork()
+		return err
+	}
 	p.recovery = job
 	return nil
 }
 
 // reclaim is a whole recovery of one peer, whose slot the caller has locked and goes on to use or vacate.
-func (p *Peer) reclaim(slot int, how format.SenderWord) {
-	job := &recovery{how: how}
+func (p *Peer) reclaim(slot int, how format.SenderWord) error {
+	job := &recovery{how: how, queuesDone: how == format.SenderLeft} // see Detach
+	if !job.queuesDone {
+		if _, err := p.Queues(false); err != nil {
+			return err
+		}
+	}
 	job.gone.add(slot)
 	for more := true; more; {
 		more = p.advance(job)
 	}
+	return nil
 }
 
 // advance takes one step, and reports whether more are needed.
@@ -131,6 +145,11 @@ func (p *Peer) advance(job *recovery) bool {
 		for end := min(job.record+stepRecords, len(records)); job.record < end; job.record++ {
 			p.reclaimRecord(&records[job.record], &job.gone)
 		}
+		return true
+	}
+	if area := p.queues.area.Load(); anyGone && !job.queuesDone && area != nil {
+		job.queuesDone = true
+		area.Recover(job.gone.has)
 		return true
 	}
 	expiring := &r.Header.Slots[p.Slot].Expiring
@@ -175,10 +194,10 @@ func (p *Peer) reclaimRecord(rec *format.Record, gone *peerSet) {
 			rec.Holders[i].Clear(peers)
 		}
 	}
-	if w := rec.Load(); w.State() == format.RecordOwned && gone.has(w.Peer()) {
-		p.freeRecord(rec)
-	} else {
+	if w := rec.Load(); w.State() != format.RecordOwned || !gone.has(w.Peer()) {
 		p.freeIfUnheld(rec, p.Slot)
+	} else if !p.finishPromotion(rec) {
+		p.freeRecord(rec)
 	}
 }
 

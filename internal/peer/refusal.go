@@ -1,7 +1,9 @@
 package peer
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,7 +14,7 @@ import (
 	"github.com/mcapool/mcapool/internal/quantity"
 )
 
-// refusal is a shared pool's ErrNoMemory. Transfers that nobody imports fill a pool
+// refusal is a shared pool's ErrNoMemory. Transfers and messages fill a pool
 // unseen, so it names them. Counting them takes a walk of the blocks, which is put
 // off until the message is first read.
 type refusal struct {
@@ -29,7 +31,9 @@ func (e *refusal) Unwrap() error { return e.cause }
 func (e *refusal) Error() string {
 	if e.text.Load() == nil {
 		text := e.cause.Error()
-		if transit := e.peer.inTransit(); transit.Buffers > 0 {
+		transit, queues := e.peer.inTransit()
+		text += describeQueues(queues)
+		if transit.Buffers > 0 {
 			text += fmt.Sprintf("; in transit: %s of %s in all, which wait to be imported: see mpoolctl transfers and sm.transit_ttl",
 				core.CountBuffers(int(transit.Buffers)), quantity.Bytes(int(transit.Bytes)))
 		}
@@ -38,12 +42,26 @@ func (e *refusal) Error() string {
 	return *e.text.Load()
 }
 
+// describeQueues names the few that hold most.
+func describeQueues(queues []format.QueueUsage) (text string) {
+	queues = slices.DeleteFunc(slices.Clone(queues), func(q format.QueueUsage) bool { return q.Waiting.Bytes == 0 })
+	slices.SortStableFunc(queues, func(a, b format.QueueUsage) int { return cmp.Compare(b.Waiting.Bytes, a.Waiting.Bytes) })
+	for _, q := range queues[:min(len(queues), 3)] {
+		text += fmt.Sprintf("; waiting in queue %q: %s of %s in all", q.Name, core.CountBuffers(int(q.Waiting.Buffers)), quantity.Bytes(int(q.Waiting.Bytes)))
+	}
+	if text != "" {
+		text += ": see mpoolctl queues"
+	}
+	return text
+}
+
 // transitCount is the last count of the blocks in transit. It has a lock of its own,
 // since a message may be read under any lock of the program's, which the registrar
 // may want while the heap's lock is held.
 type transitCount struct {
 	mu        sync.Mutex
 	transit   format.Tally
+	queues    []format.QueueUsage
 	goodUntil time.Time
 	final     bool // taken at Finalize, after which the metadata may be gone
 }
@@ -53,14 +71,14 @@ type transitCount struct {
 // then spends little on it.
 const countLife = time.Millisecond
 
-func (p *Peer) inTransit() format.Tally {
+func (p *Peer) inTransit() (format.Tally, []format.QueueUsage) {
 	c := &p.transit
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.final && !proc.Now().Before(c.goodUntil) {
-		c.take(p.meta)
+		c.take(p)
 	}
-	return c.transit
+	return c.transit, c.queues
 }
 
 // StopCounting takes the last count, for the refusals that have not been read yet.
@@ -69,16 +87,17 @@ func (p *Peer) StopCounting() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if p.pool.Refusals.Load() > 0 {
-		c.take(p.meta)
+		c.take(p)
 	}
 	c.final = true
 }
 
-func (c *transitCount) take(r *format.Meta) {
-	blocks := 0
+func (c *transitCount) take(p *Peer) {
+	r, blocks := p.meta, 0
 	for s := range r.BlockSpans() {
 		blocks += s.Units() << format.UnitShift / s.BlockSize()
 	}
 	_, c.transit = r.CountBlocks()
+	c.queues, _ = p.QueueUsage() // a refusal can do without
 	c.goodUntil = proc.Now().Add(time.Duration(blocks/10_000) * countLife)
 }

@@ -54,7 +54,9 @@ func (p *Peer) occupySlot(i int) error {
 	p.holds.nextRecord = i * 61 // peers probe apart from each other
 	header.SlotsUsed.Raise(uint64(i + 1))
 	if header.Slots[i].Occupied() {
-		p.reclaim(i, format.SenderKilled)
+		if err := p.reclaim(i, format.SenderKilled); err != nil {
+			return errors.Join(err, p.Unlock(i))
+		}
 		header.Recoveries.Advance()
 	}
 	header.Slots[i].Reset()

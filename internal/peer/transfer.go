@@ -14,7 +14,7 @@ import (
 
 // Transfer puts a block in transit. Nobody but the caller has b.
 func (p *Peer) Transfer(b raw.Buffer) (mpool.Handle, error) {
-	offset, w := p.offsetOf(b), p.handleWord(format.BlockWord(b.Word), format.SentBy(p.Slot))
+	offset, w := p.Offset(b), p.handleWord(format.BlockWord(b.Word), format.SentBy(p.Slot))
 	proc.Releasing(b.Data)
 	if !p.region.LockP() {
 		return mpool.Handle{}, core.ErrClosed
@@ -114,5 +114,5 @@ func (p *Peer) receive(offset int, w format.BlockWord) (raw.Buffer, error) {
 	if !ok {
 		return raw.Buffer{}, errGone
 	}
-	return p.buffer(offset, size, held), nil
+	return p.Buffer(offset, size, held), nil
 }

@@ -211,7 +211,7 @@ func (f *Files) explainShortage(o Options, err error) error {
 
 // CreateUnnamed makes a segment of two memfds. The caller has called sys.ReserveStdio.
 func CreateUnnamed(o Options) (_ *Files, err error) {
-	f := &Files{ttl: o.TransitTTL, placement: o.Placement}
+	f := &Files{ttl: o.TransitTTL, backlog: o.Backlog, placement: o.Placement}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, f.Close())
@@ -235,7 +235,7 @@ func CreateUnnamed(o Options) (_ *Files, err error) {
 	}
 	// No peer can then make another fault by cutting the files short.
 	for _, file := range [...]*os.File{f.meta, f.data} {
-		if _, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL); err != nil {
+		if _, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL); err != nil {
 			return nil, sys.Failed(err, "sealing a memfd")
 		}
 	}

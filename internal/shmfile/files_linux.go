@@ -29,8 +29,10 @@ type Files struct {
 	locks      *os.File // a description of meta that is neither mapped nor passed on
 	exported   *os.File // the description of meta that children inherit
 	exports    int
-	mapped     []byte // all of meta
-	present    bool   // locks has the presence byte, and the header is sound
+	mapped     []byte // meta, up to the queues
+	queues     []byte // their area, which may be nil
+	backlog    int
+	present    bool // locks has the presence byte, and the header is sound
 	ttl        time.Duration
 	placement  numa.Placement
 	joined     bool // another peer created the files
@@ -164,8 +166,10 @@ func (f *Files) Close() error {
 	if f.present {
 		errs = append(errs, f.leave())
 	}
-	if f.mapped != nil {
-		errs = append(errs, sys.Unmap(f.mapped))
+	for _, mem := range [...][]byte{f.mapped, f.queues} {
+		if mem != nil {
+			errs = append(errs, sys.Unmap(mem))
+		}
 	}
 	for _, file := range [...]*os.File{f.locks, f.meta, f.data} {
 		if file != nil {
@@ -199,10 +203,18 @@ func (f *Files) leave() error {
 // removeAsLast removes whichever of the files still have their names.
 func (f *Files) removeAsLast() error {
 	// The files may have started afresh while this peer had no lock.
-	if head, err := f.readHead(); err != nil || !disposable(head) {
+	head, err := f.readHead()
+	if err != nil || !disposable(head) {
 		return err
 	}
-	var err error
+	queues, err := f.outlastingQueues(head)
+	if err != nil || len(queues) > 0 && f.findable() && f.named() {
+		return err
+	}
+	return errors.Join(lostMessages(queues), f.removeNames())
+}
+
+func (f *Files) removeNames() (err error) {
 	if f.named() {
 		err = f.remove()
 	} else if f.stem != "" && f.data != nil && leadsTo(f.dataPath(), f.data) {
@@ -218,5 +230,5 @@ func (f *Files) removeAsLast() error {
 	return nil
 }
 
-// disposable reports whether the files should go once they have no peer.
+// disposable reports whether the files should go once they have no peer, unless their queues keep them.
 func disposable(head format.Head) bool { return !head.Persist || head.Phase != format.Ready }

@@ -13,14 +13,18 @@ import (
 // a persistent segment it is not. A peer does this before it takes a slot, so a
 // slot that is locked shows that it has been done.
 func (f *Files) fillHoles() error {
-	if !f.Identity.Persist {
-		return nil
+	queues, err := f.hasQueues()
+	if err != nil || !f.Identity.Persist && !queues {
+		return err
 	}
 	if done, err := sys.AnyLocked(f.locks, firstSlotByte, format.MaxPeers); done || err != nil {
 		return err
 	}
 	view := format.NewView(f.mapped, f.Identity)
-	err := f.fillMeta(view)
+	err = f.fillMeta(view)
+	if err == nil && queues {
+		err = f.fillQueues()
+	}
 	if err == nil {
 		err = f.fillData(view)
 	}

@@ -29,6 +29,7 @@ type inheritance struct {
 	TransitTTL time.Duration `json:"transit_ttl"`
 	Name       string        `json:"name"`
 	Lock       int           `json:"lock"` // the byte of Meta that keeps the segment for the child
+	Backlog    int           `json:"backlog"`
 }
 
 // descriptor has the file's identity too, because the variable may reach a
@@ -63,7 +64,7 @@ func (f *Files) Export(cmd *exec.Cmd) error {
 	const firstExtraFile = 3
 	meta.FD = firstExtraFile + len(cmd.ExtraFiles)
 	data.FD = meta.FD + 1
-	text, err := json.Marshal(inheritance{meta, data, []byte(f.stem), f.ttl, f.name, lock})
+	text, err := json.Marshal(inheritance{meta, data, []byte(f.stem), f.ttl, f.name, lock, f.backlog})
 	if err := errors.Join(metaErr, dataErr, err); err != nil {
 		return sys.Failed(err, "exporting a pool")
 	}
@@ -126,7 +127,7 @@ func Inherit() (*Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Files{name: b.Name, stem: string(b.Stem), ttl: b.TransitTTL}
+	f := &Files{name: b.Name, stem: string(b.Stem), ttl: b.TransitTTL, backlog: b.Backlog}
 	syscall.CloseOnExec(b.Meta.FD)
 	syscall.CloseOnExec(b.Data.FD)
 	inherited := os.NewFile(uintptr(b.Meta.FD), f.metaPath())

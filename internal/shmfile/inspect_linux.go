@@ -48,6 +48,8 @@ type Report struct {
 	Ready         bool         // or else it is being created or removed, or was when its process died
 	InUse         bool         // a living process has it open
 	Alive         map[int]bool // by slot
+	Queues        []format.QueueUsage
+	Kept          bool         // by its queues, once it has no peer
 	Problems      []string     // only if they were asked for
 	Space         format.Space // only from Survey
 }
@@ -90,25 +92,30 @@ func inspect(dir, name string, more func(*Files, format.View, *Report)) (report 
 		}
 		if head.Version != format.Version && more == nil {
 			report.Usage, _, err = f.readVersion1()
+			err = cmp.Or(err, f.findLiving(&report))
 		} else {
 			err = f.view(head, func(view format.View) error {
 				if report.Usage = view.Usage(); more != nil {
 					more(f, view, &report)
 				}
-				return nil
+				err := f.findLiving(&report)
+				report.Queues = view.Queues.Usage(func(peer int) bool { return report.Alive[peer] })
+				report.Kept = f.findable() && slices.ContainsFunc(report.Queues, format.QueueUsage.Outlasts)
+				return err
 			})
 		}
-		if err != nil {
-			return err
-		}
-		for _, peer := range report.Peers {
-			if report.Alive[peer.Slot], err = sys.IsLocked(f.meta, firstSlotByte+peer.Slot); err != nil {
-				return err
-			}
-		}
-		return nil
+		return err
 	})
 	return report, err
+}
+
+func (f *Files) findLiving(report *Report) (err error) {
+	for _, peer := range report.Peers {
+		if report.Alive[peer.Slot], err = sys.IsLocked(f.meta, firstSlotByte+peer.Slot); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // inUse reports whether a peer is present, or a child is on its way to being one.
@@ -178,7 +185,11 @@ func (f *Files) view(head format.Head, use func(format.View) error) (err error) 
 	if err != nil {
 		return err
 	}
-	return f.catchFault(func() error { return use(format.NewView(f.mapped, head.Identity)) })
+	return f.viewQueues(func(queues *format.QueueArea) error {
+		view := format.NewView(f.mapped, head.Identity)
+		view.Queues = queues
+		return use(view)
+	})
 }
 
 // catchFault calls use on metadata that nobody may have backed: that of a sparse

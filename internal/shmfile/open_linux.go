@@ -70,7 +70,7 @@ func Open(o Options) (*Files, error) {
 	}
 	var f *Files
 	attempt := func(open func(*Files, Options) error) error {
-		f = &Files{Volume: volume, name: o.Name, stem: path, ttl: o.TransitTTL, placement: o.Placement}
+		f = &Files{Volume: volume, name: o.Name, stem: path, ttl: o.TransitTTL, backlog: o.Backlog, placement: o.Placement}
 		if err := open(f, o); err != nil {
 			return errors.Join(err, f.Close())
 		}
@@ -108,10 +108,14 @@ func (f *Files) attach(o Options) (err error) {
 		return err
 	}
 	head, alone, err := f.enter()
+	stays := !alone
+	if err == nil && alone {
+		stays, err = f.stays(head)
+	}
 	switch {
 	case err != nil:
 		return err
-	case alone && disposable(head):
+	case !stays:
 		return f.startAfresh(o)
 	case !alone && head.Version != format.Version:
 		return f.awaitOldPeers(head)

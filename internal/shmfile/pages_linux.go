@@ -142,7 +142,7 @@ func awaitShared(file *os.File, at int, doing string) error {
 // Settings implements peer.Segment, as do the methods below.
 func (f *Files) Settings() peer.Settings {
 	return peer.Settings{
-		Identity: f.Identity, Meta: f.mapped, TTL: cmp.Or(f.ttl, f.Identity.TransitTTL), Name: f.name,
+		Identity: f.Identity, Meta: f.mapped, TTL: cmp.Or(f.ttl, f.Identity.TransitTTL), Name: f.name, Backlog: f.backlog,
 		HugePageSize: f.Volume.TransparentPageSize(f.data),
 	}
 }

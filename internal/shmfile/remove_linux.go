@@ -17,10 +17,11 @@ import (
 var (
 	ErrInUse      = errors.New("it has a living peer")
 	ErrPersistent = errors.New("it is persistent")
+	ErrHasQueues  = errors.New("it has a queue with messages or a topic")
 )
 
-// Remove deletes a segment that no living process has open. A persistent one
-// goes only if asked. A dry run gives the same answer, and deletes nothing.
+// Remove deletes a segment that no living process has open. One that is persistent, or
+// that its queues keep, goes only if asked. A dry run gives the same answer, and deletes nothing.
 func Remove(dir, name string, persistent, dryRun bool) error {
 	return visit(dir, name, func(f *Files) error { return f.removeIfIdle(persistent, dryRun) })
 }
@@ -43,7 +44,8 @@ func (f *Files) removeIfIdle(persistent, dryRun bool) (err error) {
 	if err != nil {
 		return err
 	}
-	switch head, err := f.readHead(); {
+	head, err := f.readHead()
+	switch {
 	case err != nil:
 		return err
 	case busy:
@@ -52,6 +54,10 @@ func (f *Files) removeIfIdle(persistent, dryRun bool) (err error) {
 		return errAbsent
 	case !persistent && !disposable(head):
 		return ErrPersistent
+	case !persistent:
+		if stays, err := f.stays(head); stays || err != nil {
+			return cmp.Or(err, ErrHasQueues)
+		}
 	}
 	if err := f.checkRemovable(f.meta); err != nil || dryRun {
 		return err

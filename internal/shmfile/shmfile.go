@@ -62,6 +62,7 @@ type Options struct {
 	Persist    bool
 	OnDemand   bool
 	TransitTTL time.Duration
+	Backlog    int
 	Placement  numa.Placement // of the data
 }
 

@@ -25,3 +25,6 @@ func FutexWait(addr uintptr, seen uint32, timeout time.Duration) {
 func FutexWake(addr uintptr) {
 	_, _, _ = unix.Syscall(unix.SYS_FUTEX, addr, futexWake, math.MaxInt32)
 }
+
+// Yield lets another thread have this processor, if one waits for it.
+func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

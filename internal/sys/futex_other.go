@@ -14,3 +14,6 @@ func FutexWake(uintptr) {}
 
 // RobustFutex leaves the word zero.
 func RobustFutex(*uint32) (stop func()) { return func() {} }
+
+// Yield does nothing.
+func Yield() {}

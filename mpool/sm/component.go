@@ -32,6 +32,8 @@ func init() {
 				Help: "have a new segment take its pages as they are allocated, not all at once"},
 			{Name: "sm.transit_ttl", Type: param.Duration, Default: "0",
 				Help: "how long a transfer waits to be imported, or never to keep even a killed sender's in a full pool; 0 takes the creator's"},
+			{Name: "sm.backlog", Type: param.Size, Default: "0",
+				Help: "how much may wait in all queues before this peer's senders wait; 0 is half the pool"},
 		},
 		Available: func(param.Values) error { return available() },
 		Validate:  validate,
@@ -61,6 +63,7 @@ func optionsOf(v param.Values, pool base.Options) Options {
 		Backing:    Backing(v.String("sm.backing")),
 		OnDemand:   v.Bool("sm.on_demand"),
 		TransitTTL: v.Duration("sm.transit_ttl"),
+		Backlog:    v.Size("sm.backlog"),
 		Pool:       pool,
 	}
 	if v.IsSet("sm.mode") {

@@ -68,6 +68,9 @@ func (o Options) check() error {
 	if o.Size < 0 || o.Size > format.MaxRegion {
 		refuse("sm.size is %s: use at most %s", quantity.Bytes(o.Size), quantity.Bytes(format.MaxRegion))
 	}
+	if o.Backlog < 0 || o.Backlog > format.MaxRegion {
+		refuse("sm.backlog is %s: use at most the pool's size, or 0 for half of it", quantity.Bytes(o.Backlog))
+	}
 	if o.Mode != 0 && (o.Mode&^0o777 != 0 || o.Mode&0o600 != 0o600) {
 		refuse("sm.mode is %#o: use plain permissions that let the owner read and write, such as 0660", uint32(o.Mode))
 	}
@@ -100,7 +103,7 @@ func (o Options) check() error {
 func (o Options) resolve(pool string) (shmfile.Options, error) {
 	resolved := shmfile.Options{
 		Size: o.Size, Mode: cmp.Or(o.Mode, 0o600), GID: -1, MadeUpName: o.Name == "",
-		AttachOnly: o.AttachOnly, Persist: o.Persist, OnDemand: o.OnDemand, TransitTTL: o.TransitTTL,
+		AttachOnly: o.AttachOnly, Persist: o.Persist, OnDemand: o.OnDemand, TransitTTL: o.TransitTTL, Backlog: o.Backlog,
 	}
 	var err error
 	if o.Group != "" {

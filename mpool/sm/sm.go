@@ -70,6 +70,10 @@ type Options struct {
 	// [mpool.Transfer].
 	TransitTTL time.Duration
 
+	// Backlog is how many bytes may wait in all the pool's queues before this peer's
+	// senders wait. 0 is half the pool.
+	Backlog int
+
 	// Pool holds the choices that every component has.
 	Pool base.Options
 }

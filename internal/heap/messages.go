@@ -1,0 +1,82 @@
+package heap
+
+import (
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/peer"
+	"github.com/mcapool/mcapool/internal/proc"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// Messages is what queues need of a shared heap. It is a type of its own so that users'
+// pools do not have these methods.
+type Messages struct {
+	Pool *Shared
+	Peer *peer.Peer
+}
+
+// MessagesOf finds the shared heap within p.
+func MessagesOf(p mpool.Mpool) (Messages, bool) {
+	h, ok := mpool.As[*Shared](p)
+	if !ok {
+		return Messages{}, false
+	}
+	return Messages{h, h.peer}, true
+}
+
+// Usage describes the queues, after recovering the dead.
+func (m Messages) Usage() ([]format.QueueUsage, error) {
+	if err := m.Pool.recoverInSteps(); err != nil {
+		return nil, err
+	}
+	if err := m.Pool.beginWalk(); err != nil {
+		return nil, err
+	}
+	defer m.Pool.endWalk()
+	return m.Peer.QueueUsage()
+}
+
+// RecoverSuspects recovers the dead, and costs little if there are none.
+func (m Messages) RecoverSuspects() {
+	if m.Pool.lockCache() == nil {
+		return
+	}
+	suspect := m.Peer.AnySuspect()
+	if proc.UnlockP(); suspect {
+		m.Pool.recoverNow()
+	}
+}
+
+// Verify checks that b is a hold, and reports whether peer.Seize would take it. The caller
+// keeps the metadata mapped.
+func (m Messages) Verify(b raw.Buffer) (exclusive bool, err error) {
+	r, w := m.Pool.region, format.BlockWord(b.Word)
+	if b.Origin != &r.Origin {
+		return false, core.NotOwned(b)
+	}
+	if r.Entry(w.Class(), r.offset(b.Data)).Load() == w {
+		return true, nil
+	}
+	return false, m.Pool.verify(b, false)
+}
+
+// Pass is peer.Pass.
+func (m Messages) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) error {
+	withheld, err := m.Peer.Pass(b, send)
+	if withheld != 0 {
+		m.Pool.freeWhenUnpinned(m.Pool.region, m.Peer.Offset(b), withheld)
+	}
+	return err
+}
+
+// Received comes before the caller touches a buffer that another peer has sent.
+func (m Messages) Received(b raw.Buffer) {
+	m.Pool.invalidatePunched()
+	proc.Acquired(b.Data)
+}
+
+// FreeQueued frees a queued block as Free would, with a hint. It reports false if the pool is closing.
+func (m Messages) FreeQueued(offset int, w format.BlockWord) bool {
+	return m.Pool.Free(m.Pool.region.buffer(offset, 1, w).Public()) == nil
+}

@@ -1,0 +1,215 @@
+package queue
+
+import (
+	"context"
+	"slices"
+
+	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/mq"
+	"github.com/mcapool/mcapool/internal/proc"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// The backlog is the waiting messages of all queues, with the buffers from Sender.Alloc that
+// have not been sent. One counter for it would be a cache line that every Send fights for. So
+// a sender adds up the endpoints' own figures, and then allows itself a part of what is
+// left without looking again.
+
+// A budget is a sender's part of the backlog.
+type budget struct {
+	allowance int
+	unsent    []raw.Buffer
+	charged   int // for those, and for allocations in progress
+	pruning   bool
+	groups    map[int]int // scratch space for Sender.backlog
+}
+
+// blockSize is what a buffer takes of the pool.
+func blockSize(size int) int {
+	if size == 0 || size > format.MaxClassSize {
+		return sys.RoundUp(size, format.UnitSize)
+	}
+	return format.ClassOf(size).Size()
+}
+
+// charge is what a message counts for. One with a record counts for at least a record's part
+// of the pool, so that the backlog leaves records too.
+func (h *hub) charge(size int, shared bool) int {
+	if shared {
+		return max(blockSize(size), h.Meta.Size()/len(h.Meta.Record))
+	}
+	return blockSize(size)
+}
+
+// Alloc returns a buffer to send. It waits until the queue could take it, and then as
+// [mpool.AllocContext] does. Until it is sent or freed, the buffer counts towards
+// the limit on the backlog, so that unsent buffers cannot fill the pool.
+func (s *Sender) Alloc(ctx context.Context, size int) (mpool.Buffer, error) {
+	if err := s.hub.Pool.CheckWait(ctx, size, 0); err != nil {
+		return mpool.Buffer{}, err
+	}
+	charge := blockSize(size)
+	reserve := func() (o obstacle, err error) {
+		s.hub.checkPeers(format.UnixMilli())
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if err := s.route(); err != nil {
+			return o, err
+		}
+		if o = s.checkDepth(); o.kind == 0 {
+			o = s.admit(charge, true)
+		}
+		if o.kind == 0 {
+			s.budget.add(s.table, charge)
+		}
+		return o, nil
+	}
+	o, err := reserve()
+	if o.kind != 0 {
+		err = s.await(ctx, s.allocating, o, reserve, nil)
+	}
+	if err != nil || size == 0 {
+		return mpool.Buffer{}, err
+	}
+	b, err := mpool.AllocContext(ctx, s.pool, size, 0)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed.Load():
+	case err != nil:
+		s.budget.add(s.table, -charge)
+		s.hub.WakeBacklog()
+	default:
+		s.budget.unsent = append(s.budget.unsent, raw.OpenBuffer(b))
+		if !s.budget.pruning {
+			s.budget.pruning = true
+			proc.Go(s.keepPruning)
+		}
+	}
+	return b, err
+}
+
+func (b *budget) add(t *format.Table, charge int) {
+	b.charged += charge
+	t.Unsent.Write(uint64(b.charged))
+}
+
+func (b *budget) has(buffer raw.Buffer) bool { return slices.Contains(b.unsent, buffer) }
+
+// forget ends the charge for a buffer, if it has one.
+func (b *budget) forget(t *format.Table, buffer raw.Buffer) {
+	if i, last := slices.Index(b.unsent, buffer), len(b.unsent)-1; i >= 0 {
+		b.unsent[i], b.unsent = b.unsent[last], b.unsent[:last]
+		b.add(t, -blockSize(buffer.Size))
+	}
+}
+
+// keepPruning runs while there are unsent buffers, since Free does not tell a sender of one.
+func (s *Sender) keepPruning() {
+	for again := true; again; {
+		proc.Sleep(pollInterval)
+		s.mu.Lock()
+		if !s.closed.Load() {
+			s.prune()
+		}
+		again = !s.closed.Load() && len(s.budget.unsent) > 0
+		s.budget.pruning = again
+		s.mu.Unlock()
+	}
+}
+
+// prune forgets the unsent buffers whose holds have ended, and reports whether there were any.
+func (s *Sender) prune() bool {
+	before := s.budget.charged
+	s.budget.unsent = slices.DeleteFunc(s.budget.unsent, func(b raw.Buffer) bool {
+		_, ended := s.hub.Verify(b)
+		if ended != nil {
+			s.budget.add(s.table, -blockSize(b.Size))
+		}
+		return ended != nil
+	})
+	if s.budget.charged == before {
+		return false
+	}
+	s.hub.WakeBacklog()
+	return true
+}
+
+// admit makes room in the backlog for a message, or for a buffer that is to become one.
+func (s *Sender) admit(charge int, unsent bool) obstacle {
+	if charge <= s.budget.allowance || len(s.outlets) == 0 {
+		s.budget.allowance = max(s.budget.allowance-charge, 0)
+		return obstacle{}
+	}
+	h := s.hub
+	limit := h.Peer.Backlog()
+	for s.budget.allowance = 0; ; {
+		members := h.Current()
+		total, senders := s.backlog(members)
+		if room := limit - total - charge; room >= 0 {
+			s.budget.allowance = min(room/2, limit/8) / max(senders, 1)
+			return obstacle{}
+		}
+		if s.prune() {
+			continue
+		}
+		// Of a topic's queues, the one that is furthest behind drops or holds it up.
+		worst, oldest := s.longestQueue(members)
+		switch {
+		case worst == nil && (!unsent || s.budget.charged == 0): // an empty queue always takes one
+			return obstacle{}
+		case worst == nil:
+			return obstacle{atBacklog, s.outlets[0].queue, &h.Room}
+		case !worst.DropOldest:
+			return obstacle{atBacklog, worst, &h.Room}
+		}
+		h.Drop(oldest)
+	}
+}
+
+// backlog adds it up. A topic's message counts once, however many queues it waits in.
+func (s *Sender) backlog(members *mq.Members) (total, senders int) {
+	if s.budget.groups == nil {
+		s.budget.groups = map[int]int{}
+	}
+	groups := s.budget.groups
+	clear(groups)
+	for _, t := range members.All {
+		bytes, _ := s.hub.Backlog(t)
+		if _, owned := t.Owner(); owned && t.Role != format.RoleReceiver && t.Group == 0 {
+			total += int(min(t.Unsent.Load(), format.MaxRegion))
+			senders++
+		}
+		if longest := groups[t.Group]; t.Group == 0 {
+			total += bytes
+		} else if bytes > longest {
+			groups[t.Group] = bytes
+			total += bytes - longest
+		}
+	}
+	return total, senders
+}
+
+// longestQueue returns the outlets' queue in which most waits, and the message to drop from it:
+// this sender's oldest, or if it has none, another's. It returns nil if all are empty.
+func (s *Sender) longestQueue(members *mq.Members) (longest *mq.Queue, victim mq.Candidate) {
+	h, most := s.hub, -1
+	for _, out := range s.outlets {
+		sum := 0
+		first, _ := h.Oldest(out.ring)
+		for _, tables := range [...][]*format.Table{members.Rings[out.queue.Ref], members.Receivers[out.queue.Ref]} {
+			for _, t := range tables {
+				bytes, oldest := h.Backlog(t)
+				if sum += bytes; first.Table == nil {
+					first = oldest
+				}
+			}
+		}
+		if first.Table != nil && sum > most {
+			longest, victim, most = out.queue, first, sum
+		}
+	}
+	return longest, victim
+}
