@@ -68,6 +68,8 @@ compare Churn '/pool@(mimalloc jemalloc syncpool mcache anon sm plugin)'
 compare Handoff '/pool@(syncpool mimalloc anon sm)'
 compare Shared /pool
 compare RoundTrip /pool
+compare Exchange /by
+compare Stream /by
 compare RegisterHit /cache
 compare Deliver /by
 compare AllocateFree /allocator

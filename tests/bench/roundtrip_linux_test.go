@@ -16,22 +16,32 @@ import (
 
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
-	"github.com/mcapool/mcapool/mpool/sm"
 )
 
 // BenchmarkRoundTrip sends a new block each way between two polling processes.
 // The sender allocates and touches it; the receiver reads its ends and frees it.
+// With subscribers=8, the second process takes the first block through that many queues.
 func BenchmarkRoundTrip(b *testing.B) {
 	iceoryx := iceoryxTrips().builder(b)
-	for _, size := range []int{64, 1 << 20, 64 << 20} {
-		b.Run(fmt.Sprintf("size=%d", size), func(b *testing.B) {
+	for _, c := range []struct{ size, subscribers int }{{64, 1}, {1 << 20, 1}, {64 << 20, 1}, {1 << 20, 8}} {
+		b.Run(fmt.Sprintf("subscribers=%d/size=%d", c.subscribers, c.size), func(b *testing.B) {
+			const batch = 20_000
 			needProcessors(b, 2)
 			b.Run("pool=iceoryx", func(b *testing.B) {
 				peer := iceoryx(b)
-				startRouDi(b, size)
-				peer.measure(b, 2, size)
+				startRouDi(b, c.size)
+				peer.measure(b, 2, c.size, c.subscribers)
 			})
-			b.Run("pool=sm", func(b *testing.B) { timeTrips(b, size) })
+			b.Run("pool=queue", func(b *testing.B) {
+				here, there := startQueues(b, tripPool(b, c.size), "poll", c.size, c.subscribers)
+				timeTrips(b, here, there, c.size, batch)
+			})
+			if c.subscribers == 1 {
+				b.Run("pool=sm", func(b *testing.B) {
+					here, there := startMailboxes(b, c.size)
+					timeTrips(b, here, there, c.size, batch)
+				})
+			}
 		})
 	}
 }
@@ -39,34 +49,28 @@ func BenchmarkRoundTrip(b *testing.B) {
 // tripBlocks is how many blocks either side's memory has room for.
 const tripBlocks = 4
 
-func timeTrips(b *testing.B, size int) {
-	b.Helper()
-	check := func(err error) {
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
-	pool, err := sm.Open(sm.Options{Backing: sm.Memfd, Size: max(tripBlocks*size, 8<<20)})
-	opened(b, pool, err)
+func startMailboxes(b *testing.B, size int) (talker, partner) {
+	pool := tripPool(b, size)
 	shared, err := pool.Alloc(int(unsafe.Sizeof([2]mailbox{})), int(unsafe.Sizeof(mailbox{})))
-	check(err)
-	b.Cleanup(func() { check(pool.Free(shared)) })
+	must(b, err)
+	b.Cleanup(func() { must(b, pool.Free(shared)) })
 	clear(shared.Bytes())
 	handle, err := mpool.Share(pool, shared)
-	check(err)
-	there, here := startPartner(b, pool, "answer", size, handle.String()), newEndpoint(pool, shared, 0)
+	must(b, err)
+	return newEndpoint(pool, shared, 0), startPartner(b, pool, "answer", size, handle.String())
+}
 
+// timeTrips works in batches, which keep the pool's creation from being repeated while b.N is sought.
+func timeTrips(b *testing.B, here talker, there partner, size, batch int) {
 	trips := func(n int) {
-		check(there.begin(n))
+		must(b, there.begin(n))
 		for range n {
-			check(here.send(size))
-			check(here.receive())
+			must(b, here.send(size))
+			must(b, here.receive())
 		}
-		check(there.wait())
+		must(b, there.wait())
 	}
 	trips(100)
-	// Batches keep the pool's creation from being repeated while b.N is sought.
-	const batch = 20_000
 	for b.Loop() {
 		trips(batch)
 	}
@@ -83,15 +87,7 @@ func answerer(pool mpool.Mpool, mailboxes string) (func(n, size int) error, erro
 	if err != nil {
 		return nil, err
 	}
-	e := newEndpoint(pool, shared, 1)
-	return func(n, size int) (err error) {
-		for ; n > 0 && err == nil; n-- {
-			if err = e.receive(); err == nil {
-				err = e.send(size)
-			}
-		}
-		return err
-	}, nil
+	return answer(newEndpoint(pool, shared, 1)), nil
 }
 
 // A mailbox carries one handle at a time, in its binary form.
@@ -144,8 +140,8 @@ func (e *endpoint) receive() error {
 	if err != nil {
 		return err
 	}
-	if mem := buffer.Bytes(); mem[0] != 1 || mem[len(mem)-1] != 1 {
-		return errors.New("the block's ends are not what was sent")
+	if err := checkEnds(buffer.Bytes()); err != nil {
+		return err
 	}
 	return e.pool.Free(buffer)
 }

@@ -100,6 +100,10 @@ func servePartner(work, sizeText, mailboxes string) error {
 		if loop, err = answerer(pool, mailboxes); err != nil {
 			return err
 		}
+	case "poll", "receive", "drain", "socket":
+		if loop, err = queuePartner(pool, work, size, mailboxes); err != nil {
+			return err
+		}
 	case "wait":
 		loop = ours{pool}.await
 	}

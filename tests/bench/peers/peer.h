@@ -54,6 +54,16 @@ static inline void *peer_shared(size_t size) {
 	return memory;
 }
 
+/* Returns a barrier for so many threads or forked processes. */
+static inline pthread_barrier_t *peer_barrier(long count) {
+	pthread_barrier_t *barrier = (pthread_barrier_t *)peer_shared(sizeof *barrier);
+	pthread_barrierattr_t shared;
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	peer_check(pthread_barrier_init(barrier, &shared, (unsigned)count) == 0, "pthread_barrier_init");
+	return barrier;
+}
+
 /* A loop does n operations as the given thread. */
 typedef void peer_loop(int thread, long n);
 
@@ -104,11 +114,7 @@ static inline void peer_run(int argc, char **argv, long warmup, peer_loop *loop,
 	long operations = peer_argument(argc, argv, 1), count = peer_argument(argc, argv, 2);
 	peer_check(count <= PEER_MAX_THREADS, "too many threads");
 	struct peer_thread *threads = (struct peer_thread *)peer_shared(count * sizeof *threads);
-	pthread_barrier_t *warm = (pthread_barrier_t *)peer_shared(sizeof *warm);
-	pthread_barrierattr_t shared;
-	pthread_barrierattr_init(&shared);
-	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-	peer_check(pthread_barrier_init(warm, &shared, (unsigned)count) == 0, "pthread_barrier_init");
+	pthread_barrier_t *warm = peer_barrier(count);
 	for (int i = 0; i < count; i++) {
 		struct peer_thread t = {0, i, warmup, operations, loop, warm, 0, 0};
 		threads[i] = t;

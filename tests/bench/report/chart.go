@@ -20,7 +20,7 @@ const (
 
 // chart draws each measured row as a bar from parity to its ratio, on a log scale.
 func chart(rows []row) string {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.ratios == nil })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.ratios == nil || slices.Min(r.ratios) <= 0 })
 	low, high := 0.1, 2.0
 	for _, r := range rows {
 		low, high = min(low, slices.Min(r.ratios)), max(high, slices.Max(r.ratios), r.most)

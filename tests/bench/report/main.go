@@ -42,7 +42,7 @@ func run(summary io.Writer, resultsPath, docs string) error {
 		rows = append(rows, t.judge(r))
 	}
 	parts := map[string]string{"hardware": hardware(r), "targets": chartLink + targetTable(rows)}
-	for _, family := range []string{"Footprint", "Scale", "Latency", "Application"} {
+	for _, family := range []string{"Footprint", "Scale", "Latency", "Stall", "Waiting", "Application"} {
 		parts[strings.ToLower(family)] = familyTables(r, family)
 	}
 	page := string(old)

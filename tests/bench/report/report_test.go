@@ -18,8 +18,8 @@ BenchmarkChurn/pool=sm-2 1 40 ns/op
 BenchmarkChurn/pool=mimalloc-2 1 20 ns/op
 BenchmarkChurn/pool=sm-2 1 10 ns/op
 BenchmarkChurn/pool=mimalloc-2 1 40 ns/op
-BenchmarkRoundTrip/size=64/pool=iceoryx-2 1 2000 ns/op
-BenchmarkRoundTrip/size=64/pool=sm-2 1 1000 ns/op
+BenchmarkRoundTrip/subscribers=1/size=64/pool=iceoryx-2 1 2000 ns/op
+BenchmarkRoundTrip/subscribers=1/size=64/pool=sm-2 1 1000 ns/op
 BenchmarkAllocFree/size=64/goroutines=1/pool=syncpool-2 1 20 ns/op 0 allocs/op
 BenchmarkAllocFree/size=64/goroutines=1/pool=anon-2 1 5 ns/op 1 allocs/op
 BenchmarkAllocFree/size=64/goroutines=1/pool=sm-2 1 10 ns/op 0 allocs/op
@@ -56,10 +56,10 @@ func TestThePageJudgesTheWorsePoolRoundByRound(t *testing.T) {
 	for _, want := range []string{
 		"# Performance\n",
 		"Test CPU",
-		"| mimalloc | 20 ns | 20 ns | 2 | 0.25–2 | ≤ 1.5 | **missed** |",
+		"| mimalloc | 20 ns | 20 ns | 2 | 0.25–2 | ≤ 1.15 | **missed** |",
 		"| jemalloc |  |  |  |  | ≤ 1.5 | not measured |",
 		"| iceoryx | 1 µs | 2 µs | 0.5 | 0.5–0.5 | ≤ 0.5 | met |",
-		"| 10 ns, allocates | 20 ns | 0.5 | 0.5–0.5 | ≤ 1, 0 allocs | **missed** |",
+		"| 5 ns, allocates | 20 ns | 0.25 | 0.25–0.25 | ≤ 1, 0 allocs | **missed** |",
 		"| empty | anon | 64 KiB |",
 	} {
 		if !strings.Contains(page, want) {

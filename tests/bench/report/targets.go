@@ -10,8 +10,9 @@ import (
 type target struct {
 	work, peer string
 	ours       []series // the worst of these counts
-	theirs     series   // zero if ours is a ratio already
-	most       float64  // 0 for a row that only informs
+	theirs     series   // zero if ours is measured against per
+	per        float64
+	most       float64 // 0 for a row that only informs
 	noAllocs   bool
 }
 
@@ -37,14 +38,24 @@ func targets() (all []target) {
 	}
 	const smallest = "AllocFree/size=64/goroutines=1/pool="
 
-	eachCycle(func(work, prefix string) {
-		add(work, "sync.Pool", 1, prefix, both, "syncpool")
-		all[len(all)-1].noAllocs = true
-	})
+	for pool, most := range []float64{1, 1.15} {
+		eachCycle(func(work, prefix string) {
+			add(both[pool]+": "+work, "sync.Pool", most, prefix, both[pool:][:1], "syncpool")
+			all[len(all)-1].noAllocs = true
+		})
+	}
 	add("floor: two compare-and-swaps alone", "sync.Pool", 0, smallest, []string{"floor"}, "syncpool")
+	eachCycle(func(work, prefix string) { add(work, "mcache", 1, prefix, both, "mcache") })
 	eachCycle(func(work, prefix string) { add(work, "cgo malloc", 1.0/5, prefix, both, "malloc") })
 	eachCycle(func(work, prefix string) { add(work, "MPI_Alloc_mem", 1.0/4, prefix, both, "mpi") })
-	add("mixed-size churn", "mimalloc", 1.5, "Churn/pool=", both, "mimalloc")
+	for _, size := range []int{64, 4 << 10, 1 << 20} {
+		for _, pool := range both {
+			add(pool+": alloc + FreeSlice, "+byteSize(float64(size)), "ours by Buffer", 1.5, fmt.Sprintf("AllocFreeSlice/size=%d/pool=%s/by=", size, pool), []string{"slice"}, "buffer")
+		}
+	}
+	add("mixed-size churn", "mimalloc", 1.15, "Churn/pool=", both, "mimalloc")
+	add("mixed-size churn", "sync.Pool", 0, "Churn/pool=", both, "syncpool")
+	add("mixed-size churn", "mcache", 0, "Churn/pool=", both, "mcache")
 	add("mixed-size churn", "jemalloc", 1.5, "Churn/pool=", both, "jemalloc")
 	for _, size := range []int{64, 4 << 10} {
 		work, prefix := "free on another goroutine, "+byteSize(float64(size)), fmt.Sprintf("Handoff/size=%d/pool=", size)
@@ -56,10 +67,25 @@ func targets() (all []target) {
 		add(work, "Boost, default", most, prefix, sm, "boost-rbtree")
 		add(work, "Boost, sequential fit", most, prefix, sm, "boost-seqfit")
 	}
-	for _, size := range []int{64, 1 << 20, 64 << 20} {
-		add("round trip, "+byteSize(float64(size)), "iceoryx", 0.5, fmt.Sprintf("RoundTrip/size=%d/pool=", size), sm, "iceoryx")
+	queue := []string{"queue"}
+	for _, by := range []struct {
+		name, pool string
+		most       float64
+	}{{"queue", "queue", 0.4}, {"handle", "sm", 0.5}} {
+		const prefix = "RoundTrip/subscribers=1/size="
+		for _, size := range []int{64, 1 << 20, 64 << 20} {
+			add(fmt.Sprintf("round trip by %s, %s", by.name, byteSize(float64(size))), "iceoryx", by.most, fmt.Sprint(prefix, size, "/pool="), []string{by.pool}, "iceoryx")
+		}
+		add("round trip by "+by.name+", 64 MiB", "ours at 64 B", 1.5, prefix, []string{"67108864/pool=" + by.pool}, "64/pool="+by.pool)
 	}
-	add("round trip, 64 MiB", "ours at 64 B", 1.5, "RoundTrip/size=", []string{"67108864/pool=sm"}, "64/pool=sm")
+	add("round trip, 1 MiB to 8 subscribers", "iceoryx", 1, "RoundTrip/subscribers=8/size=1048576/pool=", queue, "iceoryx")
+	add("Send and Receive, 64 B", "Unix socket", 0.5, "Exchange/size=64/idle=0s/by=", queue, "socket")
+	add("Send and Receive, 1 MiB", "Unix socket", 0.05, "Exchange/size=1048576/idle=0s/by=", queue, "socket")
+	add("Send and Receive, 64 B, after 10 ms idle", "Unix socket", 1.2, "Exchange/size=64/idle=10ms/by=", queue, "socket")
+	add("one-way stream, 64 B", "channel and sync.Pool", 1.5, "Stream/by=", queue, "channel")
+	all[len(all)-1].noAllocs = true
+	add("stream with 64 idle senders", "ours without", 1.5, "Stream/by=", []string{"idle64"}, "queue")
+	add("stream at 10 times the depth", "ours without", 1.5, "Stream/by=", []string{"depth10x"}, "queue")
 	for _, c := range [][2]string{{"size10x", "10 times the pool"}, {"peers64", "64 peers"}} {
 		add("churn with "+c[1], "ours without", 1.5, "Scale/op=churn/pool=sm/case=", []string{c[0]}, "base")
 		add("refusal with "+c[1], "ours without", 1.5, "Scale/op=refuse/pool=sm/case=", []string{c[0]}, "base")
@@ -90,16 +116,30 @@ func targets() (all []target) {
 	for _, size := range []int{64, 4 << 10} {
 		add("Arrow allocator, "+byteSize(float64(size)), "mallocator", 1.0/3, fmt.Sprintf("AllocateFree/size=%d/allocator=", size), both, "mallocator")
 	}
-	return append(all, target{
-		work: "resident memory after shifting sizes", peer: "the live bytes", most: 1.3,
-		ours: []series{{"Footprint/work=shift/pool=anon", "back/live"}},
-	}, target{
-		work: "resident memory after the phase of large blocks", peer: "the live bytes",
-		ours: []series{{"Footprint/work=shift/pool=anon", "large/live"}},
-	}, target{
-		work: "resident memory at its peak meanwhile", peer: "the live bytes",
-		ours: []series{{"Footprint/work=shift/pool=anon", "peak/live"}},
-	})
+	return append(all, figureTargets()...)
+}
+
+// figureTargets are those that one benchmark answers by itself.
+func figureTargets() (all []target) {
+	add := func(work, peer string, per, most float64, unit, prefix string, names ...string) {
+		t := target{work: work, peer: peer, per: per, most: most}
+		for _, name := range names {
+			t.ours = append(t.ours, series{prefix + name, unit})
+		}
+		all = append(all, t)
+	}
+	add("filling a pool with 10 times the buffers", "ours without", 1, 15, "10n/n", "Fill/align=", "64/pool=anon", "4096/pool=anon", "131072/pool=anon", "2097152/pool=anon")
+	const shift = "Footprint/work=shift/pool="
+	add("resident memory after shifting sizes", "the live bytes", 1, 1.3, "back/live", shift, "anon")
+	add("resident memory after the phase of large blocks", "the live bytes", 1, 0, "large/live", shift, "anon")
+	add("resident memory at its peak meanwhile", "the live bytes", 1, 0, "peak/live", shift, "anon")
+	add("resident memory of 256 MiB from AllocZeroed", "the buffers", 100, 0.01, "resident-%", "Footprint/work=zeroed/buffers=",
+		"one/pool=anon", "4KiB/pool=anon", "one/pool=sm", "4KiB/pool=sm")
+	add("10,000 waiters, in 1 or 256 peers", "one core", 100, 0.05, "idle-%core", "Waiting/case=crowd/pool=", "anon/peers=1", "sm/peers=1", "sm/peers=256")
+	for _, during := range [][2]string{{"stats", "StatsOf"}, {"trim", "Trim"}} {
+		add("the slowest Alloc during "+during[1], "1 ms", 1e6, 1, "worst-ns", "Stall/during="+during[0]+"/pool=", "anon", "sm")
+	}
+	return all
 }
 
 // A row is a target with its measurements. It has no ratios if a side was skipped.
@@ -118,7 +158,9 @@ func (t target) judge(r results) row {
 	byMedian := func(a, b series) int { return cmp.Compare(median(r.values[a]), median(r.values[b])) }
 	ours := r.values[slices.MaxFunc(t.ours, byMedian)]
 	if t.theirs == (series{}) {
-		result.ratios = ours
+		for _, figure := range ours {
+			result.ratios = append(result.ratios, figure/t.per)
+		}
 		return result
 	}
 	theirs := r.values[t.theirs]
