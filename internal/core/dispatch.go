@@ -45,9 +45,9 @@ const (
 	bubblePause       = 10 * time.Millisecond
 )
 
-// A dispatcher is the goroutine that serves a queue.
+// A dispatcher is the goroutine that serves a wait list.
 type dispatcher struct {
-	*queue
+	*waitList
 	listener  *wake.Listener // nil until somebody has to wait
 	lastWoken time.Time
 	nextPoll  time.Time
@@ -66,7 +66,7 @@ func (d *dispatcher) run() {
 	}
 }
 
-// locked runs a round unless the pool is closing, and reports whether the queue has ended.
+// locked runs a round unless the pool is closing, and reports whether the wait list has ended.
 func (d *dispatcher) locked(round func()) (ended bool) {
 	w := &d.pool.waiting
 	w.serving.Lock()
@@ -79,7 +79,7 @@ func (d *dispatcher) locked(round func()) (ended bool) {
 		d.answer(d.first(), mpool.Buffer{}, ErrClosed)
 	}
 	if ended = d.first() == nil; ended {
-		delete(w.queues, d.bubble)
+		delete(w.lists, d.bubble)
 	}
 	d.mu.Unlock()
 	if ended && d.listener != nil && !w.closed.Load() {

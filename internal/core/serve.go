@@ -18,7 +18,7 @@ const (
 // serve takes q.mu, and tries in order the waiters that are here now, apart from those that
 // are known to fail. If only is true it tries no other than favoured, which is the first or nil.
 // It reports whether any got an answer.
-func (q *queue) serve(only bool, favoured *waiter) (answered bool) {
+func (q *waitList) serve(only bool, favoured *waiter) (answered bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	last, least, refused := q.numbered, greatestNeed, 0
@@ -55,7 +55,7 @@ func (q *queue) serve(only bool, favoured *waiter) (answered bool) {
 
 // attempt lets go of q.mu while it allocates for w, and returns the waiter after it.
 // If others is true, they may be served meanwhile.
-func (q *queue) attempt(w *waiter, others bool) (next *waiter) {
+func (q *waitList) attempt(w *waiter, others bool) (next *waiter) {
 	b, err := q.allocFor(w, func(size, align int) (mpool.Buffer, error) {
 		if _, private := q.pool.Line.(alone); private && others && w.AllocMapped != nil {
 			defer q.serveMeanwhile()()
@@ -74,9 +74,9 @@ func (q *queue) attempt(w *waiter, others bool) (next *waiter) {
 	return next
 }
 
-// allocFor calls alloc without q.mu, and keeps w in the queue until then. If w has gone,
+// allocFor calls alloc without q.mu, and keeps w in the wait list until then. If w has gone,
 // the buffer has been freed again.
-func (q *queue) allocFor(w *waiter, alloc func(size, align int) (mpool.Buffer, error)) (mpool.Buffer, error) {
+func (q *waitList) allocFor(w *waiter, alloc func(size, align int) (mpool.Buffer, error)) (mpool.Buffer, error) {
 	w.trying = true
 	q.mu.Unlock()
 	b, err := alloc(w.Size, w.Align)
@@ -92,7 +92,7 @@ func (q *queue) allocFor(w *waiter, alloc func(size, align int) (mpool.Buffer, e
 
 // serveMeanwhile covers an attempt that may wait for a slow source. If it does, a second
 // goroutine serves the other waiters from the regions that the pool has, until stop returns.
-func (q *queue) serveMeanwhile() (stop func()) {
+func (q *waitList) serveMeanwhile() (stop func()) {
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	timer := time.AfterFunc(slowAttempt, func() {
 		defer close(stopped)
@@ -120,7 +120,7 @@ func (q *queue) serveMeanwhile() (stop func()) {
 }
 
 // serveMapped takes q.mu. It serves the oldest waiters until one is refused, and then the smallest.
-func (q *queue) serveMapped() {
+func (q *waitList) serveMapped() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	last := q.numbered

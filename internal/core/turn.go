@@ -31,14 +31,14 @@ type turn struct {
 	began, lastFree time.Time
 }
 
-// rest is the time after a turn in vain, in which no other begins. It outlasts the queue,
+// rest is the time after a turn in vain, in which no other begins. It outlasts the wait list,
 // or a caller that gives up and comes again would have one turn after another.
 type rest struct {
 	clock proc.Bubble
 	until time.Time
 }
 
-// updateTurn begins, renews or ends the turn of the queue's oldest waiter. First says
+// updateTurn begins, renews or ends the turn of the wait list's oldest waiter. First says
 // whether that is the oldest of all peers', and woken whether something was freed.
 func (d *dispatcher) updateTurn(oldest *waiter, first, woken bool) {
 	t, now := &d.turn, time.Now()

@@ -14,7 +14,7 @@ import (
 )
 
 // A caller of AllocContext does nothing that could block. If the allocator has no buffer
-// at hand, it joins a queue, whose dispatcher goroutine allocates for it. So it can always
+// at hand, it joins a wait list, whose dispatcher goroutine allocates for it. So it can always
 // leave when its context ends, and a free wakes only those that it serves.
 
 // PollInterval is how often the first waiter looks for what sends no wake-up: a peer's
@@ -50,9 +50,9 @@ type waiting struct {
 	serving sync.Mutex
 	rest    rest
 
-	mu sync.Mutex // guards the queues and their waiters
-	// Each bubble of testing/synctest has a queue of its own, since nobody else may wake it.
-	queues map[proc.Bubble]*queue
+	mu sync.Mutex // guards the wait lists and their waiters
+	// Each bubble of testing/synctest has a wait list of its own, since nobody else may wake it.
+	lists map[proc.Bubble]*waitList
 }
 
 // A waiter is one call of AllocContext.
@@ -60,8 +60,8 @@ type waiter struct {
 	Request
 	done chan struct{} // closed once buffer and err are set
 
-	place   *list.Element // nil once it has left the queue
-	number  uint64        // rises along the queue
+	place   *list.Element // nil once it has left the wait list
+	number  uint64        // rises along the wait list
 	since   time.Time     // on the machine's clock, for its place among other peers' waiters
 	arrived time.Time
 	turns   int   // that it has had in vain
@@ -107,10 +107,10 @@ func (p *Pool) CheckWait(ctx context.Context, size, align int) error {
 	return p.Limits.Check(size, align)
 }
 
-// Wait queues a request that has passed CheckWait, until it is served or ctx ends.
+// Wait keeps a request waiting that has passed CheckWait, until it is served or ctx ends.
 func (p *Pool) Wait(ctx context.Context, r Request) (mpool.Buffer, error) {
 	w := &waiter{Request: r, done: make(chan struct{}), since: proc.Now(), arrived: time.Now()}
-	q := p.enqueue(w)
+	q := p.enlist(w)
 	select {
 	case <-w.done:
 		return w.buffer, w.err
@@ -128,19 +128,19 @@ func (p *Pool) Wait(ctx context.Context, r Request) (mpool.Buffer, error) {
 	return w.buffer, w.err
 }
 
-// enqueue adds w to the queue of the caller's bubble, and starts that if need be.
-func (p *Pool) enqueue(w *waiter) *queue {
+// enlist adds w to the wait list of the caller's bubble, and starts that if need be.
+func (p *Pool) enlist(w *waiter) *waitList {
 	bubble := proc.CurrentBubble()
 	p.waiting.mu.Lock()
 	defer p.waiting.mu.Unlock()
-	q := p.waiting.queues[bubble]
+	q := p.waiting.lists[bubble]
 	if q == nil {
-		q = &queue{pool: p, mu: &p.waiting.mu, bubble: bubble, changed: make(chan struct{}, 1)}
-		if p.waiting.queues == nil {
-			p.waiting.queues = map[proc.Bubble]*queue{}
+		q = &waitList{pool: p, mu: &p.waiting.mu, bubble: bubble, changed: make(chan struct{}, 1)}
+		if p.waiting.lists == nil {
+			p.waiting.lists = map[proc.Bubble]*waitList{}
 		}
-		p.waiting.queues[bubble] = q
-		go (&dispatcher{queue: q}).run()
+		p.waiting.lists[bubble] = q
+		go (&dispatcher{waitList: q}).run()
 	}
 	q.add(w)
 	return q

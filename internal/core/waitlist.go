@@ -11,8 +11,8 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// A queue is waiters in their order of arrival. It ends with the last of them.
-type queue struct {
+// A waitList is waiters in their order of arrival. It ends with the last of them.
+type waitList struct {
 	pool    *Pool
 	bubble  proc.Bubble
 	changed chan struct{} // tells the dispatcher of an arrival or a departure
@@ -44,7 +44,7 @@ type refusal struct {
 }
 
 // refusalOf returns nil unless n is known to fail.
-func (q *queue) refusalOf(n need) error {
+func (q *waitList) refusalOf(n need) error {
 	for _, r := range q.refusals {
 		if r.within(n) {
 			return r.err
@@ -53,7 +53,7 @@ func (q *queue) refusalOf(n need) error {
 	return nil
 }
 
-func (q *queue) first() *waiter {
+func (q *waitList) first() *waiter {
 	if e := q.waiters.Front(); e != nil {
 		return e.Value.(*waiter)
 	}
@@ -68,7 +68,7 @@ func (w *waiter) next() *waiter {
 }
 
 // oldest returns the first eligible waiter, or nil.
-func (q *queue) oldest(eligible func(*waiter) bool) *waiter {
+func (q *waitList) oldest(eligible func(*waiter) bool) *waiter {
 	w := q.first()
 	for w != nil && !eligible(w) {
 		w = w.next()
@@ -77,7 +77,7 @@ func (q *queue) oldest(eligible func(*waiter) bool) *waiter {
 }
 
 // smallest returns the oldest of the eligible waiters that want the fewest bytes, or nil.
-func (q *queue) smallest(eligible func(*waiter) bool) (smallest *waiter) {
+func (q *waitList) smallest(eligible func(*waiter) bool) (smallest *waiter) {
 	for w := q.first(); w != nil; w = w.next() {
 		if (smallest == nil || w.Size < smallest.Size) && eligible(w) {
 			smallest = w
@@ -86,7 +86,7 @@ func (q *queue) smallest(eligible func(*waiter) bool) (smallest *waiter) {
 	return smallest
 }
 
-func (q *queue) add(w *waiter) {
+func (q *waitList) add(w *waiter) {
 	if q.waiters.Len() == 0 {
 		q.least, q.refusals = greatestNeed, nil
 	}
@@ -100,7 +100,7 @@ func (q *queue) add(w *waiter) {
 	}
 }
 
-func (q *queue) notify() {
+func (q *waitList) notify() {
 	select {
 	case q.changed <- struct{}{}:
 	default:
@@ -108,7 +108,7 @@ func (q *queue) notify() {
 }
 
 // refuse notes why w has to wait.
-func (q *queue) refuse(w *waiter, err error) {
+func (q *waitList) refuse(w *waiter, err error) {
 	if w.refusal == nil {
 		q.unseen--
 		q.pool.waits.Add(1)
@@ -119,7 +119,7 @@ func (q *queue) refuse(w *waiter, err error) {
 	w.refusal = err
 }
 
-func (q *queue) remove(w *waiter) {
+func (q *waitList) remove(w *waiter) {
 	if w.refusal == nil {
 		q.unseen--
 	}
@@ -128,28 +128,28 @@ func (q *queue) remove(w *waiter) {
 }
 
 // answer ends w's wait.
-func (q *queue) answer(w *waiter, b mpool.Buffer, err error) {
+func (q *waitList) answer(w *waiter, b mpool.Buffer, err error) {
 	q.remove(w)
 	w.buffer, w.err = b, err
 	close(w.done)
 }
 
 // requeue sends w to the back, here and among the peers.
-func (q *queue) requeue(w *waiter) {
+func (q *waitList) requeue(w *waiter) {
 	q.numbered++
 	w.number, w.since = q.numbered, proc.Now()
 	q.waiters.MoveToBack(w.place)
 }
 
 // isAttempting takes q.mu, and reports whether an attempt for w is under way or due.
-func (q *queue) isAttempting(w *waiter) bool {
+func (q *waitList) isAttempting(w *waiter) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return w.trying || w.refusal == nil
 }
 
 // abandon takes q.mu, and returns why w was waiting, or nil if it has its answer.
-func (q *queue) abandon(w *waiter) error {
+func (q *waitList) abandon(w *waiter) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if w.place == nil {
@@ -168,7 +168,7 @@ func (q *queue) abandon(w *waiter) error {
 }
 
 // front takes q.mu, and returns what the peer shows the others. The waiter is nil if there is none.
-func (q *queue) front() (first *waiter, since time.Time, least int) {
+func (q *waitList) front() (first *waiter, since time.Time, least int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if first = q.first(); first != nil {
