@@ -13,7 +13,10 @@ import (
 
 // The queues' area follows the rest of the metadata. The file has it only once a peer has opened a queue.
 
-func (f *Files) queuesSize() int { return sys.RoundUp(format.QueueAreaSize, f.Volume.PageSize) }
+// queuesSize is the same for pages of 4 to 64 KiB, so that a copy opens on any of them.
+func (f *Files) queuesSize() int {
+	return sys.RoundUp(format.QueueAreaSize, max(f.Volume.PageSize, format.UnitSize))
+}
 
 // hasQueues reads the flag from the file, which need not be mapped.
 func (f *Files) hasQueues() (bool, error) {
