@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"syscall"
@@ -33,6 +34,8 @@ type segmentJSON struct {
 	Recoveries      int64  `json:"recoveries"`
 	TransitExpiries int64  `json:"transit_expiries"`
 	Format          int    `json:"format"`
+
+	KeptByQueues []string `json:"kept_by_queues,omitempty"`
 }
 
 func describeSegment(name string, r shmfile.Report) segmentJSON {
@@ -49,6 +52,11 @@ func describeSegment(name string, r shmfile.Report) segmentJSON {
 			s.DeadPeers++
 		}
 	}
+	for _, q := range r.Queues {
+		if r.Kept && q.Outlasts() {
+			s.KeptByQueues = append(s.KeptByQueues, q.Name)
+		}
+	}
 	switch {
 	case r.InUse && r.Ready:
 		s.State = "live"
@@ -56,12 +64,24 @@ func describeSegment(name string, r shmfile.Report) segmentJSON {
 		s.State = "unlinked"
 	case r.InUse:
 		s.State = "changing"
-	case r.Ready && r.Persist:
+	case r.Ready && (r.Persist || r.Kept):
 		s.State = "idle"
 	default:
 		s.State = "abandoned"
 	}
 	return s
+}
+
+// whyKept is the last cell in the row of a segment that only its queues keep. Other rows have none.
+func (s segmentJSON) whyKept() []any {
+	if s.State != "idle" || s.Persist {
+		return nil
+	}
+	why := fmt.Sprintf("kept by queue %q", s.KeptByQueues[0])
+	if more := len(s.KeptByQueues) - 1; more > 0 {
+		why += fmt.Sprintf(" and %d more", more)
+	}
+	return []any{why + ": see mpoolctl queues"}
 }
 
 func describeRaw(name string, r rawfile.Report) segmentJSON {
@@ -122,7 +142,7 @@ func lsCommand() *cobra.Command {
 			case s.Kind == rawKind:
 				t.row(s.Name, s.State, s.Peers, roughly(s.CapacityBytes), "-", "-", s.Persist, s.Kind)
 			default:
-				t.row(s.Name, s.State, s.Peers, roughly(s.CapacityBytes), s.LiveBuffers, roughly(s.LiveBytes), s.Persist, s.Kind)
+				t.row(append([]any{s.Name, s.State, s.Peers, roughly(s.CapacityBytes), s.LiveBuffers, roughly(s.LiveBytes), s.Persist, s.Kind}, s.whyKept()...)...)
 			}
 		}
 		return t.Flush()

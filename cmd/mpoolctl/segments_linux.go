@@ -12,9 +12,9 @@ import (
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
-// segmentCommands look after shared pools and raw segments from outside, without joining them.
+// segmentCommands look after shared pools and raw segments from outside. Only to change a queue does one join a pool.
 func segmentCommands() []*cobra.Command {
-	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), transfersCommand(), dropCommand(), checkCommand(), gcCommand(), rmCommand()}
+	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), queuesCommand(), transfersCommand(), dropCommand(), checkCommand(), gcCommand(), rmCommand()}
 }
 
 // The kinds of segment. Each has names of its own.

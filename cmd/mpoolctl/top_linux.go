@@ -26,6 +26,7 @@ type topJSON struct {
 	Peers               []peerJSON  `json:"peers"`
 	FreeBytes           int64       `json:"free_bytes"`
 	LargestFreeRunBytes int64       `json:"largest_free_run_bytes"`
+	Queues              []queueJSON `json:"queues"`
 }
 
 func topCommand() *cobra.Command {
@@ -34,7 +35,7 @@ func topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top NAME",
 		Short: "Watch a segment's usage by peer, and a map of its free space",
-		Long: `Top shows what each peer holds, and where the pool is in use. It only reads.
+		Long: `Top shows what each peer holds, what waits in each queue, and where the pool is in use. It only reads.
 At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error {
 			if interval < minInterval {
@@ -56,7 +57,7 @@ At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 		case !report.Ready:
 			return fmt.Errorf("segment %q is half created or removed: try again, or run mpoolctl gc if its process died", name)
 		case flags.json:
-			return writeJSON(w, topJSON{describeSegment(name, report), describePeers(report), report.Space.FreeBytes, report.Space.LargestFreeRun})
+			return writeJSON(w, topJSON{describeSegment(name, report), describePeers(report), report.Space.FreeBytes, report.Space.LargestFreeRun, describeQueues(report.Queues)})
 		}
 		_, err = fmt.Fprintln(w, strings.Join(plainPage.lines(name, report), "\n"))
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"math/bits"
 	"slices"
 	"strings"
@@ -49,11 +50,21 @@ func (p page) lines(name string, r shmfile.Report) []string {
 	lines = slices.Concat(lines, p.drawMap(r.Space.Map), []string{""})
 
 	peers := peersByUse(r)
-	// The heading and one peer stay, however small the terminal.
-	if room := max(p.height-len(lines), 3); p.height > 0 && len(peers) > room {
-		peers = append(peers[:room-1], fmt.Sprintf("and %d more: see mpoolctl peers", len(peers)-room+1))
+	if len(r.Queues) == 0 {
+		return append(lines, p.shorten(peers, p.height-len(lines), "peers")...)
 	}
-	return append(lines, peers...)
+	// Each table has half the room, and what the other leaves.
+	queues, room := queuesByBacklog(r), p.height-len(lines)-1
+	peers = p.shorten(peers, max(room/2, room-len(queues)), "peers")
+	return slices.Concat(lines, peers, []string{""}, p.shorten(queues, room-len(peers), "queues"))
+}
+
+// shorten cuts a table to so many lines. Its heading and one row stay, however small the terminal.
+func (p page) shorten(table []string, room int, command string) []string {
+	if room = max(room, 3); p.height == 0 || len(table) <= room {
+		return table
+	}
+	return append(table[:room-1], fmt.Sprintf("and %d more: see mpoolctl %s", len(table)-room+1, command))
 }
 
 func (p page) drawMap(stretches []format.Stretch) (lines []string) {
@@ -85,7 +96,18 @@ func peersByUse(r shmfile.Report) []string {
 	r.Peers = slices.SortedStableFunc(slices.Values(r.Peers), func(a, b format.PeerUsage) int {
 		return cmp.Compare(b.Held.Bytes+b.Shared.Bytes, a.Held.Bytes+a.Shared.Bytes)
 	})
+	return linesOf(writePeers, r)
+}
+
+// queuesByBacklog is the table of queues, with those in which most messages wait first.
+func queuesByBacklog(r shmfile.Report) []string {
+	return linesOf(writeQueues, slices.SortedStableFunc(slices.Values(r.Queues), func(a, b format.QueueUsage) int {
+		return cmp.Compare(b.Waiting.Buffers, a.Waiting.Buffers)
+	}))
+}
+
+func linesOf[T any](write func(io.Writer, T) error, v T) []string {
 	var text strings.Builder
-	_ = writePeers(&text, r) // a Builder takes everything
+	_ = write(&text, v) // a Builder takes everything
 	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
 }

@@ -17,12 +17,12 @@ import (
 // that is given as attached is alive.
 func Transfers(dir, name string, match func(format.Transfer) bool, drop bool) (transfers []format.Transfer, err error) {
 	err = visit(dir, name, func(f *Files) error {
-		head, err := f.openTransfers(drop)
+		head, err := f.openMeta(drop)
 		if err != nil {
 			return err
 		}
 		if head.Phase != format.Ready {
-			return fmt.Errorf("%w: segment %q is half created or removed: try again, or run mpoolctl gc if its process died", mpool.ErrUnavailable, name)
+			return notReady(name)
 		}
 		return f.view(head, func(view format.View) error {
 			alive := map[int]bool{}
@@ -46,8 +46,12 @@ func Transfers(dir, name string, match func(format.Transfer) bool, drop bool) (t
 	return transfers, err
 }
 
-// openTransfers opens the metadata. To write, it also keeps the files from starting afresh.
-func (f *Files) openTransfers(write bool) (head format.Head, err error) {
+func notReady(name string) error {
+	return fmt.Errorf("%w: segment %q is half created or removed: try again, or run mpoolctl gc if its process died", mpool.ErrUnavailable, name)
+}
+
+// openMeta opens the metadata. To write, it also keeps the files from starting afresh.
+func (f *Files) openMeta(write bool) (head format.Head, err error) {
 	access := os.O_RDONLY
 	if write {
 		access = os.O_RDWR
