@@ -37,6 +37,19 @@ func (m Messages) Usage() ([]format.QueueUsage, error) {
 	return m.Peer.QueueUsage()
 }
 
+// CountUnrouted counts the messages that were sent to a topic that had no queue.
+func (m Messages) CountUnrouted() (int64, error) {
+	if err := m.Pool.beginWalk(); err != nil {
+		return 0, err
+	}
+	defer m.Pool.endWalk()
+	area, err := m.Peer.Queues(false)
+	if area == nil {
+		return 0, err
+	}
+	return int64(area.Unrouted.Load()), nil
+}
+
 // RecoverSuspects recovers the dead, and costs little if there are none.
 func (m Messages) RecoverSuspects() {
 	if m.Pool.lockCache() == nil {

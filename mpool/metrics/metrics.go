@@ -1,7 +1,8 @@
 // Package metrics reports pools to Prometheus.
 //
 // Register one collector for each pool. Its metrics are the fields of
-// [mpool.Stats], with the pool's name in the label "pool".
+// [mpool.Stats], with the pool's name in the label "pool". A shared pool also
+// has metrics for each of its queues, with the label "queue".
 package metrics
 
 import (
@@ -14,12 +15,19 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// A figure is one field of mpool.Stats as a metric. It is a counter if its name ends
+// A figure is one number of a pool or a queue as a metric. It is a counter if its name ends
 // in _total, and otherwise a gauge.
 type figure struct {
 	name  string
 	value int64
 	help  string
+}
+
+func (f figure) kind() prometheus.ValueType {
+	if strings.HasSuffix(f.name, "_total") {
+		return prometheus.CounterValue
+	}
+	return prometheus.GaugeValue
 }
 
 const capacity = "mpool_capacity_bytes"
@@ -35,7 +43,7 @@ func figures(s mpool.Stats) []figure {
 		{"mpool_transit_buffers", s.TransitBuffers, "Live blocks that were transferred and are not yet imported."},
 		{"mpool_transit_bytes", s.TransitBytes, "The sizes that were asked for, summed over the blocks in transit."},
 		{"mpool_committed_bytes", s.CommittedBytes, "Data pages taken from the system, in use or not."},
-		{"mpool_metadata_bytes", s.MetadataBytes, "Pages that describe the blocks, on top of the data and its limit."},
+		{"mpool_metadata_bytes", s.MetadataBytes, "Pages that describe the blocks and the queues, on top of the data and its limit."},
 		{"mpool_pinned_bytes", s.PinnedBytes, "Memory that this process has pinned through the pool."},
 		{capacity, s.CapacityBytes, "The most data that the pool holds. Absent if it has no limit."},
 		{"mpool_peers", s.Peers, "Pools attached to the segment, this one included."},
@@ -51,9 +59,10 @@ func figures(s mpool.Stats) []figure {
 }
 
 type collector struct {
-	pool  mpool.Mpool
-	up    *prometheus.Desc
-	descs []*prometheus.Desc // one for each of figures
+	pool   mpool.Mpool
+	up     *prometheus.Desc
+	descs  []*prometheus.Desc // one for each of figures
+	queues queueDescs
 }
 
 // NewCollector returns a collector that calls [mpool.StatsOf] at each scrape.
@@ -65,8 +74,9 @@ type collector struct {
 func NewCollector(name string, pool mpool.Mpool) prometheus.Collector {
 	labels := prometheus.Labels{"pool": labelValue(name)}
 	c := &collector{
-		pool: pool,
-		up:   prometheus.NewDesc("mpool_up", "Whether the pool's statistics could be read.", nil, labels),
+		pool:   pool,
+		up:     prometheus.NewDesc("mpool_up", "Whether the pool's statistics could be read.", nil, labels),
+		queues: newQueueDescs(labels),
 	}
 	for _, f := range figures(mpool.Stats{}) {
 		c.descs = append(c.descs, prometheus.NewDesc(f.name, f.help, nil, labels))
@@ -91,11 +101,15 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range c.descs {
 		out <- desc
 	}
+	c.queues.describe(out)
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	// The Must functions fail only on bad names and labels, which NewCollector rules out.
 	stats, err := mpool.StatsOf(c.pool)
+	if err == nil {
+		err = c.queues.collect(c.pool, out)
+	}
 	if err != nil {
 		// An invalid metric would fail the scrape for the whole process.
 		out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 0)
@@ -103,13 +117,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 1)
 	for i, f := range figures(stats) {
-		kind := prometheus.GaugeValue
-		if strings.HasSuffix(f.name, "_total") {
-			kind = prometheus.CounterValue
-		}
 		// A capacity of zero would make every "live / capacity" alert fire.
 		if f.value != 0 || f.name != capacity {
-			out <- prometheus.MustNewConstMetric(c.descs[i], kind, float64(f.value))
+			out <- prometheus.MustNewConstMetric(c.descs[i], f.kind(), float64(f.value))
 		}
 	}
 }
