@@ -162,13 +162,18 @@ const firstScratch = MaxChunks * ChunkCells
 // ScratchOf returns the number of a peer's scratch cell.
 func ScratchOf(peer int) int { return firstScratch + peer }
 
-// Message returns a cell, or nil if none has that number.
+// Message returns the cell with a number from Table.ID or ScratchOf.
 func (a *QueueArea) Message(id int) *Message {
-	switch {
-	case uint(id)/ChunkCells < uint(a.Chunks()):
-		return &a.Chunk[id/ChunkCells].Cells[id%ChunkCells]
-	case uint(id-firstScratch) < MaxPeers:
+	if id >= firstScratch {
 		return &a.scratch[id-firstScratch]
+	}
+	return &a.Chunk[id/ChunkCells].Cells[id%ChunkCells]
+}
+
+// Linked is Message for a number that was read from the area. It returns nil if no cell has it.
+func (a *QueueArea) Linked(id int) *Message {
+	if uint(id)/ChunkCells < uint(a.Chunks()) || uint(id-firstScratch) < MaxPeers {
+		return a.Message(id)
 	}
 	return nil
 }
@@ -194,6 +199,9 @@ func Extent[T any](a *QueueArea, elements []T) (offset, size int) {
 // CommitAll calls commit for all that counts as backed.
 func (a *QueueArea) CommitAll(commit func(offset, size int) error) error {
 	err := commit(0, QueueAreaFixed)
+	if err == nil && a.countProblem() != "" {
+		err = Damaged("%s: remove the segment with mpoolctl rm", a.countProblem())
+	}
 	if err == nil {
 		err = commit(Extent(a, a.Queues()))
 	}

@@ -1,9 +1,20 @@
 package format
 
+import "fmt"
+
+// countProblem is empty unless the header counts more than a table has room for.
+func (a *QueueArea) countProblem() string {
+	queues, endpoints, chunks := a.QueuesUsed.Load(), a.EndpointsUsed.Load(), a.ChunksUsed.Load()
+	if queues <= MaxQueues && endpoints <= MaxEndpoints && chunks <= MaxChunks {
+		return ""
+	}
+	return fmt.Sprintf("the queues' header counts %d queues, %d endpoints and %d chunks", queues, endpoints, chunks)
+}
+
 // checkQueues states the invariants of the queues, by the checker's rule for what counts.
 func (c *checker) checkQueues(a *QueueArea) {
-	c.report(a.QueuesUsed.Load() > MaxQueues || a.EndpointsUsed.Load() > MaxEndpoints || a.ChunksUsed.Load() > MaxChunks,
-		"the queues' header counts %d queues, %d endpoints and %d chunks", a.QueuesUsed.Load(), a.EndpointsUsed.Load(), a.ChunksUsed.Load())
+	problem := a.countProblem()
+	c.report(problem != "", "%s", problem)
 	names := map[string]QueueRef{}
 	for i := range a.Queues() {
 		q := &a.Queue[i]

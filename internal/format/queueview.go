@@ -95,6 +95,6 @@ func (u *QueueUsage) add(t *Table, living bool) {
 }
 
 func (a *QueueArea) isTaking(cell int) bool {
-	m := a.Message(cell)
+	m := a.Linked(cell)
 	return m != nil && m.Load().State() == Taking
 }

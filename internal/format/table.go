@@ -92,10 +92,11 @@ func (t *Table) Owner() (peer int, ok bool) {
 // that it could be a hold on. If the block is shared, it returns the record too.
 func (r *Meta) BlockOf(m *Message) (BlockWord, *Record) {
 	stamp, offset := BlockWord(m.Stamp.Load()), m.Offset()
-	if size := m.Size(); stamp.State() != BlockShared || size == 0 || size > r.Size()-offset || !stamp.Class().Valid() {
+	size, class := m.Size(), stamp.Class()
+	if stamp.State() != BlockShared || size == 0 || size > r.Size()-offset || !class.Valid() || size > class.Size() && class != ExactClass {
 		return 0, nil
 	}
-	switch w := r.Entry(stamp.Class(), offset).Load(); {
+	switch w := r.Entry(class, offset).Load(); {
 	case w == stamp && w.Queued():
 		return w, nil
 	case w == stamp.As(BlockShared):

@@ -57,7 +57,7 @@ func (a *Area) count(rec *format.Record, id, delta int) {
 
 // tell shows the cell that is changing a count, if there is one, that it has done so.
 func (a *Area) tell(rec *format.Record, refs format.RefsWord) {
-	m := a.Message(refs.Changer())
+	m := a.Linked(refs.Changer())
 	if m == nil {
 		return
 	}

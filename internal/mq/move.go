@@ -61,14 +61,11 @@ func (a *Area) move(c Candidate, to *format.Message, id int, seq uint64) bool {
 // Each value that it acts on was read while the cell was still taken.
 func (a *Area) Settle(id int) format.MessageWord {
 	m := a.Message(id)
-	if m == nil {
-		return format.CellFree
-	}
 	w := m.Load()
 	if w.State() != format.Taken {
 		return w
 	}
-	if to := a.Message(w.Taker()); to != nil {
+	if to := a.Linked(w.Taker()); to != nil {
 		if taking := to.Load(); taking.State() == format.Taking && m.Load() == w {
 			to.CAS(taking, taking.As(format.Leased))
 		}

@@ -79,7 +79,9 @@ func (a *Area) repairCell(id int) bool {
 	case format.Releasing, format.Released:
 		a.finishRelease(id, m, nil)
 	case format.Taking, format.Leased:
-		a.Settle(int(m.Link.Load()))
+		if from := int(m.Link.Load()); a.Linked(from) != nil {
+			a.Settle(from)
+		}
 		if w := m.Load(); w.State() == format.Taking {
 			m.Put(w.As(format.CellFree)) // another peer was first
 		}

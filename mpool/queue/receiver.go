@@ -106,6 +106,8 @@ func (r *Receiver) take(m *Message) (obstacle, error) {
 			return obstacle{noMessage, r.queue, &r.table.Asleep}, nil
 		case c.Table == nil:
 			return obstacle{noLease, r.queue, &r.leases.freed}, nil
+		case c.Table.Index == r.table.Index && c.Place >= len(r.leases.all):
+			return obstacle{}, mq.Damaged(r.queue)
 		case c.Table.Index == r.table.Index:
 			i = c.Place
 		}
