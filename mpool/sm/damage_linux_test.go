@@ -54,9 +54,9 @@ func FuzzReadHead(f *testing.F) {
 
 // wordsInUse returns the offsets of the words that are set, and of their
 // neighbours. Of a run of like entries it takes only the start.
-func (f fixture) wordsInUse() (offsets []int) {
-	word := func(at int) uint64 { return binary.LittleEndian.Uint64(f.meta[at:]) }
-	for at := format.HeadSize - 8; at < len(f.meta); at += 8 {
+func wordsInUse(meta []byte, from int) (offsets []int) {
+	word := func(at int) uint64 { return binary.LittleEndian.Uint64(meta[at:]) }
+	for at := from; at < len(meta); at += 8 {
 		if word(at)|word(at-8) != 0 && (word(at) != word(at-32) || word(at-8) != word(at-40)) {
 			offsets = append(offsets, at)
 		}
@@ -71,7 +71,7 @@ func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
 	}
 	var targets []target
 	for _, sound := range loadFixtures(f) {
-		for _, at := range sound.wordsInUse() {
+		for _, at := range wordsInUse(sound.meta[:min(len(sound.meta), queueAreaAt())], format.HeadSize-8) {
 			targets = append(targets, target{sound, at})
 		}
 	}
@@ -93,7 +93,10 @@ func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
 		defer time.AfterFunc(time.Minute, func() { panic(fmt.Sprintf("a peer loops after %#x was flipped at %d", flips, at)) }).Stop()
 		pool, err := sm.Open(damaged.unpack(t))
 		if err == nil {
-			err = exercise(pool, damaged.blocks)
+			if len(sound.queues.Queues) > 0 {
+				err = openEnds(pool, sound.queues).exercise()
+			}
+			err = errors.Join(err, exercise(pool, damaged.blocks))
 		}
 		if errors.Is(err, errOutside) {
 			t.Fatalf("after %#x was flipped at %d: %v", flips, at, err)

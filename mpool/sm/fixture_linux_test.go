@@ -47,8 +47,9 @@ func open(t *testing.T, options sm.Options) mpool.Mpool {
 func fixturePath(dir, part string) string { return filepath.Join(dir, "mcapool."+fixtureName+"."+part) }
 
 type fixture struct {
-	meta, data []byte
+	meta, data []byte // meta lacks the zeros at the end of its queues' area
 	blocks     []block
+	queues     storedQueues
 }
 
 func loadFixture(tb testing.TB, dir string) fixture {
@@ -66,6 +67,10 @@ func loadFixture(tb testing.TB, dir string) fixture {
 	text, err := os.ReadFile(filepath.Join(dir, "blocks.json"))
 	testenv.Must(tb, err)
 	testenv.Must(tb, json.Unmarshal(text, &f.blocks))
+	f.queues.MetaLength = int64(len(f.meta))
+	if text, err = os.ReadFile(filepath.Join(dir, "queues.json")); !errors.Is(err, os.ErrNotExist) {
+		testenv.Must(tb, errors.Join(err, json.Unmarshal(text, &f.queues)))
+	}
 	return f
 }
 
@@ -83,8 +88,7 @@ func (f fixture) unpack(t *testing.T) sm.Options {
 	dir, err := os.MkdirTemp("/dev/shm", "mcapool-test-")
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
-	testenv.Must(t, os.WriteFile(fixturePath(dir, "meta"), f.meta, 0o600))
-	testenv.Must(t, os.WriteFile(fixturePath(dir, "data"), f.data, 0o600))
+	f.unpackSparsely(t, dir)
 	return sm.Options{Name: fixtureName, Dir: dir, AttachOnly: true}
 }
 
@@ -99,7 +103,11 @@ func checkFixture(t *testing.T, dir string) {
 	t.Helper()
 	f := loadFixture(t, dir)
 	options := f.unpack(t)
+	if len(f.queues.Queues) > 0 {
+		wantSound(t, options)
+	}
 	pool := open(t, options)
+	f.queues.drain(t, pool)
 	if s, err := mpool.StatsOf(pool); err != nil || s.Recoveries != 2 || s.LiveBuffers != 3 || s.CapacityBytes != fixtureSize {
 		t.Fatalf("StatsOf = %+v, %v, want 2 peers recovered and 3 blocks in transit", s, err)
 	}
@@ -124,6 +132,11 @@ func checkFixture(t *testing.T, dir string) {
 	all, err := pool.Alloc(fixtureSize, 0)
 	testenv.Must(t, err)
 	testenv.Must(t, errors.Join(pool.Free(all), pool.Finalize()))
+	wantSound(t, options)
+}
+
+func wantSound(t *testing.T, options sm.Options) {
+	t.Helper()
 	if report, err := shmfile.Inspect(options.Dir, fixtureName, true); err != nil || len(report.Problems) > 0 {
 		t.Errorf("the checker says %q (error: %v)", report.Problems, err)
 	}

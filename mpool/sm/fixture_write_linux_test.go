@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/testenv"
@@ -35,16 +37,32 @@ func TestWriteFixture(t *testing.T) {
 		t.Fatalf("the author was not killed (error: %v):\n%s", err, out)
 	}
 	for _, part := range []string{"meta", "data"} {
-		content, err := os.ReadFile(fixturePath(segment, part))
-		testenv.Must(t, err)
+		content := readBacked(t, fixturePath(segment, part))
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
-		_, err = w.Write(content)
+		_, err := w.Write(content)
 		testenv.Must(t, err)
 		testenv.Must(t, w.Close())
 		testenv.Must(t, os.WriteFile(filepath.Join(fixture, part+".gz"), packed.Bytes(), 0o600))
 	}
 	checkFixture(t, fixture)
+}
+
+// readBacked reads a file up to the end of the chunks that a fixture's queues may use. The rest is zeros.
+func readBacked(t *testing.T, path string) []byte {
+	t.Helper()
+	file, err := os.Open(path)
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, file.Close()) }()
+	var area *format.QueueArea
+	content, err := io.ReadAll(io.LimitReader(file, int64(queueAreaAt()+int(unsafe.Offsetof(area.Chunk)+24*unsafe.Sizeof(area.Chunk[0])))))
+	testenv.Must(t, err)
+	return content
+}
+
+func queueAreaAt() int {
+	size, _ := format.MetadataSize(fixtureSize)
+	return size
 }
 
 func populateAndDie(t *testing.T, segment, fixture string) {
@@ -58,9 +76,14 @@ func populateAndDie(t *testing.T, segment, fixture string) {
 			testenv.Must(t, err)
 		}
 	}
-	text, err := json.MarshalIndent(blocks, "", "\t")
+	queues := populateQueues(t, producer, consumer)
+	info, err := os.Stat(fixturePath(segment, "meta"))
 	testenv.Must(t, err)
-	testenv.Must(t, os.WriteFile(filepath.Join(fixture, "blocks.json"), append(text, '\n'), 0o600))
+	for name, content := range map[string]any{"blocks.json": blocks, "queues.json": storedQueues{info.Size(), 1, queues}} {
+		text, err := json.MarshalIndent(content, "", "\t")
+		testenv.Must(t, err)
+		testenv.Must(t, os.WriteFile(filepath.Join(fixture, name), append(text, '\n'), 0o600))
+	}
 	testenv.Must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 }
 

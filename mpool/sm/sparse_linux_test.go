@@ -15,6 +15,7 @@ import (
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/queue"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
@@ -54,6 +55,7 @@ func writeSparse(t *testing.T, path string, content []byte) {
 func (f fixture) unpackSparsely(t *testing.T, dir string) {
 	t.Helper()
 	writeSparse(t, fixturePath(dir, "meta"), f.meta)
+	testenv.Must(t, os.Truncate(fixturePath(dir, "meta"), f.queues.MetaLength))
 	writeSparse(t, fixturePath(dir, "data"), f.data)
 }
 
@@ -104,7 +106,7 @@ func refusedUntilThereIsRoom(t *testing.T, f fixture) {
 			testenv.Must(t, err)
 			testenv.Must(t, os.Truncate(ballast, info.Size()-room))
 			_, err = sm.Open(options)
-			if bytes.Equal(readFile(t, fixturePath(dir, "meta")), f.meta) && f.meta[8] < format.Version {
+			if f.meta[8] < format.Version && bytes.Equal(readFile(t, fixturePath(dir, "meta")), f.meta) {
 				testenv.WantError(t, err, mpool.ErrNoMemory, "migrating", "left as it is")
 			} else {
 				wantHoles(t, err)
@@ -112,6 +114,7 @@ func refusedUntilThereIsRoom(t *testing.T, f fixture) {
 			testenv.Must(t, os.Remove(ballast))
 		}
 		pool := open(t, options)
+		f.queues.drain(t, pool)
 		for _, want := range f.blocks {
 			if want.InTransit {
 				got, err := mpool.Import(pool, want.Handle)
@@ -171,4 +174,30 @@ func TestASparseCopyRaisesNoSIGBUSOnceItIsOpen(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASparseCopyOfASegmentThatItsQueuesKeepOpensWhole(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		dir := smallTmpfs(t)
+		options := sm.Options{Name: fixtureName, Dir: dir, Size: fixtureSize}
+		original := open(t, options)
+		must(queue.OpenReceiver(original, "jobs", queue.Options{}))
+		testenv.Must(t, must(queue.OpenSender(original, "jobs", queue.Options{})).TrySend(must(original.Alloc(100_000, 0)), nil))
+		testenv.Must(t, original.Finalize())
+		meta := fixturePath(dir, "meta")
+		copied := fixture{meta: readBacked(t, meta), data: readFile(t, fixturePath(dir, "data"))}
+		copied.queues.MetaLength = must(os.Stat(meta)).Size()
+		copied.unpackSparsely(t, dir)
+
+		pool := open(t, options)
+		fill(t, dir)
+		s, r := must(queue.OpenSender(pool, "jobs", queue.Options{})), must(queue.OpenReceiver(pool, "jobs", queue.Options{}))
+		if m := must(r.TryReceive()); !bytes.Equal(m.Buffer.Bytes(), make([]byte, 100_000)) {
+			t.Errorf("the message has changed, and has %d bytes", len(m.Buffer.Bytes()))
+		}
+		for range queue.MaxUnacknowledged - 1 {
+			testenv.Must(t, s.TrySend(mpool.Buffer{}, make([]byte, queue.MaxHeader)))
+			must(r.TryReceive())
+		}
+	})
 }
