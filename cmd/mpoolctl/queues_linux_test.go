@@ -156,6 +156,15 @@ func TestASegmentGoesWithTheLastQueueThatKeptIt(t *testing.T) {
 	in(t, dir, "queues", "p", "--purge", "jobs").exits(0).says("dropped 2 ").leavesNothing()
 }
 
+func TestRootPurgesAnotherUsersQueue(t *testing.T) {
+	testenv.Root(t)
+	dir := keptByQueues(t)
+	for _, part := range []string{"meta", "data"} {
+		testenv.Must(t, os.Chown(filepath.Join(dir, "mcapool.p."+part), 12345, 12345))
+	}
+	in(t, dir, "queues", "p", "--purge", "jobs").exits(0).says("dropped 2 ")
+}
+
 func TestADamagedQueueFailsCheckAndItsNameStaysText(t *testing.T) {
 	dir := keptByQueues(t)
 	in(t, dir, "__complete", "queues", "p", "--purge", "").exits(0).says(`^empty\njobs\ntap\n:`)

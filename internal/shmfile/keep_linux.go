@@ -24,6 +24,9 @@ func Keep(dir, name string, use func() error) error {
 		if _, err := f.openMeta(true); err != nil {
 			return err
 		}
+		if !f.named() { // it was removed before the lock was taken
+			return errAbsent
+		}
 		report, err := Queues(dir, name)
 		if err != nil {
 			return err
