@@ -183,7 +183,7 @@ func (a *QueueArea) HeaderOf(id int) *[MaxHeader]byte {
 	return &a.Chunk[id/ChunkCells].Headers[id%ChunkCells]
 }
 
-// Queues, Endpoints and Chunks return what has been backed.
+// Queues returns those that have been backed, as do Endpoints and Chunks.
 func (a *QueueArea) Queues() []Queue { return a.Queue[:min(a.QueuesUsed.Load(), MaxQueues)] }
 func (a *QueueArea) Endpoints() []Endpoint {
 	return a.Endpoint[:min(a.EndpointsUsed.Load(), MaxEndpoints)]

@@ -25,6 +25,9 @@ func (alone) CommitMeta(int, int) error   { return nil }
 func (alone) CheckRoom(int) error         { return nil }
 func (alone) MetadataBytes() (int, error) { return 0, nil }
 func (alone) Unlinked() bool              { return false }
+func (alone) CommitQueues(int, int) error { return errors.ErrUnsupported }
+
+func (alone) MapQueues() (*format.QueueArea, error) { return nil, errors.ErrUnsupported }
 
 // onlyPeer returns a shared heap whose mappings the test can tamper with.
 func onlyPeer(t *testing.T, size int) *Shared {

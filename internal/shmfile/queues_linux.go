@@ -30,7 +30,7 @@ func (f *Files) hasQueues() (bool, error) {
 	return true, checkLength(f.meta, f.metaSize()+f.queuesSize())
 }
 
-// MapQueues implements peer.Segment, as does CommitQueues.
+// MapQueues implements peer.Segment.
 func (f *Files) MapQueues() (*format.QueueArea, error) {
 	has, err := f.hasQueues()
 	if err != nil {
@@ -49,6 +49,7 @@ func (f *Files) MapQueues() (*format.QueueArea, error) {
 	return format.NewQueueArea(f.queues), f.CommitQueues(0, format.QueueAreaFixed)
 }
 
+// CommitQueues implements peer.Segment.
 func (f *Files) CommitQueues(offset, size int) error {
 	from := offset &^ (f.Volume.PageSize - 1)
 	return f.back(f.Volume, f.meta, f.metaSize()+from, f.queues[from:sys.RoundUp(offset+size, f.Volume.PageSize)])

@@ -36,7 +36,7 @@ type hub struct {
 	bubbles  wake.Waker // for the sleepers in bubbles of testing/synctest
 }
 
-// enterHub returns p's hub, entered, after recovering the dead. Its Area is nil if there is
+// enterHub returns p's hub, entered, after recovering the dead. The area is nil if there is
 // none and it was not to create one.
 func enterHub(p mpool.Mpool, create bool) (*hub, *mq.Area, error) {
 	messages, shared := heap.MessagesOf(p)
