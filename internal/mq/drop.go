@@ -15,7 +15,7 @@ func (a *Area) Drop(c Candidate) bool {
 	a.scratch.Lock()
 	defer a.scratch.Unlock()
 	id := format.ScratchOf(a.Slot)
-	if !a.move(c, a.Message(id), id, uint64(c.Table.Queue)) {
+	if !a.move(c, a.Message(id), id, uint64(c.Table.Queue), 0) {
 		return false
 	}
 	a.Discard(c.Table.Queue, id)

@@ -10,34 +10,38 @@ import (
 // own. It counts a delivery, and reports false if another peer was first.
 func (a *Area) Take(c Candidate, t *format.Table, i int, order uint64) bool {
 	from, m := c.Message(), t.At(i)
+	// The move counts the delivery. If this peer then dies, the message goes behind its
+	// sender's later ones, and must not pass for a first delivery there.
+	history := from.History.Load()
+	if history>>format.DeliveryShift < format.MaxDeliveries {
+		history += 1 << format.DeliveryShift
+	}
 	if from == m {
 		if !m.CAS(c.Word, c.Word.As(format.Leased)) {
 			return false
 		}
 		m.Seq.Write(order)
+		m.History.Write(history)
 	} else {
 		if n := from.HeaderSize(); n > 0 {
 			copy(a.HeaderOf(t.ID(i))[:n], a.HeaderOf(c.Table.ID(c.Place))[:])
 		}
-		if !a.move(c, m, t.ID(i), order) {
+		if !a.move(c, m, t.ID(i), order, history) {
 			return false
 		}
-	}
-	if m.Deliveries() < format.MaxDeliveries {
-		m.History.Write(m.History.Load() + 1<<format.DeliveryShift)
 	}
 	a.WakeBacklog()
 	return true
 }
 
 // move takes a message into a free cell of this peer's, which has the number id.
-func (a *Area) move(c Candidate, to *format.Message, id int, seq uint64) bool {
+func (a *Area) move(c Candidate, to *format.Message, id int, seq, history uint64) bool {
 	from := c.Message()
 	position := from.Seq.Load()
 	to.Block.Write(from.Block.Load())
 	to.Stamp.Write(from.Stamp.Load())
 	to.Lengths.Write(from.Lengths.Load())
-	to.History.Write(from.History.Load())
+	to.History.Write(history)
 	to.Seq.Write(seq)
 	to.Link.Write(uint64(c.Table.ID(c.Place)))
 	w, taken := to.Load().Next(format.Taking), c.Word.TakenBy(id)
