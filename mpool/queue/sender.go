@@ -33,6 +33,8 @@ type outlet struct {
 	ring  *format.Table
 }
 
+func (out outlet) deleted() bool { return !out.queue.Exists() }
+
 func newSender() *Sender { return &Sender{sending: make(gate, 1), allocating: make(gate, 1)} }
 
 // OpenSender creates the named queue in a shared pool, or attaches to it. If a sender has
@@ -201,11 +203,12 @@ func (s *Sender) route() error {
 	}
 	h := s.hub
 	members := h.Current()
-	if members == s.members {
+	// Whoever has deleted a queue may have stopped before it changed the members.
+	if members == s.members && !slices.ContainsFunc(s.outlets, outlet.deleted) {
 		return nil
 	}
 	s.outlets = slices.DeleteFunc(s.outlets, func(out outlet) bool {
-		gone := !out.queue.Exists()
+		gone := out.deleted()
 		if gone {
 			h.Close(out.ring)
 		}
