@@ -114,7 +114,7 @@ func (w BlockWord) Withheld() BlockWord { return w&^stateMask | blockWithheld }
 
 // CASMarked replaces the word of a block that is held as w, if it is marked.
 func (e *Entry) CASMarked(w, to BlockWord) bool {
-	return e.Load() == w.Marked() && e.CAS(w.Marked(), to)
+	return w.State() == BlockHeld && e.Load() == w.Marked() && e.CAS(w.Marked(), to)
 }
 
 // AlignBits returns the part of a word that Align reads.
