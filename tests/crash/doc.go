@@ -7,8 +7,13 @@
 // must pass throughout, every buffer must keep its pattern, and at the end one
 // buffer must be able to take the whole pool.
 //
-// TestWorkersMayBeKilledAtRandom makes the same demands of busy workers. The flag
-// -kills sets its length, and "make kills" runs 10,000.
+// TestWorkersMayBeKilledAtRandom makes the same demands of busy workers, and
+// TestSendersAndReceiversMayBeKilledAtRandom of those that use queues. The flag
+// -kills sets their length, and "make kills" runs 10,000.
+//
+// Peers that use queues log each call in a ledger outside the pool. Each message whose
+// Send returned nil must be acknowledged or counted as dropped, be with one living
+// receiver at a time, and have its deliveries in order and within MaxDeliveries.
 //
 // TestNoDamagedWordMakesAPeerFaultOrLoop overwrites metadata under working peers.
 //

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -28,6 +29,21 @@ const (
 )
 
 func TestWorkersMayBeKilledAtRandom(t *testing.T) {
+	c := newCrew(t)
+	c.command = func(i int) *exec.Cmd { return workerCommand(workerOrders{c.options, i, c.random.Uint64()}) }
+	checks := c.killAtRandom(t, func() {})
+	imports, transfers := c.counts.imports.Load(), c.counts.transfers.Load()
+	t.Logf("%d kills, %d stops, %d checks, %d imports of shared blocks, %d of transfers, %d refusals",
+		*kills, c.stops, checks, imports, transfers, c.counts.refusals.Load())
+	if imports == 0 || transfers == 0 {
+		t.Error("the workers exchanged too little to show anything")
+	}
+}
+
+// killAtRandom returns how often the checker ran meanwhile. Now and then it kills all the
+// workers, calls drain, and audits the pool.
+func (c *crew) killAtRandom(t *testing.T, drain func()) int64 {
+	t.Helper()
 	switch {
 	case *kills > 0:
 	case testenv.Quick():
@@ -35,7 +51,6 @@ func TestWorkersMayBeKilledAtRandom(t *testing.T) {
 	default:
 		*kills = 200
 	}
-	c := newCrew(t)
 	var checks atomic.Int64
 	var over atomic.Bool
 	checker := begin(func() {
@@ -49,7 +64,7 @@ func TestWorkersMayBeKilledAtRandom(t *testing.T) {
 		err = attempt(func() {
 			c.killOne()
 			if (killed+1)%killsPerAudit == 0 || killed+1 == *kills {
-				c.audit()
+				c.audit(drain)
 			}
 		})
 		if err != nil {
@@ -61,17 +76,12 @@ func TestWorkersMayBeKilledAtRandom(t *testing.T) {
 		t.Errorf("on the busy pool: %v", err)
 	}
 	if t.Failed() {
-		return
+		t.FailNow()
 	}
 	if err := attempt(func() { c.witness.finalize(); checkEmpty(c.options.Dir) }); err != nil {
 		t.Error(err)
 	}
-	imports, transfers := c.counts.imports.Load(), c.counts.transfers.Load()
-	t.Logf("%d kills, %d stops, %d checks, %d imports of shared blocks, %d of transfers, %d refusals",
-		*kills, c.stops, checks.Load(), imports, transfers, c.counts.refusals.Load())
-	if imports == 0 || transfers == 0 {
-		t.Error("the workers exchanged too little to show anything")
-	}
+	return checks.Load()
 }
 
 // crew is the workers, and a witness: a peer that outlives them, and keeps
@@ -85,6 +95,9 @@ type crew struct {
 	counts  *board
 	stops   int
 
+	command    func(worker int) *exec.Cmd
+	beforeKill func(worker int)
+
 	mu      sync.Mutex // orders hiring and the cleanup after a hang
 	workers [workers]*process
 }
@@ -93,6 +106,8 @@ func newCrew(t *testing.T) *crew {
 	c := &crew{
 		options: sm.Options{Name: segmentName, Dir: segmentDir(t), Size: 8 << 20, OnDemand: true, TransitTTL: workerTTL},
 		random:  rand.New(rand.NewPCG(*seed, 0)),
+
+		beforeKill: func(int) {},
 	}
 	c.witness = join(c.options)
 	ends := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0))
@@ -127,7 +142,7 @@ func (c *crew) hire() {
 	defer c.mu.Unlock()
 	for i, w := range c.workers {
 		if w == nil {
-			cmd := workerCommand(workerOrders{c.options, i, c.random.Uint64()})
+			cmd := c.command(i)
 			cmd.ExtraFiles = c.files
 			c.workers[i] = start(cmd)
 		}
@@ -135,6 +150,7 @@ func (c *crew) hire() {
 }
 
 func (c *crew) kill(i int) {
+	c.beforeKill(i)
 	c.workers[i].kill()
 	c.workers[i] = nil
 }
@@ -195,12 +211,13 @@ func (c *crew) suspend(i int) {
 	}
 }
 
-func (c *crew) audit() {
+func (c *crew) audit(drain func()) {
 	for i, w := range c.workers {
 		if w != nil {
 			c.await(i, 1)
 			c.kill(i)
 		}
 	}
+	drain()
 	c.witness.audit(c.options, workerTTL)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/queue"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
@@ -46,10 +47,19 @@ type scenario struct {
 	// casualty names a scenario whose victim dies, at its last step in the
 	// function diesIn, just before this one's operation.
 	casualty, diesIn string
+	diesAt           int // or else at this one of those steps, counted from 1
+
+	only     string          // a function outside which no step is tried
+	poolSize int             // if not the usual one
+	memfd    bool            // the victim inherits the pool
+	variants []variant       // if not the usual ones
+	queues   []queue.Options // of the queues that the peers use
+	purges   bool            // so a queue may have drops
 }
 
 func scenarios() []scenario {
-	return slices.Concat(recoveryScenarios(), lifeScenarios(), allocScenarios(), freeScenarios(), reallocScenarios(), shareScenarios())
+	return slices.Concat(recoveryScenarios(), lifeScenarios(), allocScenarios(), freeScenarios(), reallocScenarios(), shareScenarios(),
+		tableScenarios(), memfdScenarios(), queueScenarios())
 }
 
 func scenarioNamed(name string) scenario {

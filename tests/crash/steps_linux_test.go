@@ -50,16 +50,18 @@ func TestAPeerMayStopOrDieAtEveryStep(t *testing.T) {
 		})
 	}
 	all.Wait()
-	t.Logf("%d steps, each in %d variants", steps.Load(), len(variants))
+	t.Logf("%d steps", steps.Load())
 }
 
 // explore tries each variant at each of a scenario's steps, and returns their number.
 func explore(t *testing.T, s scenario) int {
 	base := trial{scenario: s, test: t, root: segmentDir(t)}
 	if s.casualty != "" {
+		seen := 0
 		for i, step := range trace(trial{scenario: scenarioNamed(s.casualty), test: t, root: base.root}) {
-			if within(s.diesIn)(step) {
+			if within(s.diesIn)(step) && (s.diesAt == 0 || seen < s.diesAt) {
 				base.casualtyStep = i + 1
+				seen++
 			}
 		}
 		if base.casualtyStep == 0 {
@@ -69,12 +71,18 @@ func explore(t *testing.T, s scenario) int {
 	steps := trace(base)
 	first := max(slices.IndexFunc(steps, within(s.from)), 0)
 	tried := 0
+	if s.variants == nil {
+		s.variants = variants
+	}
 	for i := first; i < len(steps); i++ {
 		if s.slow && !slices.ContainsFunc(s.through, func(function string) bool { return within(function)(steps[i]) }) {
 			continue
 		}
+		if s.only != "" && !within(s.only)(steps[i]) || repeats(steps, i) {
+			continue
+		}
 		tried++
-		for _, v := range variants {
+		for _, v := range s.variants {
 			tr := base
 			tr.variant, tr.stopAt = v, i+1
 			if err := tr.run(); err != nil {
@@ -84,6 +92,14 @@ func explore(t *testing.T, s scenario) int {
 	}
 	t.Logf("%d steps", tried)
 	return tried
+}
+
+// repeats reports whether a step is deep in a loop over the hundreds of blocks of a small
+// class. A few of those stand for the rest.
+func repeats(steps []string, i int) bool {
+	const margin, sample = 16, 251
+	return i >= margin && i+margin < len(steps) && i%sample != 0 &&
+		!slices.ContainsFunc(steps[i-margin:i+margin], func(step string) bool { return step != steps[i] })
 }
 
 // trace runs a scenario undisturbed, and checks that it goes the way it is meant to.
@@ -112,6 +128,12 @@ type trial struct {
 	options  sm.Options
 	gifts    []parcel
 	epilogue []func() // runs once the victim has gone
+	segment  *os.File // the metadata of a memfd
+
+	// Only if the scenario has queues.
+	clerk   *clerk
+	ledger  *os.File
+	sleeper <-chan error
 
 	// What the victim has said.
 	offers, debts []parcel
@@ -133,8 +155,18 @@ func (t *trial) run() error {
 		t.play(func(scenario string, stopAt int) *process {
 			options := t.options
 			options.TransitTTL = t.ttl
-			cmd := victimCommand(victimOrders{scenario, options, stopAt, t.gifts})
+			life := int32(victimLife)
+			if scenario == t.casualty {
+				life = casualtyLife
+			}
+			cmd := victimCommand(victimOrders{scenario, options, stopAt, t.gifts, life})
 			cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
+			if t.ledger != nil {
+				cmd.ExtraFiles = []*os.File{t.ledger}
+			}
+			if t.memfd {
+				t.export(cmd)
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			children = append(children, start(cmd))
@@ -144,13 +176,19 @@ func (t *trial) run() error {
 }
 
 func (t *trial) play(launch func(scenario string, stopAt int) *process) {
-	t.options = sm.Options{Name: segmentName, Dir: t.root, Size: poolSize, Persist: t.persist, OnDemand: !t.committed}
+	t.options = sm.Options{Name: segmentName, Dir: t.root, Size: cmp.Or(t.poolSize, poolSize), Persist: t.persist, OnDemand: !t.committed}
+	if t.memfd {
+		t.options.Backing = sm.Memfd
+	}
 	if !t.alone {
 		options := t.options
 		if t.pins {
 			options.Pool.Registrar = base.Mlock()
 		}
 		t.peer = join(options)
+	}
+	if t.queues != nil {
+		t.beginQueues()
 	}
 	if t.before != nil {
 		t.before(t)
@@ -164,7 +202,7 @@ func (t *trial) play(launch func(scenario string, stopAt int) *process) {
 	victim := launch(t.name, t.stopAt)
 	t.listen(victim)
 	if casualty != nil {
-		casualty.kill()
+		t.kill(casualty, casualtyLife)
 	}
 	if t.fullHouse {
 		t.lockSpareSlots()
@@ -181,7 +219,7 @@ func (t *trial) play(launch func(scenario string, stopAt int) *process) {
 		}
 	}
 	if t.variant.kill {
-		victim.kill()
+		t.kill(victim, victimLife)
 	} else {
 		victim.signal(syscall.SIGCONT)
 		t.listen(victim)
@@ -202,6 +240,13 @@ func (t *trial) play(launch func(scenario string, stopAt int) *process) {
 		victim.finish()
 	}
 	t.conclude()
+}
+
+func (t *trial) kill(child *process, life int32) {
+	if t.clerk != nil {
+		t.clerk.ledger.doom(life)
+	}
+	child.kill()
 }
 
 func proceed(child *process) { must(child.stdin.Write([]byte{0})) }
@@ -236,6 +281,10 @@ func runToStop(child *process) {
 
 // inspect runs the checker, on files that a lone victim may not have made yet.
 func (t *trial) inspect() {
+	if t.memfd {
+		t.inspectMemfd()
+		return
+	}
 	report, err := shmfile.Inspect(t.root, segmentName, true)
 	if (t.alone || t.deserts) && errors.Is(err, fs.ErrNotExist) {
 		return
@@ -313,7 +362,14 @@ func (t *trial) conclude() {
 	for _, f := range t.epilogue {
 		f()
 	}
-	t.audit(t.options, t.ttl)
+	if t.queues != nil {
+		t.endQueues()
+	}
+	if t.memfd {
+		t.auditMemfd()
+	} else {
+		t.audit(t.options, t.ttl)
+	}
 	t.finalize()
 	if t.persist {
 		check(t.root) // it is stricter with nobody attached

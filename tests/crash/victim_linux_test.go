@@ -23,6 +23,7 @@ type victimOrders struct {
 	Options  sm.Options
 	StopAt   int // counted from 1; 0 traces the steps instead
 	Gifts    []parcel
+	Life     int32 // its number in the ledger, if it uses queues
 }
 
 // message is a line from the victim to its parent.
@@ -38,6 +39,7 @@ type message struct {
 type victim struct {
 	*peer
 	victimOrders
+	clerk *clerk
 }
 
 var victimCommand = role("victim", func(orders victimOrders) {
@@ -46,13 +48,27 @@ var victimCommand = role("victim", func(orders victimOrders) {
 	if !s.opens {
 		v.open()
 	}
+	if s.queues != nil {
+		v.clerk = newClerk(v.peer, mapLedger(victimLedgerFD), v.Life, s.queues)
+	}
 	s.victim(v)
 	v.pause()
+	if v.clerk != nil {
+		v.clerk.closeAll()
+	}
 	v.free(v.holds...)
 	v.finalize()
 })
 
-func (v *victim) open() { v.peer = join(v.Options) }
+const victimLedgerFD = 3
+
+func (v *victim) open() {
+	if v.Options.Backing == sm.Memfd {
+		v.peer = &peer{pool: must(sm.Inherit())}
+	} else {
+		v.peer = join(v.Options)
+	}
+}
 
 func (v *victim) tell(m message) { ok(json.NewEncoder(os.Stdout).Encode(m)) }
 

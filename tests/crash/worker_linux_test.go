@@ -25,6 +25,7 @@ const (
 	outboxFD = 3 + iota
 	inboxFD
 	boardFD
+	ledgerFD // only if it uses queues
 )
 
 // board is memory outside the pool in which the workers count what they do.
