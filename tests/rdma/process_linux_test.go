@@ -20,9 +20,16 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if testenv.Role() != "reader" {
+	var err error
+	switch testenv.Role() {
+	case "reader":
+		err = printDigest(os.Args[1])
+	case "receiver":
+		err = printMessageDigest(os.Args[1])
+	default:
 		m.Run()
-	} else if err := printDigest(os.Args[1]); err != nil {
+	}
+	if err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/queue"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
@@ -58,6 +59,12 @@ const (
 	opHostname  // Text
 	opRejoin    // Options, Count
 	opDaemonize // Options; joins with descriptors 0, 1 and 2 closed, and logs to them
+
+	opOpenSender   // Text, Queue; later operations use the newest sender and receiver
+	opOpenReceiver // Text, Queue
+	opSend         // Size, Fill, and Text as the header
+	opReceive      // Fill; waits for a message
+	opAck          // of the newest message
 )
 
 type request struct {
@@ -67,6 +74,7 @@ type request struct {
 	Fill        byte
 	Handle      mpool.Handle
 	Text        string
+	Queue       queue.Options
 }
 
 type reply struct {
@@ -84,6 +92,10 @@ type server struct {
 	pool   mpool.Mpool
 	pools  []mpool.Mpool // keeps the older ones from the garbage collector
 	buffer mpool.Buffer
+
+	sender   *queue.Sender
+	receiver *queue.Receiver
+	message  queue.Message
 }
 
 func (s *server) do(q request, r *reply) (err error) {
@@ -123,6 +135,21 @@ func (s *server) do(q request, r *reply) (err error) {
 		for i := 0; i < q.Count && err == nil; i++ {
 			err = visit(q.Options)
 		}
+	case opOpenSender:
+		s.sender, err = queue.OpenSender(s.pool, q.Text, q.Queue)
+	case opOpenReceiver:
+		s.receiver, err = queue.OpenReceiver(s.pool, q.Text, q.Queue)
+	case opSend:
+		if s.buffer, err = s.sender.Alloc(context.Background(), q.Size); err == nil {
+			fill(s.buffer, q.Fill)
+			err = s.sender.Send(context.Background(), s.buffer, []byte(q.Text))
+		}
+	case opReceive:
+		if s.message, err = s.receiver.Receive(context.Background()); err == nil {
+			err = verify(s.message.Buffer, q.Fill)
+		}
+	case opAck:
+		err = s.message.Ack()
 	}
 	return err
 }
