@@ -69,6 +69,7 @@ type Candidate struct {
 	Word  format.MessageWord
 }
 
+// Message returns the cell.
 func (c Candidate) Message() *format.Message { return c.Table.At(c.Place) }
 
 // Oldest returns the first message of a ring. It reports false if the ring is damaged.

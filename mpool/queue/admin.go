@@ -34,7 +34,7 @@ func List(p mpool.Mpool) ([]Stats, error) {
 		return nil, err
 	}
 	defer h.exit()
-	usage, err := h.Messages.Usage()
+	usage, err := h.Usage()
 	var all []Stats
 	for _, q := range usage {
 		all = append(all, Stats{

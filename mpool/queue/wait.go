@@ -121,7 +121,8 @@ func (e *end) spin(ctx context.Context, began *time.Time, attempt func() (obstac
 			return o, err
 		}
 		patient := !e.impatient.Load() && o.kind != noRecord
-		if tries%round != 0 && patient {
+		// A sender pauses at once: taking each cell as it is vacated would slow the receiver down.
+		if tries%round != 0 && patient && o.kind == noMessage {
 			continue
 		}
 		now := proc.Now()
