@@ -168,9 +168,10 @@ func (p *Peer) wakeWaiters() {
 	}
 }
 
-// Buffer returns a Buffer of the data at offset, and Offset is its inverse.
+// Buffer returns a Buffer of the data at offset.
 func (p *Peer) Buffer(offset, size int, w format.BlockWord) raw.Buffer {
 	return raw.Buffer{Data: unsafe.Pointer(&p.region.Data[offset]), Size: size, Origin: p.region.Origin, Word: uint64(w)}
 }
 
+// Offset returns where in the data b lies.
 func (p *Peer) Offset(b raw.Buffer) int { return int(uintptr(b.Data) - raw.Addr(p.region.Data)) }
