@@ -12,13 +12,16 @@ import (
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
-// eachKind runs body with two peers of each kind of pool that changes how holds are kept.
+// kinds are the pools that differ in how holds are kept.
+var kinds = map[string]sm.Options{
+	"plain": {}, "on_demand": {OnDemand: true}, "persist": {Persist: true},
+	"debug": {Pool: base.Options{Debug: true}}, "pinned": {Size: mib, Pool: base.Options{Registrar: base.Mlock()}},
+}
+
+// eachKind runs body with two peers of each kind of pool.
 func eachKind(t *testing.T, body func(a, b peer)) {
 	t.Helper()
-	for name, options := range map[string]sm.Options{
-		"plain": {}, "on_demand": {OnDemand: true}, "persist": {Persist: true},
-		"debug": {Pool: base.Options{Debug: true}}, "pinned": {Size: mib, Pool: base.Options{Registrar: base.Mlock()}},
-	} {
+	for name, options := range kinds {
 		t.Run(name, func(t *testing.T) {
 			s := newSegment(t, options)
 			a, b := s.join(), s.join()

@@ -29,6 +29,7 @@ type end struct {
 }
 
 // A watcher is a wrapper of a pool that must see every hold begin and end: debug mode, or mpool.Observe.
+// It is never called under end.mu or within the hub: Finalize waits for both, and debug mode holds its mutex meanwhile.
 type watcher interface {
 	mpool.Mpool
 	HoldBegan(mpool.Buffer)

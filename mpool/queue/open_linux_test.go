@@ -167,3 +167,16 @@ func TestFinalizeReportsMessagesThatNobodyCanComeBackFor(t *testing.T) {
 		t.Errorf("%q stayed", left)
 	}
 }
+
+func TestFinalizeEndsAWaitingSendOnEveryKindOfPool(t *testing.T) {
+	for name, options := range kinds {
+		t.Run(name, func(t *testing.T) {
+			a := newSegment(t, options).join()
+			s := a.sender("q", queue.Options{Depth: 1})
+			a.send(s, "1")
+			waiter := begin(func() error { return s.Send(a.ctx, mpool.Buffer{}, nil) })
+			a.ok(a.pool.Finalize())
+			a.fails(<-waiter, mpool.ErrClosed)
+		})
+	}
+}

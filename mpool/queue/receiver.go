@@ -66,6 +66,7 @@ func (r *Receiver) Receive(ctx context.Context) (m Message, err error) {
 	if o.kind != 0 {
 		err = r.await(ctx, r.receiving, o, func() (obstacle, error) { return r.receive(&m) }, r.ready)
 	}
+	r.holdBegan(m.Buffer)
 	return m, err
 }
 
@@ -75,6 +76,7 @@ func (r *Receiver) TryReceive() (m Message, err error) {
 	if o.kind != 0 {
 		err = r.hub.explain(o)
 	}
+	r.holdBegan(m.Buffer)
 	return m, err
 }
 
@@ -83,13 +85,16 @@ func (r *Receiver) receive(m *Message) (obstacle, error) {
 	r.mu.Lock()
 	o, err := r.take(m)
 	r.mu.Unlock()
-	if m.Buffer != (mpool.Buffer{}) {
-		r.hub.Received(raw.OpenBuffer(m.Buffer))
+	return o, err
+}
+
+func (r *Receiver) holdBegan(b mpool.Buffer) {
+	if b != (mpool.Buffer{}) {
+		r.hub.Received(raw.OpenBuffer(b))
 		for _, w := range slices.Backward(r.watchers) {
-			w.HoldBegan(m.Buffer)
+			w.HoldBegan(b)
 		}
 	}
-	return o, err
 }
 
 func (r *Receiver) take(m *Message) (obstacle, error) {

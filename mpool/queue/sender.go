@@ -86,37 +86,47 @@ func (s *Sender) Send(ctx context.Context, b mpool.Buffer, header []byte) error 
 	if err := begin(ctx); err != nil {
 		return err
 	}
+	if err := s.check(b, header); err != nil {
+		return err
+	}
 	o, err := s.send(b, header)
 	if o.kind != 0 {
 		err = s.await(ctx, s.sending, o, func() (obstacle, error) { return s.send(b, header) }, nil)
+	}
+	if err == nil {
+		s.holdEnded(b)
 	}
 	return err
 }
 
 // TrySend is Send that returns [ErrFull] instead of waiting.
 func (s *Sender) TrySend(b mpool.Buffer, header []byte) error {
+	if err := s.check(b, header); err != nil {
+		return err
+	}
 	o, err := s.send(b, header)
 	if o.kind != 0 {
 		return s.hub.explain(o)
 	}
+	if err == nil {
+		s.holdEnded(b)
+	}
 	return err
 }
 
-func (s *Sender) send(b mpool.Buffer, header []byte) (obstacle, error) {
+func (s *Sender) check(b mpool.Buffer, header []byte) error {
 	if len(header) > MaxHeader {
-		return obstacle{}, fmt.Errorf("%w: the header has %d bytes, and the most is %d: put the rest in the buffer", mpool.ErrInvalid, len(header), MaxHeader)
+		return fmt.Errorf("%w: the header has %d bytes, and the most is %d: put the rest in the buffer", mpool.ErrInvalid, len(header), MaxHeader)
 	}
-	if err := s.checkHold(b); err != nil {
-		return obstacle{}, err
-	}
+	return s.checkHold(b)
+}
+
+func (s *Sender) send(b mpool.Buffer, header []byte) (obstacle, error) {
 	content := mq.Content{Size: len(b.Bytes()), Header: header, Time: format.UnixMilli()}
 	s.hub.checkPeers(content.Time)
 	s.mu.Lock()
 	o, err := s.sendLocked(raw.OpenBuffer(b), &content)
 	s.mu.Unlock()
-	if o.kind == 0 && err == nil {
-		s.holdEnded(b)
-	}
 	return o, err
 }
 
