@@ -23,7 +23,9 @@ type budget struct {
 	unsent    []raw.Buffer
 	charged   int // for those, and for allocations in progress
 	pruning   bool
-	groups    map[int]int // scratch space for Sender.backlog
+
+	// Scratch space for Sender.backlog: what topics have sent to each queue, and the most for each topic's hash.
+	queues, topics map[format.QueueRef]int
 }
 
 // blockSize is what a buffer takes of the pool.
@@ -169,24 +171,31 @@ func (s *Sender) admit(charge int, unsent bool) obstacle {
 	}
 }
 
-// backlog adds it up. A topic's message counts once, however many queues it waits in.
+// backlog adds it up. A topic's message may wait in many queues, so only the longest of them counts.
 func (s *Sender) backlog(members *mq.Members) (total, senders int) {
-	if s.budget.groups == nil {
-		s.budget.groups = map[int]int{}
+	if s.budget.queues == nil {
+		s.budget.queues, s.budget.topics = map[format.QueueRef]int{}, map[format.QueueRef]int{}
 	}
-	groups := s.budget.groups
-	clear(groups)
+	queues, topics := s.budget.queues, s.budget.topics
+	clear(queues)
+	clear(topics)
 	for _, t := range members.All {
 		bytes, _ := s.hub.Backlog(t)
 		if _, owned := t.Owner(); owned && t.Role != format.RoleReceiver && t.Group == 0 {
 			total += int(min(t.Unsent.Load(), format.MaxRegion))
 			senders++
 		}
-		if longest := groups[t.Group]; t.Group == 0 {
+		if t.Group == 0 {
 			total += bytes
-		} else if bytes > longest {
-			groups[t.Group] = bytes
-			total += bytes - longest
+		} else if bytes > 0 {
+			queues[t.Queue] += bytes
+		}
+	}
+	for ref, bytes := range queues {
+		if q := s.hub.Resolve(ref); q != nil {
+			topic := format.TopicHash(q.Topic.String())
+			total += max(bytes-topics[topic], 0)
+			topics[topic] = max(topics[topic], bytes)
 		}
 	}
 	return total, senders

@@ -141,3 +141,21 @@ func TestAFullPoolStillDrainsAndForwards(t *testing.T) {
 	}
 	a.wantLive(0)
 }
+
+func TestTheBacklogsOfDepartedTopicSendersAddUp(t *testing.T) {
+	a := newSegment(t, sm.Options{}).join()
+	topics := []string{"first", "second"}
+	for _, topic := range topics {
+		a.receiver(topic, queue.Options{Topic: topic})
+	}
+	for _, topic := range topics {
+		s := must(queue.OpenTopic(a.pool, topic))
+		for range 16 {
+			a.ok(s.TrySend(must(a.pool.Alloc(64*kib, 0)), nil))
+		}
+		a.ok(s.Close())
+	}
+	if sent := a.fill(a.sender("third", none)); sent != 1 {
+		t.Errorf("a queue took %d beyond the limit", sent)
+	}
+}
