@@ -160,7 +160,10 @@ func (s *Sender) admit(charge int, unsent bool) obstacle {
 		// Of a topic's queues, the one that is furthest behind drops or holds it up.
 		worst, oldest := s.longestQueue(members)
 		switch {
-		case worst == nil && (!unsent || s.budget.charged == 0): // an empty queue always takes one
+		case worst == nil && (!unsent || !s.anyUnsent(members)): // an empty queue always takes one
+			return obstacle{}
+		case worst == nil && s.budget.charged == 0 && total+charge <= limit+limit/4:
+			// The sender that has that one may be stopped. But one for each sender could fill the pool.
 			return obstacle{}
 		case worst == nil:
 			return obstacle{atBacklog, s.outlets[0].queue, &h.Room}
@@ -169,6 +172,13 @@ func (s *Sender) admit(charge int, unsent bool) obstacle {
 		}
 		h.Drop(oldest)
 	}
+}
+
+// anyUnsent reports whether any sender has allocated a buffer for one of the outlets' queues.
+func (s *Sender) anyUnsent(members *mq.Members) bool {
+	return slices.ContainsFunc(members.All, func(t *format.Table) bool {
+		return t.Unsent.Load() != 0 && slices.ContainsFunc(s.outlets, func(out outlet) bool { return sendsTo(t, out.queue) })
+	})
 }
 
 // backlog adds it up. A topic's message may wait in many queues, so only the longest of them counts.

@@ -159,3 +159,27 @@ func TestTheBacklogsOfDepartedTopicSendersAddUp(t *testing.T) {
 		t.Errorf("a queue took %d beyond the limit", sent)
 	}
 }
+
+func TestTheSendersOfAnEmptyQueueCannotFillThePoolBetweenThem(t *testing.T) {
+	for _, topic := range []bool{false, true} {
+		a := newSegment(t, sm.Options{}).join()
+		a.receiver("q", queue.Options{Topic: "t"})
+		var unsent []mpool.Buffer
+		for range 14 {
+			s := a.sender("q", none)
+			if topic {
+				s = must(queue.OpenTopic(a.pool, "t"))
+			}
+			if b, err := s.Alloc(a.soon(), 256*kib); err == nil {
+				unsent = append(unsent, b)
+			}
+		}
+		if len(unsent) != 10 {
+			t.Errorf("the senders have %d sixteenths of the pool, want 10", len(unsent))
+		}
+		result := must(a.sender("results", none).Alloc(a.ctx, 256*kib)) // another empty queue still takes one
+		for _, b := range append(unsent, result) {
+			a.ok(a.pool.Free(b))
+		}
+	}
+}

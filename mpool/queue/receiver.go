@@ -152,10 +152,13 @@ func (r *Receiver) deliver(m *Message, i int) error {
 
 // Senders returns how many living senders the queue has, with those of its topic.
 func (r *Receiver) Senders() (int, error) {
-	return r.count(func(t *format.Table) bool {
-		return t.Role == format.RoleRing && t.Queue == r.queue.Ref && t.Group == 0 ||
-			t.Role == format.RoleTopic && t.Queue == format.TopicHash(r.queue.Settings.Topic)
-	})
+	return r.count(func(t *format.Table) bool { return sendsTo(t, r.queue) })
+}
+
+// sendsTo reports whether t is the endpoint of a Sender to q or to its topic.
+func sendsTo(t *format.Table, q *mq.Queue) bool {
+	return t.Role == format.RoleRing && t.Queue == q.Ref && t.Group == 0 ||
+		t.Role == format.RoleTopic && t.Queue == format.TopicHash(q.Settings.Topic)
 }
 
 // Close ends the receiver and the calls that wait in it, and gives back the messages that it has not
