@@ -20,6 +20,7 @@ import (
 // A budget is a sender's part of the backlog.
 type budget struct {
 	allowance int
+	version   uint64 // of the members among whom that was divided
 	unsent    []raw.Buffer
 	charged   int // for those, and for allocations in progress
 	pruning   bool
@@ -141,11 +142,14 @@ func (s *Sender) prune() bool {
 
 // admit makes room in the backlog for a message, or for a buffer that is to become one.
 func (s *Sender) admit(charge int, unsent bool) obstacle {
+	h := s.hub
+	if version := h.Members.Load(); version != s.budget.version {
+		s.budget.allowance, s.budget.version = 0, version
+	}
 	if charge <= s.budget.allowance || len(s.outlets) == 0 {
 		s.budget.allowance = max(s.budget.allowance-charge, 0)
 		return obstacle{}
 	}
-	h := s.hub
 	limit := h.Peer.Backlog()
 	for s.budget.allowance = 0; ; {
 		members := h.Current()

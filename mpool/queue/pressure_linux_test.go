@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/mcapool/mcapool/mpool"
@@ -181,5 +182,23 @@ func TestTheSendersOfAnEmptyQueueCannotFillThePoolBetweenThem(t *testing.T) {
 		for _, b := range append(unsent, result) {
 			a.ok(a.pool.Free(b))
 		}
+	}
+}
+
+func TestSendersThatJoinedOneByOneKeepToTheLimit(t *testing.T) {
+	a := newSegment(t, sm.Options{Size: 64 * mib}).join()
+	r := a.receiver("q", queue.Options{Depth: 1024})
+	var senders []*queue.Sender
+	for i := range 64 {
+		senders = append(senders, a.sender("q", none))
+		a.send(senders[i], "1")
+		a.wantDrained(r, "[1]")
+	}
+	sent := 0
+	for _, s := range slices.Backward(senders) {
+		sent += a.fill(s)
+	}
+	if limit := 512; sent > limit+limit/8 {
+		t.Errorf("%d messages wait, and the limit is %d", sent, limit)
 	}
 }
