@@ -99,6 +99,8 @@ func (b *budget) add(t *format.Table, charge int) {
 	t.Unsent.Write(uint64(b.charged))
 }
 
+func (b *budget) spend(charge int) { b.allowance = max(b.allowance-charge, 0) }
+
 func (b *budget) has(buffer raw.Buffer) bool { return slices.Contains(b.unsent, buffer) }
 
 // forget ends the charge for a buffer, if it has one.
@@ -147,7 +149,7 @@ func (s *Sender) admit(charge int, unsent bool) obstacle {
 		s.budget.allowance, s.budget.version = 0, version
 	}
 	if charge <= s.budget.allowance || len(s.outlets) == 0 {
-		s.budget.allowance = max(s.budget.allowance-charge, 0)
+		s.budget.spend(charge)
 		return obstacle{}
 	}
 	limit := h.Peer.Backlog()

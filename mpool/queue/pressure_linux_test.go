@@ -202,3 +202,23 @@ func TestSendersThatJoinedOneByOneKeepToTheLimit(t *testing.T) {
 		t.Errorf("%d messages wait, and the limit is %d", sent, limit)
 	}
 }
+
+func TestATopicsBacklogOfSmallBuffersLeavesRecords(t *testing.T) {
+	a := newSegment(t, sm.Options{}).join()
+	deep := queue.Options{Topic: "t", Depth: 10_000}
+	a.receiver("first", deep)
+	a.receiver("second", deep)
+	for s := must(queue.OpenTopic(a.pool, "t")); ; {
+		b, err := s.Alloc(a.soon(), 64)
+		if err == nil {
+			err = s.TrySend(b, nil)
+		}
+		if err != nil {
+			a.fails(err, queue.ErrFull, "sm.backlog")
+			other := a.buffer("other")
+			a.ok(errOf(mpool.Share(a.pool, other)))
+			a.ok(errors.Join(a.pool.Free(b), a.pool.Free(other)))
+			return
+		}
+	}
+}

@@ -157,10 +157,10 @@ func (s *Sender) sendLocked(b raw.Buffer, c *mq.Content) (o obstacle, err error)
 		}
 	}
 	c.Charge = h.charge(b.Size, shared)
-	if !s.budget.has(b) {
-		if o = s.admit(c.Charge, false); o.kind != 0 {
-			return o, nil
-		}
+	if s.budget.has(b) { // it has been admitted, though perhaps for less
+		s.budget.spend(c.Charge - blockSize(b.Size))
+	} else if o = s.admit(c.Charge, false); o.kind != 0 {
+		return o, nil
 	}
 	if err = s.makeRoom(); err == nil {
 		err = s.publish(b, c, shared)
