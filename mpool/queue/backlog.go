@@ -37,13 +37,15 @@ func blockSize(size int) int {
 	return format.ClassOf(size).Size()
 }
 
-// charge is what a message counts for. One with a record counts for at least a record's part
-// of the pool, so that the backlog leaves records too.
-func (h *hub) charge(size int, shared bool) int {
+// charge is what a message counts for: its block, which alignment may have made much larger than
+// the buffer. One with a record counts for at least a record's part of the pool, so that the
+// backlog leaves records too.
+func (h *hub) charge(b raw.Buffer, shared bool) int {
+	size := max(blockSize(b.Size), format.BlockWord(b.Word).Class().Size())
 	if shared {
-		return max(blockSize(size), h.Meta.Size()/len(h.Meta.Record))
+		return max(size, h.Meta.Size()/len(h.Meta.Record))
 	}
-	return blockSize(size)
+	return size
 }
 
 // Alloc returns a buffer to send. It waits until the queue could take it, and then as

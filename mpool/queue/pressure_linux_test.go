@@ -222,3 +222,19 @@ func TestATopicsBacklogOfSmallBuffersLeavesRecords(t *testing.T) {
 		}
 	}
 }
+
+func TestAMessageCountsForItsWholeBlock(t *testing.T) {
+	a := newSegment(t, sm.Options{}).join()
+	s, sent := a.sender("q", none), 0
+	for ; ; sent++ {
+		b, err := a.pool.Alloc(100, 32*kib)
+		a.ok(err)
+		if s.TrySend(b, nil) != nil {
+			a.ok(a.pool.Free(b))
+			break
+		}
+	}
+	if sent != 64 {
+		t.Errorf("%d blocks of 32 KiB wait, want 64", sent)
+	}
+}

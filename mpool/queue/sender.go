@@ -156,7 +156,7 @@ func (s *Sender) sendLocked(b raw.Buffer, c *mq.Content) (o obstacle, err error)
 			return o, err
 		}
 	}
-	c.Charge = h.charge(b.Size, shared)
+	c.Charge = h.charge(b, shared)
 	if s.budget.has(b) { // it has been admitted, though perhaps for less
 		s.budget.spend(c.Charge - blockSize(b.Size))
 	} else if o = s.admit(c.Charge, false); o.kind != 0 {
