@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/proc"
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -78,12 +79,19 @@ func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer,
 	if err := p.CheckWait(ctx, size, align); err != nil || size == 0 {
 		return mpool.Buffer{}, err
 	}
-	if p.waiting.turns.Load() == 0 {
-		if b, ok := p.allocator.TryAlloc(size, align); ok {
-			return b.Public(), nil
-		}
+	if b, ok := AllocAtHand(p, size, align); ok {
+		return b.Public(), nil
 	}
 	return p.Wait(ctx, Request{Size: size, Align: align, Alloc: p.Find, AllocMapped: p.findMapped, Free: p.allocator.Free})
+}
+
+// AllocAtHand is AllocContext's attempt before it waits, for a request that has passed CheckWait
+// and is not empty. It is no method, since users' pools would have it too.
+func AllocAtHand(p *Pool, size, align int) (raw.Buffer, bool) {
+	if p.waiting.turns.Load() != 0 {
+		return raw.Buffer{}, false
+	}
+	return p.allocator.TryAlloc(size, align)
 }
 
 func (p *Pool) findMapped(size, align int) (mpool.Buffer, error) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/mq"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -78,7 +80,7 @@ func (s *Sender) Alloc(ctx context.Context, size int) (mpool.Buffer, error) {
 	if err != nil || size == 0 {
 		return mpool.Buffer{}, err
 	}
-	b, err := mpool.AllocContext(ctx, s.pool, size, 0)
+	b, err := s.allocBlock(ctx, size)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -92,6 +94,30 @@ func (s *Sender) Alloc(ctx context.Context, size int) (mpool.Buffer, error) {
 			s.budget.pruning = true
 			proc.Go(s.keepPruning)
 		}
+	}
+	return b, err
+}
+
+// allocBlock is mpool.AllocContext that Close ends too.
+func (s *Sender) allocBlock(ctx context.Context, size int) (mpool.Buffer, error) {
+	if unwrapped, ok := s.pool.(*heap.Shared); ok { // a context would cost Go allocations
+		if b, ok := core.AllocAtHand(unwrapped.Core(), size, 0); ok {
+			return b.Public(), nil
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s.mu.Lock()
+	s.allocs[ctx] = cancel
+	if s.closed.Load() {
+		cancel()
+	}
+	s.mu.Unlock()
+	b, err := mpool.AllocContext(ctx, s.pool, size, 0)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.allocs, ctx); err != nil && s.closed.Load() {
+		err = s.usable()
 	}
 	return b, err
 }

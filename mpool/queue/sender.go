@@ -25,6 +25,7 @@ type Sender struct {
 	outlets []outlet
 	members *mq.Members // when a topic's outlets were last found
 	budget  budget
+	allocs  map[context.Context]context.CancelFunc // the calls of Alloc that may be waiting in the pool
 }
 
 // An outlet is a sender's ring in one queue.
@@ -35,7 +36,9 @@ type outlet struct {
 
 func (out outlet) deleted() bool { return !out.queue.Exists() }
 
-func newSender() *Sender { return &Sender{sending: make(gate, 1), allocating: make(gate, 1)} }
+func newSender() *Sender {
+	return &Sender{sending: make(gate, 1), allocating: make(gate, 1), allocs: map[context.Context]context.CancelFunc{}}
+}
 
 // OpenSender creates the named queue in a shared pool, or attaches to it. If a sender has
 // left messages there, they become this one's: they count against its depth, and go first.
@@ -282,6 +285,9 @@ func (s *Sender) Close() error {
 	defer s.mu.Unlock()
 	if err := s.close(); err != nil {
 		return err
+	}
+	for _, cancel := range s.allocs {
+		cancel()
 	}
 	if s.queue == nil {
 		for _, out := range s.outlets {

@@ -149,3 +149,17 @@ func TestEveryMessageIsAcknowledgedOnceInEachQueueUnderContention(t *testing.T) 
 	}
 	seg.join().wantLive(0)
 }
+
+func TestCloseEndsAnAllocThatWaitsForThePool(t *testing.T) {
+	eachKind(t, func(a, _ peer) {
+		s, size := a.sender("q", none), a.options.Size*3/4
+		held := must(a.pool.Alloc(size, 0))
+		a.fails(errOf(s.Alloc(a.soon(), size)), context.DeadlineExceeded)
+		waiter := begin(func() error { return errOf(s.Alloc(a.ctx, size)) })
+		a.ok(s.Close())
+		if a.fails(<-waiter, mpool.ErrClosed); a.ctx.Err() != nil {
+			a.Error("Alloc waited for its deadline")
+		}
+		a.ok(a.pool.Free(held))
+	})
+}
