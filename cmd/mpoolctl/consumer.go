@@ -21,8 +21,8 @@ func consumerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    consumerName,
 		Hidden: true,
-		Args:   cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Args:   cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
 			// A terminal signals both processes, and the producer decides for both.
 			// If it is killed, this one must live to remove the pool's files.
 			signal.Ignore(syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
@@ -30,7 +30,7 @@ func consumerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return errors.Join(stream.Serve(pool, cmd.InOrStdin(), cmd.OutOrStdout()), pool.Finalize())
+			return errors.Join(stream.Serve(cmd.Context(), pool, args[0]), pool.Finalize())
 		},
 	}
 }

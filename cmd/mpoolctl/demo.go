@@ -25,7 +25,7 @@ func demoCommand() *cobra.Command {
 		Use:   "demo [FILE]",
 		Short: "Stream a file through a pool to a second process",
 		Long: `Demo reads FILE into buffers of the configured pool (sm if none is configured)
-and hands them to a second process. It prints the SHA-256 that each side
+and queues them for a second process. It prints the SHA-256 that each side
 computed, and the throughput. Without FILE it generates its input. On a pool
 that cannot be shared it streams by RDMA WRITE if the pool is registered with a
 device, and between goroutines if not.`,
@@ -116,7 +116,7 @@ func (d *demo) stream(ctx context.Context, pool mpool.Mpool) (stream.Result, err
 // chooseRoute starts the first consumer that the pool can reach.
 func chooseRoute(pool mpool.Mpool) (consumer stream.Consumer, route string, err error) {
 	if consumer, pid, err := startConsumer(pool); !errors.Is(err, errors.ErrUnsupported) {
-		return consumer, fmt.Sprintf("by handles to process %d", pid), err
+		return consumer, fmt.Sprintf("by a queue to process %d", pid), err
 	}
 	if pd, err := rdma.ProtectionDomain(pool); err == nil {
 		consumer, err := stream.StartRDMA(pool, pd)

@@ -69,15 +69,15 @@ func statsOf(t *testing.T, pool mpool.Mpool) mpool.Stats {
 	return stats
 }
 
-// stall stops the consumer and feeds the producer until their pool is full.
+// stall stops the consumer and feeds the producer until it has a buffer that the queue does not take.
 func stall(t *testing.T, r *run, feed io.Writer, pool mpool.Mpool) {
 	t.Helper()
 	eventually(t, "both processes to attach", func() bool { return statsOf(t, pool).Peers == 3 })
 	testenv.Must(t, syscall.Kill(r.consumer(), syscall.SIGSTOP))
 	go func() { _, _ = feed.Write(make([]byte, 4<<20)) }() // It fails when the demo ends.
-	eventually(t, "the pool to fill", func() bool {
+	eventually(t, "the backlog to reach its limit", func() bool {
 		stats := statsOf(t, pool)
-		return stats.LiveBytes == stats.CapacityBytes
+		return stats.LiveBytes > stats.CapacityBytes/2
 	})
 }
 

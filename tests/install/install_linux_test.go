@@ -63,7 +63,7 @@ func tryOut(s shell, mpoolctl, plugins string, app shell) {
 
 	input, err := os.ReadFile(mpoolctl)
 	testenv.Must(s.t, err)
-	s.says(fmt.Sprintf(`(?s)by handles to process.*^consumer +%x$`, sha256.Sum256(input)), mpoolctl, "demo", mpoolctl)
+	s.says(fmt.Sprintf(`(?s)by a queue to process.*^consumer +%x$`, sha256.Sum256(input)), mpoolctl, "demo", mpoolctl)
 
 	s = s.in(app.dir)
 	s.with("MPOOL_COMPONENTS=memfd").says(`^hello, pool$`, "./hello")

@@ -2,63 +2,51 @@ package stream
 
 import (
 	"context"
-	"encoding/json"
+	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os/exec"
 	"strings"
 
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/queue"
+)
+
+// A stream to a process has two queues, whose names end so. A chunk's header is its length, and
+// a message with no buffer ends the stream. The header of the one reply is the digest.
+const (
+	chunksSuffix = ".chunks"
+	digestSuffix = ".digest"
 )
 
 type process struct {
-	pool     mpool.Mpool
-	cmd      *exec.Cmd
-	requests io.WriteCloser
-	// unanswered holds the handles that were sent and have no reply yet.
-	unanswered chan mpool.Handle
-	running    context.Context // ends with the process
-
-	// Set before running ends.
-	digest Digest
-	err    error
+	pool    mpool.Mpool
+	cmd     *exec.Cmd
+	chunks  *queue.Sender
+	digests *queue.Receiver
+	running context.Context // ends with the process
+	err     error           // set before running ends
 }
 
-// StartProcess starts cmd as a consumer. The command must attach to pool and
-// call [Serve] on its standard input and output.
+// StartProcess starts cmd as a consumer, with the stream's name as one more argument.
+// The command must attach to pool and call [Serve].
 func StartProcess(pool mpool.Mpool, cmd *exec.Cmd) (Consumer, error) {
-	requests, err := cmd.StdinPipe()
+	name := "demo-" + strings.ToLower(rand.Text()[:12])
+	p, err := openQueues(pool, name)
 	if err != nil {
 		return nil, err
 	}
-	replies, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, errors.Join(err, requests.Close())
-	}
 	var stderr strings.Builder
-	cmd.Stderr = &stderr
+	p.cmd, cmd.Args, cmd.Stderr = cmd, append(cmd.Args, name), &stderr
 	if err := cmd.Start(); err != nil {
-		return nil, fmt.Errorf("starting the consumer: %w", err)
+		return nil, errors.Join(fmt.Errorf("starting the consumer: %w", err), p.closeQueues())
 	}
 	running, ended := context.WithCancel(context.Background())
-	p := &process{
-		pool:       pool,
-		cmd:        cmd,
-		requests:   requests,
-		unanswered: make(chan mpool.Handle, window),
-		running:    running,
-	}
+	p.running = running
 	go func() {
 		defer ended()
-		err := p.readReplies(replies)
-		if err != nil && !errors.Is(err, io.EOF) {
-			p.kill()
-		}
-		if exit := cmd.Wait(); exit != nil {
-			err = exit
-		}
-		if err != nil {
+		if err := cmd.Wait(); err != nil {
 			p.err = fmt.Errorf("the consumer, process %d, failed: %w", cmd.Process.Pid, err)
 			if output := strings.TrimSpace(stderr.String()); output != "" {
 				p.err = fmt.Errorf("%w\n%s", p.err, output)
@@ -68,64 +56,51 @@ func StartProcess(pool mpool.Mpool, cmd *exec.Cmd) (Consumer, error) {
 	return p, nil
 }
 
-func (p *process) readReplies(replies io.Reader) error {
-	for decoder := json.NewDecoder(replies); ; {
-		var r reply
-		if err := decoder.Decode(&r); err != nil {
-			return err
-		}
-		if r.Digest != nil {
-			p.digest = *r.Digest
-			return nil
-		}
-		select {
-		case <-p.unanswered:
-		default:
-			return errors.New("it answered a request that was never sent")
-		}
+// openQueues makes them transient, so that the chunks under way end with the producer, however it ends.
+func openQueues(pool mpool.Mpool, name string) (*process, error) {
+	chunks, err := queue.OpenSender(pool, name+chunksSuffix, queue.Options{Depth: window, Transient: true})
+	if err != nil {
+		return nil, err
 	}
+	digests, err := queue.OpenReceiver(pool, name+digestSuffix, queue.Options{Transient: true})
+	if err != nil {
+		return nil, errors.Join(err, chunks.Close())
+	}
+	return &process{pool: pool, chunks: chunks, digests: digests}, nil
 }
 
+func (p *process) closeQueues() error { return errors.Join(p.chunks.Close(), p.digests.Close()) }
+
 func (p *process) send(ctx context.Context, b mpool.Buffer, n int) error {
-	h, err := mpool.Transfer(p.pool, b)
-	if err != nil {
+	if err := p.chunks.Send(ctx, b, binary.AppendUvarint(nil, uint64(n))); err != nil {
 		return errors.Join(err, p.pool.Free(b))
-	}
-	select {
-	case p.unanswered <- h:
-	case <-ctx.Done():
-		p.cancelTransfer(h)
-		return ctx.Err()
-	}
-	// A window of requests is smaller than a pipe's buffer, so this fails but
-	// does not wait.
-	if json.NewEncoder(p.requests).Encode(request{Handle: h, Length: n}) != nil {
-		return errConsumerGone
 	}
 	return nil
 }
 
-func (p *process) finish(ctx context.Context) (Digest, error) {
-	_ = p.requests.Close() // Wait has closed it if the consumer is gone.
-	select {
-	case <-p.running.Done():
-	case <-ctx.Done():
-		// Only SIGKILL ends a stopped consumer. The pool recovers what it held.
+func (p *process) finish(ctx context.Context) (digest Digest, err error) {
+	defer func() { err = errors.Join(err, p.closeQueues()) }()
+	// Only SIGKILL ends a stopped consumer. The pool recovers what it held.
+	defer context.AfterFunc(ctx, p.kill)()
+	if err = p.chunks.Send(p.running, mpool.Buffer{}, nil); err != nil {
 		p.kill()
-		<-p.running.Done()
 	}
-	for len(p.unanswered) > 0 {
-		p.cancelTransfer(<-p.unanswered)
+	switch <-p.running.Done(); {
+	case err != nil && !errors.Is(err, context.Canceled):
+		return digest, err
+	case p.err != nil:
+		return digest, p.err
 	}
-	return p.digest, p.err
+	return p.readDigest()
 }
 
-// cancelTransfer frees a block in transit, which would otherwise outlive both processes
-// in a pool that others use. It does nothing if the consumer imported h first.
-func (p *process) cancelTransfer(h mpool.Handle) {
-	if b, err := mpool.Import(p.pool, h); err == nil {
-		_ = p.pool.Free(b) // The stream has failed already.
+func (p *process) readDigest() (digest Digest, err error) {
+	m, err := p.digests.TryReceive()
+	if err != nil {
+		return digest, fmt.Errorf("the consumer left no digest: %w", err)
 	}
+	copy(digest[:], m.Header)
+	return digest, m.Ack()
 }
 
 // kill can only fail on a process that has ended.

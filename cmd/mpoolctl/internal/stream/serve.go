@@ -1,64 +1,53 @@
 package stream
 
 import (
+	"context"
 	"crypto/sha256"
-	"encoding/json"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
+	"hash"
 
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/queue"
 )
 
-// request is what the producer writes for each chunk, as a line of JSON. Closing
-// the pipe ends the stream.
-type request struct {
-	Handle mpool.Handle
-	Length int
-}
-
-// reply answers a request once its buffer is freed. One more, the only one with
-// a digest, answers the end of the stream.
-type reply struct {
-	Digest *Digest `json:",omitempty"`
-}
-
-// Serve is the work of the process that [StartProcess] starts. It returns when
-// the requests end, so the consumer does not outlive a producer that is killed.
-func Serve(pool mpool.Mpool, requests io.Reader, replies io.Writer) error {
-	decoder, encoder := json.NewDecoder(requests), json.NewEncoder(replies)
-	hash := sha256.New()
-	// After a failed reply the chunks that are under way must still be freed.
-	var replyErr error
-	for {
-		var r request
-		if err := decoder.Decode(&r); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return fmt.Errorf("reading a handle: %w", err)
-		}
-		if err := consume(pool, r, hash); err != nil {
-			return err
-		}
-		if replyErr == nil {
-			replyErr = encoder.Encode(reply{})
-		}
-	}
-	if replyErr != nil {
-		return replyErr
-	}
-	return encoder.Encode(reply{Digest: (*Digest)(hash.Sum(nil))})
-}
-
-func consume(pool mpool.Mpool, r request, w io.Writer) error {
-	b, err := mpool.Import(pool, r.Handle)
+// Serve is the work of the process that [StartProcess] starts. It fails when the queues
+// end, so the consumer does not outlive a producer that is killed.
+func Serve(ctx context.Context, pool mpool.Mpool, name string) (err error) {
+	chunks, err := queue.OpenReceiver(pool, name+chunksSuffix, queue.Options{AttachOnly: true})
 	if err != nil {
 		return err
 	}
-	if data := b.Bytes(); r.Length < 0 || r.Length > len(data) {
-		err = fmt.Errorf("%w: a chunk of %d bytes in a buffer of %d", mpool.ErrInvalid, r.Length, len(data))
-	} else {
-		_, err = w.Write(data[:r.Length])
+	defer func() { err = errors.Join(err, chunks.Close()) }()
+	digests, err := queue.OpenSender(pool, name+digestSuffix, queue.Options{AttachOnly: true})
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, pool.Free(b))
+	defer func() { err = errors.Join(err, digests.Close()) }()
+	for sum := sha256.New(); ; {
+		m, err := chunks.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		if m.Buffer == (mpool.Buffer{}) {
+			return errors.Join(digests.Send(ctx, mpool.Buffer{}, sum.Sum(nil)), m.Ack())
+		}
+		if err = hashChunk(sum, m); err == nil {
+			err = m.Ack()
+		}
+		if err != nil {
+			return errors.Join(err, pool.Free(m.Buffer))
+		}
+	}
+}
+
+func hashChunk(sum hash.Hash, m queue.Message) error {
+	data := m.Buffer.Bytes()
+	n, read := binary.Uvarint(m.Header)
+	if read <= 0 || n > uint64(len(data)) {
+		return fmt.Errorf("%w: the header %x is not the length of a chunk in a buffer of %d bytes", mpool.ErrInvalid, m.Header, len(data))
+	}
+	sum.Write(data[:n])
+	return nil
 }
