@@ -1,50 +1,37 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"io"
-	"os"
+	"hash/crc32"
 	"time"
 
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/queue"
 )
 
-// workTime stands for encoding a frame. It makes the consumers the slower side.
-const workTime = 2 * time.Millisecond
-
-// consume takes handles from standard input until it ends, and reports each frame
-// on standard output.
-func consume(pool mpool.Mpool, life uint32) error {
-	for {
-		frame, err := receive(os.Stdin, pool)
-		switch {
-		case errors.Is(err, mpool.ErrStale):
-			continue // it waited for longer than sm.transit_ttl: a dropped frame
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		}
-		time.Sleep(workTime)
-		id, intact := verify(frame.Bytes())
-		_, err = fmt.Println(life, id.life, id.number, intact)
-		if err := errors.Join(err, pool.Free(frame)); err != nil {
-			return err
-		}
-	}
-}
-
-// receive reads no further than one handle. A bufio.Reader would take the other
-// consumers' handles, and lose them all in a crash.
-func receive(queue io.Reader, pool mpool.Mpool) (mpool.Buffer, error) {
-	var record [recordSize]byte
-	if _, err := io.ReadFull(queue, record[:]); err != nil {
-		return mpool.Buffer{}, err
-	}
-	handle, err := mpool.ParseHandle(string(record[:]))
+// consume sends the number and the checksum of each frame, until it is killed.
+func consume(ctx context.Context, pool mpool.Mpool) error {
+	frames, err := queue.OpenReceiver(pool, "frames", queue.Options{})
 	if err != nil {
-		return mpool.Buffer{}, err
+		return err
 	}
-	return mpool.Import(pool, handle)
+	sums, err := queue.OpenSender(pool, "sums", queue.Options{})
+	if err != nil {
+		return err
+	}
+	for {
+		m, err := frames.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		time.Sleep(2 * time.Millisecond) // stands for real work
+		result := fmt.Appendf(nil, "%s %d", m.Header, crc32.ChecksumIEEE(m.Buffer.Bytes()))
+		if err := sums.Send(ctx, mpool.Buffer{}, result); err != nil {
+			return err
+		}
+		if err := m.Ack(); err != nil { // last, so that a death repeats the frame and does not lose it
+			return err
+		}
+	}
 }

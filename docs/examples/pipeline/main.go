@@ -1,13 +1,17 @@
-// Pipeline passes frames from a producer process to three consumer processes,
-// without copying them, while a supervisor kills and restarts each of the four.
+// Pipeline passes frames from a producer process to three consumer processes, without
+// copying them, and collects their checksums. It kills the consumers as they work, and
+// loses no frame.
 //
-// Run it in this directory. It is the supervisor, and starts itself as the members.
+// Run it in this directory. It is the collector, and starts itself as the other stages.
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/mpool"
@@ -15,25 +19,28 @@ import (
 	"github.com/mcapool/mcapool/registry"
 )
 
+var stages = map[string]func(context.Context, mpool.Mpool) error{"": collect, "produce": produce, "consume": consume}
+
 func main() {
-	var err error
-	if len(os.Args) == 1 {
-		err = supervise()
-	} else {
-		err = runMember(os.Args[1:])
-	}
-	if err != nil {
+	if err := run(append(os.Args, "")[1]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-// openPool joins the pool of frames. Only the supervisor may create it: a member
-// with a segment of its own would take every handle for a dropped frame.
-func openPool(create bool) (mpool.Mpool, error) {
-	cfg, err := config.Load(config.File("pools.yaml"), config.Env(),
-		config.Set("pools.frames.sm.create", fmt.Sprint(create)))
-	if err != nil {
-		return nil, err
+func run(name string) error {
+	stage := stages[name]
+	if stage == nil {
+		return fmt.Errorf("unknown argument %q: run it with none", name)
 	}
-	return registry.Open(cfg, "frames")
+	cfg, err := config.Load(config.File("pools.yaml"), config.Env())
+	if err != nil {
+		return err
+	}
+	pool, err := registry.Open(cfg, "frames")
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	return errors.Join(stage(ctx, pool), pool.Finalize()) // which closes the senders and receivers
 }

@@ -4,35 +4,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/queue"
 )
 
-// recordSize is what each handle is padded to, so that a consumer can read exactly
-// one. Any pipe takes so short a write whole or not at all.
-const recordSize = 512
+const (
+	frameCount = 300
+	frameSize  = 256 << 10
+)
 
-// produce writes the handles of new frames to standard output until it is killed.
-func produce(pool mpool.Mpool, life uint32) error {
-	for id := (frameID{life: life}); ; id.number++ {
-		frame, err := mpool.AllocContext(context.Background(), pool, frameSize, 0) // waits for room
+// produce sends each frame with its number as the header. The last ones wait in the queue after it has left.
+func produce(ctx context.Context, pool mpool.Mpool) error {
+	frames, err := queue.OpenSender(pool, "frames", queue.Options{})
+	if err != nil {
+		return err
+	}
+	for number := range frameCount {
+		frame, err := frames.Alloc(ctx, frameSize) // waits while the consumers are behind
 		if err != nil {
 			return err
 		}
-		draw(frame.Bytes(), id)
-		if err := send(os.Stdout, pool, frame); err != nil {
-			return err
+		draw(frame.Bytes(), number)
+		if err := frames.Send(ctx, frame, fmt.Append(nil, number)); err != nil {
+			return errors.Join(err, pool.Free(frame))
 		}
 	}
+	return nil
 }
 
-func send(queue io.Writer, pool mpool.Mpool, frame mpool.Buffer) error {
-	handle, err := mpool.Transfer(pool, frame)
-	if err != nil {
-		return errors.Join(err, pool.Free(frame))
+func draw(frame []byte, number int) {
+	for i := range frame {
+		frame[i] = byte(number >> (i % 9))
 	}
-	_, err = fmt.Fprintf(queue, "%*s", recordSize, handle)
-	return err
 }
