@@ -31,7 +31,8 @@
 //
 // A shared pool's memory is a segment, and each open pool on it, in any process, is
 // a peer. A block is a piece of a pool's memory, and a [Buffer] is one peer's hold on
-// a block. To reach another peer a block needs a [Handle]: get one from [Share] or
+// a block. Package mpool/queue passes
+// blocks between peers. With a transport of your own, use a [Handle]: get one from [Share] or
 // [Transfer], send it any way you like, and [Import] it there. The holds of a peer
 // that dies end by themselves.
 package mpool

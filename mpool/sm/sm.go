@@ -1,8 +1,8 @@
 // Package sm is the component for a heap that processes on one machine share.
 //
 // Any peer may be killed at any instruction: the others go on, and take back
-// what it held. Buffers pass between peers as handles, through mpool.Share,
-// mpool.Transfer and mpool.Import. The peers of a segment trust each other with
+// what it held. Buffers pass between peers through the queues of package
+// mpool/queue, or as handles. The peers of a segment trust each other with
 // its contents.
 //
 // Importing the package registers the component "sm". It runs on Linux.
