@@ -74,6 +74,26 @@ func (m Messages) Verify(b raw.Buffer) (exclusive bool, err error) {
 	return false, m.Pool.verify(b, false)
 }
 
+// AllocOutside is Alloc of a block that is not in zone. It does not wait for other peers.
+func (m Messages) AllocOutside(zone Zone, size int) (raw.Buffer, bool) {
+	h := m.Pool
+	want := h.coarsen(newRequest(size, 0))
+	want.avoid = zone
+	if h.lock() != nil {
+		return raw.Buffer{}, false
+	}
+	h.sweep()
+	b, ok := h.takeOffered(want.class, want)
+	var err error
+	if !ok {
+		if b, err = h.placeIn(want.bestShape(), want, 0); err != nil {
+			b, err = h.placeIn(want.leastShape(), want, 0)
+		}
+	}
+	h.mu.Unlock()
+	return h.found(b, err)
+}
+
 // Pass is peer.Pass.
 func (m Messages) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) error {
 	withheld, err := m.Peer.Pass(b, send)

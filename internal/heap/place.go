@@ -64,7 +64,7 @@ func (want request) bestShape() shape {
 
 // leastShape is the shortest span that serves a request.
 func (want request) leastShape() shape {
-	s := shape{class: want.class, units: format.UnitsFor(want.size), step: format.UnitsFor(want.align)}
+	s := shape{class: want.class, units: format.UnitsFor(want.size), step: format.UnitsFor(want.align), avoid: want.avoid}
 	if s.class.Size() > s.units<<format.UnitShift {
 		s.class = format.ExactClass
 	}
@@ -214,7 +214,7 @@ func (h *Heap) takeFrom(r *region, s format.Span, c format.Class, want request) 
 			continue
 		}
 		hasFree = true
-		if fits && offset%want.align == 0 && w.Class() == c && s.Current() {
+		if fits && offset%want.align == 0 && !want.avoid.Overlaps(offset, s.BlockSize()) && w.Class() == c && s.Current() {
 			if b, ok = h.take(r, offset, e, w, want); ok {
 				break
 			}

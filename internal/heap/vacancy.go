@@ -16,6 +16,15 @@ type shape struct {
 	class format.Class
 	units int
 	step  int // its head is a multiple of this
+	avoid Zone
+}
+
+// A Zone is the units [From, To) of a region.
+type Zone struct{ From, To int }
+
+// Overlaps reports whether the zone has any of size bytes at offset.
+func (z Zone) Overlaps(offset, size int) bool {
+	return z.From < z.To && offset < z.To<<format.UnitShift && offset+size > z.From<<format.UnitShift
 }
 
 func (s shape) fromTop() bool {
@@ -120,6 +129,9 @@ func (h *Heap) claimRun(r *region, want shape, on constraints) (format.Span, boo
 	}
 	v := vacancies{r, want.fromTop(), on == backedOnly}
 	last := &r.searches[on][want.kind()]
+	if want.avoid != (Zone{}) {
+		last = new(search) // what it passes over is vacant for others
+	}
 	now := search{releases: r.Header.Releases.Load(), units: want.units, position: last.position}
 	if last.releases != now.releases || last.units > now.units {
 		now.position = 0
@@ -136,6 +148,10 @@ func (h *Heap) claimRun(r *region, want shape, on constraints) (format.Span, boo
 			}
 		}
 		head := v.mirror(now.position, want.units)
+		if zone := want.avoid; zone.Overlaps(head<<format.UnitShift, want.units<<format.UnitShift) {
+			now.position = v.mirror(zone.From, zone.To-zone.From) + zone.To - zone.From
+			continue
+		}
 		if on == onGrid|backedOnly && !r.resident(head, head+want.units) {
 			return format.Span{}, false
 		}

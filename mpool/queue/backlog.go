@@ -1,17 +1,13 @@
 package queue
 
 import (
-	"context"
 	"slices"
 
-	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
-	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/mq"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
-	"github.com/mcapool/mcapool/mpool"
 )
 
 // The backlog is the waiting messages of all queues, with the buffers from Sender.Alloc that
@@ -48,78 +44,6 @@ func (h *hub) charge(b raw.Buffer, shared bool) int {
 		return max(size, h.Meta.Size()/len(h.Meta.Record))
 	}
 	return size
-}
-
-// Alloc returns a buffer to send. It waits until the queue could take it, and then as
-// [mpool.AllocContext] does. Until it is sent or freed, the buffer counts towards
-// the limit on the backlog, so that unsent buffers cannot fill the pool.
-func (s *Sender) Alloc(ctx context.Context, size int) (mpool.Buffer, error) {
-	if err := s.hub.Pool.CheckWait(ctx, size, 0); err != nil {
-		return mpool.Buffer{}, err
-	}
-	charge := blockSize(size)
-	reserve := func() (o obstacle, err error) {
-		s.hub.checkPeers(format.UnixMilli())
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if err := s.route(); err != nil {
-			return o, err
-		}
-		if o = s.checkDepth(); o.kind == 0 {
-			o = s.admit(charge, true)
-		}
-		if o.kind == 0 {
-			s.budget.add(s.table, charge)
-		}
-		return o, nil
-	}
-	o, err := reserve()
-	if o.kind != 0 {
-		err = s.await(ctx, s.allocating, o, reserve, nil)
-	}
-	if err != nil || size == 0 {
-		return mpool.Buffer{}, err
-	}
-	b, err := s.allocBlock(ctx, size)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.closed.Load():
-	case err != nil:
-		s.budget.add(s.table, -charge)
-		s.hub.WakeBacklog()
-	default:
-		s.budget.unsent = append(s.budget.unsent, raw.OpenBuffer(b))
-		if !s.budget.pruning {
-			s.budget.pruning = true
-			proc.Go(s.keepPruning)
-		}
-	}
-	return b, err
-}
-
-// allocBlock is mpool.AllocContext that Close ends too.
-func (s *Sender) allocBlock(ctx context.Context, size int) (mpool.Buffer, error) {
-	if unwrapped, ok := s.pool.(*heap.Shared); ok { // a context would cost Go allocations
-		if b, ok := core.AllocAtHand(unwrapped.Core(), size, 0); ok {
-			return b.Public(), nil
-		}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	s.mu.Lock()
-	s.allocs[ctx] = cancel
-	if s.closed.Load() {
-		cancel()
-	}
-	s.mu.Unlock()
-	b, err := mpool.AllocContext(ctx, s.pool, size, 0)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if delete(s.allocs, ctx); err != nil && s.closed.Load() {
-		err = s.usable()
-	}
-	return b, err
 }
 
 func (b *budget) add(t *format.Table, charge int) {

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -127,6 +128,12 @@ func (e *end) checkHold(b mpool.Buffer) error {
 		}
 	}
 	return nil
+}
+
+func (e *end) holdBegan(b mpool.Buffer) {
+	for _, w := range slices.Backward(e.watchers) {
+		w.HoldBegan(b)
+	}
 }
 
 func (e *end) holdEnded(b mpool.Buffer) {

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/queue"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -236,5 +239,26 @@ func TestAMessageCountsForItsWholeBlock(t *testing.T) {
 	}
 	if sent != 64 {
 		t.Errorf("%d blocks of 32 KiB wait, want 64", sent)
+	}
+}
+
+func TestABacklogOfMixedSizesLeavesAGapForLargeResults(t *testing.T) {
+	for _, debug := range []bool{false, true} {
+		a := newSegment(t, sm.Options{Size: 16 * mib, Pool: base.Options{Debug: debug}}).join()
+		s, r, random := a.sender("q", none), a.receiver("q", none), rand.New(rand.NewPCG(1, 2))
+		for range 30 {
+			for full := false; !full; {
+				ctx, cancel := context.WithTimeout(a.ctx, time.Millisecond)
+				b, err := s.Alloc(ctx, 1+random.IntN(1<<(10+random.IntN(11))))
+				if cancel(); err == nil {
+					a.ok(s.TrySend(b, nil))
+				}
+				full = errors.Is(err, queue.ErrFull)
+			}
+			a.ok(a.pool.Free(must(a.pool.Alloc(5*mib, 0))))
+			for range a.stats("q").Waiting / 2 {
+				a.ok(must(r.TryReceive()).Ack())
+			}
+		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/mq"
@@ -66,7 +65,7 @@ func (r *Receiver) Receive(ctx context.Context) (m Message, err error) {
 	if o.kind != 0 {
 		err = r.await(ctx, r.receiving, o, func() (obstacle, error) { return r.receive(&m) }, r.ready)
 	}
-	r.holdBegan(m.Buffer)
+	r.received(m.Buffer)
 	return m, err
 }
 
@@ -76,7 +75,7 @@ func (r *Receiver) TryReceive() (m Message, err error) {
 	if o.kind != 0 {
 		err = r.hub.explain(o)
 	}
-	r.holdBegan(m.Buffer)
+	r.received(m.Buffer)
 	return m, err
 }
 
@@ -88,12 +87,10 @@ func (r *Receiver) receive(m *Message) (obstacle, error) {
 	return o, err
 }
 
-func (r *Receiver) holdBegan(b mpool.Buffer) {
+func (r *Receiver) received(b mpool.Buffer) {
 	if b != (mpool.Buffer{}) {
 		r.hub.Received(raw.OpenBuffer(b))
-		for _, w := range slices.Backward(r.watchers) {
-			w.HoldBegan(b)
-		}
+		r.holdBegan(b)
 	}
 }
 

@@ -18,8 +18,8 @@ import (
 // delivered in the order that they were sent.
 type Sender struct {
 	end
-	topic               string
-	sending, allocating gate
+	topic                          string
+	sending, allocating, replacing gate
 
 	// end.mu guards the rest.
 	outlets []outlet
@@ -37,7 +37,7 @@ type outlet struct {
 func (out outlet) deleted() bool { return !out.queue.Exists() }
 
 func newSender() *Sender {
-	return &Sender{sending: make(gate, 1), allocating: make(gate, 1), allocs: map[context.Context]context.CancelFunc{}}
+	return &Sender{sending: make(gate, 1), allocating: make(gate, 1), replacing: make(gate, 1), allocs: map[context.Context]context.CancelFunc{}}
 }
 
 // OpenSender creates the named queue in a shared pool, or attaches to it. If a sender has
