@@ -25,6 +25,26 @@ func Example() {
 	// Output: camera 1: hello
 }
 
+func ExampleOpenTopic() {
+	ctx, pool := context.Background(), try(sm.Open(sm.Options{Backing: sm.Memfd}))
+	recorder := try(queue.OpenReceiver(pool, "recorder", queue.Options{Topic: "camera"}))
+	preview := try(queue.OpenReceiver(pool, "preview", queue.Options{Topic: "camera", Depth: 1, DropOldest: true}))
+	camera := try(queue.OpenTopic(pool, "camera"))
+	for _, frame := range []string{"first", "second"} {
+		orExit(camera.Send(ctx, try(camera.Alloc(ctx, 4096)), []byte(frame)))
+	}
+	for _, r := range []*queue.Receiver{recorder, recorder, preview} {
+		m := try(r.Receive(ctx))
+		fmt.Printf("%s\n", m.Header)
+		orExit(m.Ack())
+	}
+	orExit(pool.Finalize())
+	// Output:
+	// first
+	// second
+	// second
+}
+
 func Example_requestAndReply() {
 	ctx, pool := context.Background(), try(sm.Open(sm.Options{Backing: sm.Memfd}))
 	// The client names its own queue in the header.

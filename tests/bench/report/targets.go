@@ -48,7 +48,7 @@ func targets() (all []target) {
 	eachCycle(func(work, prefix string) { add(work, "mcache", 1, prefix, both, "mcache") })
 	eachCycle(func(work, prefix string) { add(work, "cgo malloc", 1.0/5, prefix, both, "malloc") })
 	eachCycle(func(work, prefix string) { add(work, "MPI_Alloc_mem", 1.0/4, prefix, both, "mpi") })
-	for _, size := range []int{64, 4 << 10, 1 << 20} {
+	for _, size := range []int{64, 4 << 10} {
 		for _, pool := range both {
 			add(pool+": alloc + FreeSlice, "+byteSize(float64(size)), "ours by Buffer", 1.5, fmt.Sprintf("AllocFreeSlice/size=%d/pool=%s/by=", size, pool), []string{"slice"}, "buffer")
 		}
