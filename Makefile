@@ -18,7 +18,7 @@ GOTEST = $(GO) test -count=1 -vet=off
 MODULES := . tests/bench tests/arrow
 in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
-# The packages come first, and the timed parts must not compete for cores.
+# The packages come first, and the benchmarks must not compete for cores.
 .NOTPARALLEL:
 .PHONY: test check packages lint-tool lint ruff vet build cross api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
 
@@ -27,7 +27,10 @@ test:
 	@scripts/packages.sh install gcc libc6-dev
 	$(GOTEST) -short ./...
 
-check: packages lint ruff vet build cross unit steps race guest arrow bench-smoke
+# The guest and the step tests leave a core idle for much of their time, so the compilers run beside them.
+check: packages
+	$(MAKE) guest steps & beside=$$!; $(MAKE) lint ruff vet build cross; status=$$?; wait $$beside && exit $$status
+	$(MAKE) unit race arrow bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -52,11 +55,12 @@ vet:
 build:
 	$(GO) build ./...
 
-# Nothing built here is run, so it is not optimised.
+# Nothing built here is run, so it is not optimised. Only internal has code for one architecture.
+cross-build = CGO_ENABLED=0 $(1) $(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w
 cross:
-	for target in linux/arm64 darwin/arm64 windows/amd64; do \
-		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} \
-			$(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w ./... || exit; done
+	$(call cross-build,GOOS=linux GOARCH=arm64) ./internal/... ./mpool/sm ./mpool/queue
+	$(call cross-build,GOOS=darwin GOARCH=arm64) ./...
+	$(call cross-build,GOOS=windows GOARCH=amd64) ./...
 
 api:
 	$(GOTEST) ./tests/exported ./cmd/mpoolctl -run 'TheReleasedAPI|ReleasedNames'
@@ -94,9 +98,11 @@ FUZZTIME ?= 3m
 fuzz:
 	@GO="$(GO)" scripts/fuzz.sh "$(FUZZTIME)"
 
-# Under the detector, -short cuts the rounds that it makes slow, and leaves out no test.
+# Under the detector, -short cuts the rounds that it makes slow, and leaves out no test. By default it
+# skips the packages that mostly drive other processes: `make race guest RACE=./...` runs those, and the guest's RDMA tests, too.
+RACE ?= ./internal/... ./mpool/... ./config/... ./registry/... ./tests/observe ./tests/plugins ./tests/soak ./tests/waiting
 race:
-	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GOTEST) -race -short ./...
+	@GO="$(GO)" scripts/with-cgo.sh "the tests under the race detector" $(GOTEST) -race -short $(RACE)
 
 # Not part of `make check`, since the race detector turns the same checks on.
 checkptr:

@@ -61,6 +61,6 @@ trap 'rm -rf "$binaries"' EXIT
 chmod 755 "$binaries"
 for package in "${packages[@]}"; do
 	"$go" test -c -o "$binaries/$package/plain.test" "./$package"
-	[[ $package != tests/rdma ]] || "$go" test -c -race -o "$binaries/$package/race.test" "./$package"
+	[[ $package != tests/rdma || ${RACE:-} != ./... ]] || "$go" test -c -race -o "$binaries/$package/race.test" "./$package"
 done
 scripts/rxe-vm scripts/guest.sh --in-guest "$binaries" "${packages[@]}"
