@@ -313,7 +313,7 @@ func (c *clerk) deleteAll(meta *os.File) {
 
 // withQueueArea maps the end of a metadata file that has queues.
 func withQueueArea(meta *os.File, use func(*format.QueueArea)) {
-	size := sys.RoundUp(format.QueueAreaSize, os.Getpagesize())
+	size := sys.RoundUp(format.QueueAreaSize, format.UnitSize)
 	mem := must(unix.Mmap(int(meta.Fd()), must(meta.Stat()).Size()-int64(size), size, unix.PROT_READ, unix.MAP_SHARED))
 	defer func() { ok(unix.Munmap(mem)) }()
 	use(format.NewQueueArea(mem))
