@@ -29,7 +29,7 @@ test:
 
 # The guest and the step tests leave a core idle for much of their time, so the compilers run beside them.
 check: packages
-	$(MAKE) guest steps & beside=$$!; $(MAKE) lint ruff vet build cross; status=$$?; wait $$beside && exit $$status
+	$(MAKE) lint ruff vet build cross & beside=$$!; $(MAKE) guest steps; status=$$?; wait $$beside && exit $$status
 	$(MAKE) unit race arrow bench-smoke
 	@scripts/packages.sh report
 
