@@ -3,7 +3,6 @@ package core
 import (
 	"time"
 
-	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/wake"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -34,15 +33,6 @@ func (alone) HeldBack() bool                             { return false }
 const (
 	maxFruitless = 16
 	pause        = time.Millisecond
-)
-
-// A bubble's clock runs as fast as the dispatcher polls, and a test may wait for hours on
-// it, so the polls there get ever rarer. But that clock ends after 262 years, and the runtime
-// then crashes. So the longest polls also take a pause on the machine's clock, and
-// the end is then further off than the ten minutes that go test allows.
-const (
-	longestBubblePoll = 24 * time.Hour
-	bubblePause       = 10 * time.Millisecond
 )
 
 // A dispatcher is the goroutine that serves a wait list.
@@ -138,14 +128,7 @@ func (d *dispatcher) round(woken bool) {
 
 // sleep waits until the next round is due, and reports whether room may have appeared.
 func (d *dispatcher) sleep() bool {
-	timeout := time.Until(d.nextPoll)
-	if d.bubble != 0 {
-		timeout = max(timeout, min(time.Since(d.lastWoken)/4, longestBubblePoll))
-	}
-	if start := time.Now(); !d.listener.Sleep(timeout, d.changed) {
-		if d.bubble != 0 && time.Since(start) >= longestBubblePoll {
-			proc.Sleep(bubblePause)
-		}
+	if !d.listener.Poll(time.Until(d.nextPoll), d.lastWoken, d.changed) {
 		return false
 	}
 	if d.fruitless >= maxFruitless && d.bubble == 0 {

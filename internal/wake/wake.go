@@ -160,6 +160,28 @@ func (l *Listener) Sleep(timeout time.Duration, interrupt <-chan struct{}) bool 
 	return true
 }
 
+// A bubble's clock runs as fast as a listener polls, and a test may wait for hours on
+// it, so the polls there get ever rarer. But that clock ends after 262 years, and the runtime
+// then crashes. So the longest polls also take a pause on the machine's clock, and
+// the end is then further off than the ten minutes that go test allows.
+const (
+	longestBubblePoll = 24 * time.Hour
+	bubblePause       = 10 * time.Millisecond
+)
+
+// Poll is Sleep for a caller that looks again after each interval, and has been waiting since then.
+func (l *Listener) Poll(interval time.Duration, since time.Time, interrupt <-chan struct{}) bool {
+	if l.bubble == 0 {
+		return l.Sleep(interval, interrupt)
+	}
+	start := time.Now()
+	woken := l.Sleep(max(interval, min(start.Sub(since)/4, longestBubblePoll)), interrupt)
+	if !woken && time.Since(start) >= longestBubblePoll {
+		proc.Sleep(bubblePause)
+	}
+	return woken
+}
+
 func (l *Listener) woken() bool {
 	l.waker.mu.Lock()
 	defer l.waker.mu.Unlock()

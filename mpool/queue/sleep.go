@@ -143,12 +143,12 @@ func (h *hub) poll(leader *sleeper) bool {
 	return leader.ready == nil || leader.ready()
 }
 
-// sleepInBubble blocks durably, so that the bubble's clock runs. That may be for hours, so it polls ever more rarely.
+// sleepInBubble blocks durably, so that the bubble's clock runs.
 func (h *hub) sleepInBubble(ctx context.Context, s *sleeper) {
 	l := h.bubbles.Listen()
 	defer l.Close()
 	for began := time.Now(); !s.fired() && ctx.Err() == nil; {
-		if !l.Sleep(max(pollInterval, time.Since(began)/4), ctx.Done()) {
+		if !l.Poll(pollInterval, began, ctx.Done()) {
 			if h.RecoverSuspects(); s.ready == nil || s.ready() {
 				return
 			}

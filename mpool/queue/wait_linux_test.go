@@ -163,3 +163,17 @@ func TestCloseEndsAnAllocThatWaitsForThePool(t *testing.T) {
 		a.ok(a.pool.Free(held))
 	})
 }
+
+// The runtime crashes at the next Sleep once a bubble's clock has reached its end, in 2262.
+func TestWaitingForAMessageFromOutsideDoesNotUseUpABubblesClock(t *testing.T) {
+	a := newSegment(t, sm.Options{}).join()
+	s, sent := a.sender("q", none), make(chan error, 1)
+	time.AfterFunc(100*time.Millisecond, func() { sent <- s.TrySend(mpool.Buffer{}, nil) })
+	synctest.Test(t, func(t *testing.T) {
+		must(0, must(a.receiver("q", none).Receive(t.Context())).Ack())
+		if year := time.Now().Year(); year > 2100 {
+			t.Errorf("the wait lasted until %d", year)
+		}
+	})
+	a.ok(<-sent)
+}
