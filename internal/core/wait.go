@@ -101,12 +101,17 @@ func (p *Pool) findMapped(size, align int) (mpool.Buffer, error) {
 	return mpool.Buffer{}, mpool.ErrNoMemory
 }
 
-// CheckWait returns why AllocContext should not start.
-func (p *Pool) CheckWait(ctx context.Context, size, align int) error {
+// CheckContext returns why a call that may wait should not start.
+func CheckContext(ctx context.Context) error {
 	if ctx == nil {
 		return fmt.Errorf("%w: the context is nil: pass context.Background()", mpool.ErrInvalid)
 	}
-	if err := ctx.Err(); err != nil {
+	return ctx.Err()
+}
+
+// CheckWait returns why AllocContext should not start.
+func (p *Pool) CheckWait(ctx context.Context, size, align int) error {
+	if err := CheckContext(ctx); err != nil {
 		return err
 	}
 	if p.Closed.Load() {

@@ -49,15 +49,12 @@ func List(p mpool.Mpool) ([]Stats, error) {
 
 // Unrouted counts the messages that were sent to any topic of the pool while it had no queue.
 func Unrouted(p mpool.Mpool) (int64, error) {
-	h, area, err := enterHub(p, false)
+	h, _, err := enterHub(p, false)
 	if err != nil {
 		return 0, err
 	}
 	defer h.exit()
-	if area == nil {
-		return 0, nil
-	}
-	return int64(area.Unrouted.Load()), nil
+	return h.CountUnrouted()
 }
 
 // Purge drops the messages that wait in a queue, and returns how many. Those that receivers

@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -140,12 +138,4 @@ func (e *end) holdEnded(b mpool.Buffer) {
 	for _, w := range e.watchers {
 		w.HoldEnded(b)
 	}
-}
-
-// begin returns why a call should not start.
-func begin(ctx context.Context) error {
-	if ctx == nil {
-		return fmt.Errorf("%w: the context is nil: pass context.Background()", mpool.ErrInvalid)
-	}
-	return ctx.Err()
 }

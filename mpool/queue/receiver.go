@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/mq"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -58,7 +59,7 @@ func OpenReceiver(p mpool.Mpool, name string, o Options) (*Receiver, error) {
 // Receive waits for a message. If ctx ends first, it returns that error. It also waits while
 // the receiver has [MaxUnacknowledged] messages, and the error is then [ErrFull] too.
 func (r *Receiver) Receive(ctx context.Context) (m Message, err error) {
-	if err := begin(ctx); err != nil {
+	if err := core.CheckContext(ctx); err != nil {
 		return m, err
 	}
 	o, err := r.receive(&m)

@@ -86,7 +86,7 @@ func OpenTopic(p mpool.Mpool, name string) (*Sender, error) {
 //
 // After an error the hold is still the caller's, and no queue has the message.
 func (s *Sender) Send(ctx context.Context, b mpool.Buffer, header []byte) error {
-	if err := begin(ctx); err != nil {
+	if err := core.CheckContext(ctx); err != nil {
 		return err
 	}
 	if err := s.check(b, header); err != nil {
