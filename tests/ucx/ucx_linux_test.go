@@ -13,8 +13,11 @@ import (
 	"github.com/mcapool/mcapool/internal/testenv"
 )
 
-// lacking is the sender's exit status for a case that the machine cannot run.
-const lacking = 3
+// The sender's exit statuses.
+const (
+	lacking      = 3 // the machine cannot run the case
+	addressTaken = 4 // something else was mapped where the case needed a gap
+)
 
 func TestADeviceBehindUCXSendsTheBytesThatWereWritten(t *testing.T) {
 	testenv.Long(t)
@@ -48,6 +51,10 @@ func TestADeviceBehindUCXSendsTheBytesThatWereWritten(t *testing.T) {
 			defer cancel()
 			cmd := exec.CommandContext(ctx, sender, name, inMemory)
 			out, err := cmd.CombinedOutput()
+			for tries := 1; cmd.ProcessState.ExitCode() == addressTaken && tries < 10; tries++ {
+				cmd = exec.CommandContext(ctx, sender, name, inMemory)
+				out, err = cmd.CombinedOutput()
+			}
 			if cmd.ProcessState.ExitCode() == lacking {
 				testenv.Missing(t, "%s", out)
 			}

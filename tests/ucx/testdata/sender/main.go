@@ -215,11 +215,16 @@ func sendAgain(old, mem []byte) {
 
 // remapped sends mem, and then whatever the program maps there next.
 func remapped(mem []byte, unmap func() error) {
-	mem = mem[len(mem)/2:][:os.Getpagesize()] // the middle is the last place that others are given
+	mem = mem[:os.Getpagesize()] // the kernel fills a gap from its top
 	send(mem, 1)
 	check(unmap())
-	at := must(unix.MmapPtr(-1, 0, unsafe.Pointer(&mem[0]), uintptr(len(mem)), unix.PROT_READ|unix.PROT_WRITE,
-		unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED_NOREPLACE))
+	at, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&mem[0]), uintptr(len(mem)), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED_NOREPLACE)
+	if errors.Is(err, unix.EEXIST) {
+		fmt.Print("the address is mapped")
+		os.Exit(4) // a new thread's stack can take it first, so the test tries again
+	}
+	check(err)
 	sendAgain(mem, unsafe.Slice((*byte)(at), len(mem)))
 }
 
