@@ -9,8 +9,8 @@ import (
 // Hooks are the functions that [Observe] calls. Either may be nil. They run inside
 // the pool's calls, on several goroutines at once and under no lock.
 type Hooks struct {
-	// Begin is called once for each hold that Alloc, AllocZeroed, AllocContext, Realloc, Import
-	// or a queue's Receive returns, before the caller has it. The zero Buffer is no hold.
+	// Begin is called once for each hold that Alloc, AllocZeroed, AllocContext, Realloc, Import,
+	// a queue's Receive or a store's Get returns, before the caller has it. The zero Buffer is no hold.
 	Begin func(Buffer)
 
 	// End is called exactly once after each Begin, with the same Buffer: by the first
@@ -77,7 +77,7 @@ func (o *observer) Transfer(b Buffer) (Handle, error) {
 	return h, err
 }
 
-// HoldBegan, CheckHold and HoldEnded are called by package queue.
+// HoldBegan, CheckHold and HoldEnded are called by packages queue and store.
 func (o *observer) HoldBegan(b Buffer)   { _, _ = o.begin(b, nil) }
 func (*observer) CheckHold(Buffer) error { return nil }
 func (o *observer) HoldEnded(b Buffer)   { o.end(b) }

@@ -8,7 +8,7 @@ type Stats struct {
 	TransitBuffers int64 // the live blocks that were transferred and are not yet imported
 	TransitBytes   int64 // their part of LiveBytes
 	CommittedBytes int64 // data pages taken from the system, in use or not
-	MetadataBytes  int64 // pages that describe the blocks and queues; they come on top of CommittedBytes and CapacityBytes
+	MetadataBytes  int64 // pages that describe the blocks, queues and names; they come on top of CommittedBytes and CapacityBytes
 	PinnedBytes    int64 // what this process has pinned through the pool
 	CapacityBytes  int64 // the most data that the pool holds; 0 if it has no limit
 

@@ -13,6 +13,9 @@ import (
 // ErrClosed is the answer to every call after Finalize.
 var ErrClosed = fmt.Errorf("%w: it cannot be used again, so open another", mpool.ErrClosed)
 
+// ErrNilPool is the answer to a nil mpool.Mpool.
+var ErrNilPool = fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
+
 // Check returns why size and align are no request that these limits could meet.
 func (l Limits) Check(size, align int) error {
 	switch {

@@ -89,7 +89,7 @@ func (p *Pool) Import(h mpool.Handle) (mpool.Buffer, error) {
 	return p.track(b, len(b.Bytes()), at)
 }
 
-// HoldBegan is Import for a buffer from a queue.
+// HoldBegan is Import for a buffer from a queue or a name.
 func (p *Pool) HoldBegan(b mpool.Buffer) {
 	at := here("received")
 	p.mu.Lock()
@@ -98,13 +98,13 @@ func (p *Pool) HoldBegan(b mpool.Buffer) {
 	_, _ = p.track(b, len(b.Bytes()), at) // which fails only after Finalize
 }
 
-// CheckHold reports an overrun of a buffer that is about to be sent or acknowledged.
+// CheckHold reports an overrun of a buffer that is about to be sent, stored or acknowledged.
 func (p *Pool) CheckHold(b mpool.Buffer) error {
 	at := here("given up")
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r := p.recordOf(b); r != nil {
-		return r.checkGuard("Send or Ack", at)
+		return r.checkGuard("Send, Put or Ack", at)
 	}
 	return nil
 }

@@ -18,14 +18,18 @@ type checker struct {
 	problems []string
 	shared   map[int]BlockWord // by offset: shared blocks whose record has not been seen
 	messages map[int]int       // by offset: the messages that wait
+	names    map[int]int       // by offset
 }
 
-// Check returns the invariants that do not hold. Queues may be nil.
-func (r *Meta) Check(queues *QueueArea, quiet bool) []string {
-	c := checker{r: r, quiet: quiet, shared: map[int]BlockWord{}, messages: map[int]int{}}
+// Check returns the invariants that do not hold.
+func (r *Meta) Check(areas Areas, quiet bool) []string {
+	c := checker{r: r, quiet: quiet, shared: map[int]BlockWord{}, messages: map[int]int{}, names: map[int]int{}}
 	c.checkHeader()
-	if queues != nil {
-		c.checkQueues(queues)
+	if areas.Queues != nil {
+		c.checkQueues(areas.Queues)
+	}
+	if areas.Names != nil {
+		c.checkNames(areas.Names)
 	}
 	for u := 0; u < len(r.Units) && len(c.problems) < maxProblems; u++ {
 		c.checkUnit(r.SpanFrom(u))
@@ -144,9 +148,11 @@ func (c *checker) checkRecord(i int, rec *Record) {
 				size > 0 && (size <= uint64(s.BlockSize()) || !s.Open())
 		}
 		c.report(!valid && rec.Load() == control, "record %d names a block at offset %d that is not shared as it says", i, offset)
-		refs, messages := rec.LoadRefs(), c.messages[int(offset)]
-		c.report(c.quiet && (messages == 0 || refs.Count() != messages || refs.Changer() >= 0),
-			"record %d is open and has the count %#x, but no peer is attached and %d messages name its block", i, uint64(refs), messages)
+		messages, names := c.messages[int(offset)], c.names[int(offset)]
+		counts := func(count *Count, n int) bool { return count.Load().Count() == n && count.Load().Changer() < 0 }
+		c.report(c.quiet && (messages+names == 0 || !counts(&rec.Messages, messages) || !counts(&rec.Stored, names)),
+			"record %d is open and has the counts %#x and %#x, but no peer is attached, and %d messages and %d names have its block",
+			i, uint64(rec.Messages.Load()), uint64(rec.Stored.Load()), messages, names)
 	default:
 		c.report(true, "record %d has the impossible word %#x", i, uint64(control))
 	}

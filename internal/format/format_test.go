@@ -11,7 +11,7 @@ func TestTheFormatHasItsDocumentedSizes(t *testing.T) {
 		unsafe.Offsetof(h.phase), unsafe.Offsetof(h.WakeWord), unsafe.Offsetof(h.Releases), unsafe.Offsetof(h.SlotsUsed),
 		unsafe.Offsetof(h.Offers), unsafe.Offsetof(h.Slots), unsafe.Sizeof(h), unsafe.Sizeof(Entry{}), unsafe.Sizeof(Record{}),
 	}
-	for i, want := range []uintptr{64, 128, 192, 256, 320, 4096, 69632, 16, 104} {
+	for i, want := range []uintptr{64, 128, 192, 256, 320, 4096, 69632, 16, 128} {
 		if got[i] != want {
 			t.Errorf("figure %d is %d, want %d", i, got[i], want)
 		}

@@ -40,7 +40,7 @@ type header struct {
 	Expiries    Cell // transfers that were freed without being imported
 	LastImport  Cell // Unix time in seconds
 	Queues      Cell // not zero once the file has its QueueArea
-	_           Cell
+	Names       Cell // likewise, its NameArea
 
 	Offers [256]Cell // by class; advances after a bit is set in its room bitmap
 	_      [216]Cell
@@ -76,16 +76,16 @@ type Entry struct {
 	Note uint64 // written by the holder: size mod 2^32, and a transfer's deadline above that
 }
 
-// QueuesFlagAt is the offset of header.Queues.
-const QueuesFlagAt = int(unsafe.Offsetof(header{}.Queues))
-
 // Record lists the holders of a shared block.
 type Record struct {
 	Control Cell // a RecordWord
 	Offset  Cell
 	Word    Cell // the block's word while it is shared; 0 in an unused record
 	Size    Cell
-	Refs    Cell // a RefsWord: the messages that hold the block
+
+	Messages, Stored Count // the messages and the names that hold the block
+	_                [2]Cell
+
 	Holders [MaxPeers / 64]Cell
 }
 
@@ -119,7 +119,7 @@ type layout struct {
 func layoutOf(dataSize int) layout {
 	l := layout{units: dataSize / UnitSize}
 	l.bitmapCells = (l.units + 511) / 512 * 8
-	l.records = min(max(dataSize/4096, minRecords), maxRecords)
+	l.records = min(max(dataSize/1024, minRecords), maxRecords)
 
 	section := func(align, size int) int {
 		start := (l.size + align - 1) / align * align

@@ -16,7 +16,7 @@ const (
 	MaxDeliveries = 1<<24 - 1
 )
 
-// QueueArea is the end of the metadata file, once a peer has opened a queue. Each of its
+// QueueArea follows the heap's metadata, once a peer has opened a queue. Each of its
 // tables is backed as far as the header says. No part of it is ever used for anything
 // else, so a peer that was stopped can do no more than fail a compare-and-swap.
 type QueueArea struct {
@@ -131,29 +131,15 @@ func (a *QueueArea) OwnerOf(chunk int) (endpoint, position int) {
 // A Message is a cell of a table. Only its owner writes more than the word, and only
 // while no other peer could take it.
 type Message struct {
-	Word    Cell // a MessageWord
-	Block   Cell // the block's offset, and above that its record if it is shared
-	Stamp   Cell // the block's word when it was sent, or 0 if there is no block
-	Lengths Cell // of the buffer, and from HeaderShift of the header
+	Hold
 	History Cell // when it was sent, in Unix milliseconds modulo 2^40, and above that its deliveries
 	Epoch   Cell // Queue.Returns when it was last put in line
 	Seq     Cell // its position in a ring, or its order among leases; in a scratch cell, the QueueRef
 	Link    Cell // in a ring, Endpoint.Sent before it; elsewhere, the cell that it came from
 }
 
-const (
-	HeaderShift   = 48
-	DeliveryShift = 40
-)
+const DeliveryShift = 40
 
-func (m *Message) Load() MessageWord           { return MessageWord(m.Word.Load()) }
-func (m *Message) CAS(old, w MessageWord) bool { return m.Word.CAS(uint64(old), uint64(w)) }
-func (m *Message) Put(w MessageWord)           { m.Word.Put(uint64(w)) }
-
-func (m *Message) Offset() int     { return int(m.Block.Load() % MaxRegion) }
-func (m *Message) Record() int     { return int(m.Block.Load() >> OffsetBits) }
-func (m *Message) Size() int       { return int(m.Lengths.Load() % (1 << HeaderShift)) }
-func (m *Message) HeaderSize() int { return min(int(m.Lengths.Load()>>HeaderShift), MaxHeader) }
 func (m *Message) Deliveries() int { return int(m.History.Load() >> DeliveryShift) }
 
 // Cells are numbered through the chunks, and the scratch cells follow.
@@ -178,6 +164,14 @@ func (a *QueueArea) Linked(id int) *Message {
 	return nil
 }
 
+// HoldOf implements Holds.
+func (a *QueueArea) HoldOf(id int) *Hold {
+	if m := a.Linked(id); m != nil {
+		return &m.Hold
+	}
+	return nil
+}
+
 // HeaderOf returns the room for the header of a cell in a chunk.
 func (a *QueueArea) HeaderOf(id int) *[MaxHeader]byte {
 	return &a.Chunk[id/ChunkCells].Headers[id%ChunkCells]
@@ -190,21 +184,15 @@ func (a *QueueArea) Endpoints() []Endpoint {
 }
 func (a *QueueArea) Chunks() int { return int(min(a.ChunksUsed.Load(), MaxChunks)) }
 
-// Extent returns where in the area the given elements of one of its tables lie.
-func Extent[T any](a *QueueArea, elements []T) (offset, size int) {
-	first := unsafe.SliceData(elements)
-	return int(uintptr(unsafe.Pointer(first)) - uintptr(unsafe.Pointer(a))), len(elements) * int(unsafe.Sizeof(*first))
-}
+// Base implements Area.
+func (a *QueueArea) Base() uintptr { return uintptr(unsafe.Pointer(a)) }
 
-// CommitAll calls commit for all that counts as backed.
+// CommitAll calls commit for all that counts as backed, beyond the fixed part.
 func (a *QueueArea) CommitAll(commit func(offset, size int) error) error {
-	err := commit(0, QueueAreaFixed)
-	if err == nil && a.countProblem() != "" {
-		err = Damaged("%s: remove the segment with mpoolctl rm", a.countProblem())
+	if problem := a.countProblem(); problem != "" {
+		return Damaged("%s: remove the segment with mpoolctl rm", problem)
 	}
-	if err == nil {
-		err = commit(Extent(a, a.Queues()))
-	}
+	err := commit(Extent(a, a.Queues()))
 	if err == nil {
 		err = commit(Extent(a, a.Endpoints()))
 	}

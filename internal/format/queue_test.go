@@ -40,7 +40,7 @@ func TestTheQueuesAreLaidOutAsTheManualSays(t *testing.T) {
 			t.Errorf("the fields of %s are\n%q, but the manual has\n%q", heading, got, want)
 		}
 	}
-	got := []int{QueueAreaSize, QueueAreaFixed, QueuesFlagAt, int(unsafe.Offsetof(Slot{}.QueueWake)) / 8, int(unsafe.Offsetof(Record{}.Refs)) / 8, ScratchOf(0)}
+	got := []int{QueueAreaSize, QueueAreaFixed, QueuesFlagAt, int(unsafe.Offsetof(Slot{}.QueueWake)) / 8, int(unsafe.Offsetof(Record{}.Messages)) / 8, ScratchOf(0)}
 	if want := []int{337_055_744, 69_632, 304, 12, 4, 1 << 20}; !slices.Equal(got, want) {
 		t.Errorf("the figures are %d, want %d", got, want)
 	}
@@ -51,7 +51,7 @@ func TestTheQueuesWordsHaveTheirDocumentedBits(t *testing.T) {
 		{uint64(Unused.Then(Claimed, 0).Then(Departed, 511)), 1<<32 | 2<<12 | 511<<3 | 4},
 		{uint64(CellFree.Next(Released)), 1<<25 | 9},
 		{uint64(Waiting.TakenBy(1 << 20)), 1<<24 | 4},
-		{uint64(RefsWord(0).Then(3, 6)), 1<<43 | 7<<22 | 3},
+		{uint64(CountWord(0).Then(3, 6)), 1<<43 | 7<<22 | 3},
 		{uint64(BlockQueued), 1<<3 | 3},
 		{ChunkOwner(2, 5), 5<<16 | 3},
 	} {

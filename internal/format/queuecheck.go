@@ -48,7 +48,7 @@ func (c *checker) checkTable(a *QueueArea, t *Table) {
 	for i := range t.Size {
 		m := t.At(i)
 		w, problem := m.Load(), ""
-		block, _ := c.r.BlockOf(m)
+		block, _ := c.r.BlockOf(&m.Hold)
 		state := w.State()
 		inLine := state == Waiting || state == Returned
 		switch {

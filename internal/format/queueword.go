@@ -99,28 +99,6 @@ func (w MessageWord) TakenBy(cell int) MessageWord {
 	return w.As(Taken) | MessageWord(cell)<<takerShift
 }
 
-// RefsWord counts the messages of a shared block in 22 bits. Then it has one more than the
-// cell that is changing the count, or 0, in 21 bits, and 21 of version.
-type RefsWord uint64
-
-const (
-	changerShift     = 22
-	refsVersionShift = changerShift + cellBits
-)
-
-func (w RefsWord) Count() int   { return int(w % (1 << changerShift)) }
-func (w RefsWord) Changer() int { return int(w>>changerShift%(1<<cellBits)) - 1 }
-
-// Idle reports whether no message holds the block, or is letting go of it.
-func (w RefsWord) Idle() bool { return w%(1<<refsVersionShift) == 0 }
-
-// Then returns the word that follows w. Changer is -1 for none.
-func (w RefsWord) Then(count, changer int) RefsWord {
-	return (w>>refsVersionShift+1)<<refsVersionShift | RefsWord(changer+1)<<changerShift | RefsWord(count)%(1<<changerShift)
-}
-
-func (r *Record) LoadRefs() RefsWord { return RefsWord(r.Refs.Load()) }
-
 // A Signal is odd while somebody waits for it to change.
 type Signal struct{ cell Cell }
 

@@ -7,16 +7,18 @@ func (r *Record) Names(offset int, w BlockWord) bool {
 	return BlockWord(r.Word.Load()) == w && r.Offset.Load() == uint64(offset)
 }
 
-// Unheld reports whether no peer and no message holds the block. The messages are read last,
-// since a peer adds one before it leaves the holders.
+// Unheld reports whether no peer, message or name holds the block. The counts are read last,
+// since a peer adds to them before it leaves the holders.
 func (r *Record) Unheld() bool {
-	return r.HolderSet().NextSet(0, MaxPeers) == MaxPeers && r.LoadRefs().Idle()
+	return r.HolderSet().NextSet(0, MaxPeers) == MaxPeers && r.idle()
 }
 
-// HeldOnlyBy reports whether no message holds the block, and no peer but the given one.
+func (r *Record) idle() bool { return r.Messages.Load().Idle() && r.Stored.Load().Idle() }
+
+// HeldOnlyBy reports whether no message or name holds the block, and no peer but the given one.
 func (r *Record) HeldOnlyBy(peer int) bool {
 	set := r.HolderSet()
-	return set.NextSet(0, peer) == peer && set.NextSet(peer+1, MaxPeers) == MaxPeers && r.LoadRefs().Idle()
+	return set.NextSet(0, peer) == peer && set.NextSet(peer+1, MaxPeers) == MaxPeers && r.idle()
 }
 
 // Own takes an open record in peer's name, if ready holds for one version of it.

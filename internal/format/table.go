@@ -87,22 +87,3 @@ func (t *Table) Owner() (peer int, ok bool) {
 	w := t.Load()
 	return w.Peer(), w.State() == Live && w.SameUse(t.Word)
 }
-
-// BlockOf returns the word that a message's block has now, or 0 if the message has none
-// that it could be a hold on. If the block is shared, it returns the record too.
-func (r *Meta) BlockOf(m *Message) (BlockWord, *Record) {
-	stamp, offset := BlockWord(m.Stamp.Load()), m.Offset()
-	size, class := m.Size(), stamp.Class()
-	if stamp.State() != BlockShared || size == 0 || size > r.Size()-offset || !class.Valid() || size > class.Size() && class != ExactClass {
-		return 0, nil
-	}
-	switch w := r.Entry(class, offset).Load(); {
-	case w == stamp && w.Queued():
-		return w, nil
-	case w == stamp.As(BlockShared):
-		if records, i := r.Records(), m.Record(); i < len(records) && records[i].Names(offset, w) {
-			return w, &records[i]
-		}
-	}
-	return 0, nil
-}

@@ -5,7 +5,7 @@ type View struct {
 	r  *Meta
 	id uint64
 
-	Queues *QueueArea // nil unless the segment has one
+	Areas
 }
 
 // NewView returns a view of meta, which is as long as MetadataSize says.
@@ -16,9 +16,9 @@ func NewView(meta []byte, id Identity) View { return View{r: NewMeta(meta, id.Si
 func (v View) Problems() []string {
 	// Some invariants hold only between calls, so they need a segment that nobody is in.
 	before, empty := v.activity()
-	problems := v.r.Check(v.Queues, empty)
+	problems := v.r.Check(v.Areas, empty)
 	if after, stillEmpty := v.activity(); empty && (!stillEmpty || after != before) {
-		return v.r.Check(v.Queues, false)
+		return v.r.Check(v.Areas, false)
 	}
 	return problems
 }

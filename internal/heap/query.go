@@ -88,7 +88,7 @@ func (h *Heap) Check() error {
 	var errs []error
 	_, quiet := h.peers.(noPeers)
 	for _, r := range h.allRegions() {
-		for _, problem := range r.Check(nil, quiet) {
+		for _, problem := range r.Check(format.Areas{}, quiet) {
 			errs = append(errs, fmt.Errorf("%w: %s", mpool.ErrCorrupt, problem))
 		}
 	}

@@ -15,7 +15,10 @@ import (
 )
 
 // alone is a segment that no other peer joins.
-type alone struct{ settings peer.Settings }
+type alone struct {
+	peer.Segment // nil: it has no queues and no names
+	settings     peer.Settings
+}
 
 func (a alone) Settings() peer.Settings   { return a.settings }
 func (alone) IsLocked(int) (bool, error)  { return false, nil }
@@ -25,15 +28,12 @@ func (alone) CommitMeta(int, int) error   { return nil }
 func (alone) CheckRoom(int) error         { return nil }
 func (alone) MetadataBytes() (int, error) { return 0, nil }
 func (alone) Unlinked() bool              { return false }
-func (alone) CommitQueues(int, int) error { return errors.ErrUnsupported }
-
-func (alone) MapQueues() (*format.QueueArea, error) { return nil, errors.ErrUnsupported }
 
 // onlyPeer returns a shared heap whose mappings the test can tamper with.
 func onlyPeer(t *testing.T, size int) *Shared {
 	t.Helper()
 	metaSize, _ := format.MetadataSize(size)
-	segment := alone{peer.Settings{Identity: format.Identity{ID: 1, Size: size}, Meta: must(sys.MapSparse(metaSize))}}
+	segment := alone{settings: peer.Settings{Identity: format.Identity{ID: 1, Size: size}, Meta: must(sys.MapSparse(metaSize))}}
 	h := must(core.New(configOf(size, true), func(p *core.Pool) (*Shared, error) { return Join(p, segment) }))
 	t.Cleanup(func() { ok(t, errors.Join(h.Finalize(), sys.Unmap(segment.settings.Meta))) })
 	return h

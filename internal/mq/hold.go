@@ -25,10 +25,10 @@ func (a *Area) Detach(id int) {
 
 // finishRelease can be repeated after a death at any point of it.
 func (a *Area) finishRelease(id int, m *format.Message, free func(int, format.BlockWord) bool) {
-	switch block, rec := a.Meta.BlockOf(m); {
+	switch block, rec := a.Meta.BlockOf(&m.Hold); {
 	case rec != nil:
-		if a.confirm(rec, id); m.Load().State() == format.Releasing {
-			a.count(rec, id, -1)
+		if rec.Messages.Confirm(a.QueueArea, id); m.Load().State() == format.Releasing {
+			rec.Messages.Change(a.QueueArea, id, -1)
 		}
 		a.FreeIfUnheld(rec)
 	case block == 0, free != nil && free(m.Offset(), block):
@@ -40,37 +40,5 @@ func (a *Area) finishRelease(id int, m *format.Message, free func(int, format.Bl
 		m.Put(m.Load().Next(format.Leased))
 	} else {
 		m.Put(m.Load().As(format.CellFree))
-	}
-}
-
-// count adds a writing cell to the messages of a shared block, or takes a releasing one away.
-func (a *Area) count(rec *format.Record, id, delta int) {
-	for {
-		refs := rec.LoadRefs()
-		a.tell(rec, refs)
-		if rec.Refs.CAS(uint64(refs), uint64(refs.Then(refs.Count()+delta, id))) {
-			a.confirm(rec, id)
-			return
-		}
-	}
-}
-
-// tell shows the cell that is changing a count, if there is one, that it has done so.
-func (a *Area) tell(rec *format.Record, refs format.RefsWord) {
-	m := a.Linked(refs.Changer())
-	if m == nil {
-		return
-	}
-	// A cell takes its number out of the record before it moves on, so w is of this change.
-	if w := m.Load(); (w.State() == format.Writing || w.State() == format.Releasing) && rec.LoadRefs() == refs {
-		m.CAS(w, w+1)
-	}
-}
-
-// confirm ends a cell's change to a count, if the record shows one.
-func (a *Area) confirm(rec *format.Record, id int) {
-	if refs := rec.LoadRefs(); refs.Changer() == id {
-		a.tell(rec, refs)
-		rec.Refs.CAS(uint64(refs), uint64(refs.Then(refs.Count(), -1))) // or else another cell has the record now
 	}
 }

@@ -67,9 +67,9 @@ func (a *Area) repairCell(id int) bool {
 	m := a.Message(id)
 	switch m.Load().State() {
 	case format.Writing, format.Written:
-		_, rec := a.Meta.BlockOf(m)
+		_, rec := a.Meta.BlockOf(&m.Hold)
 		if rec != nil {
-			a.confirm(rec, id)
+			rec.Messages.Confirm(a.QueueArea, id)
 		}
 		if w := m.Load(); rec != nil && w.State() == format.Writing {
 			m.Put(w.As(format.CellFree)) // it was never counted

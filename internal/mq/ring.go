@@ -6,11 +6,10 @@ import (
 
 // Content is what a sender puts in a cell.
 type Content struct {
-	Offset, Record, Size int
-	Stamp                format.BlockWord // 0 if there is no block
-	Header               []byte
-	Charge               int // against the backlog limit
-	Time                 int64
+	format.Block
+	Header []byte
+	Charge int // against the backlog limit
+	Time   int64
 }
 
 // Full reports whether this peer's ring has no cell for another message.
@@ -25,9 +24,7 @@ func (a *Area) Send(q *Queue, ring *format.Table, c *Content) {
 	tail, sent := ring.Tail.Load(), ring.Sent.Load()
 	i := ring.Place(tail)
 	m := ring.At(i)
-	m.Block.Write(uint64(c.Record)<<format.OffsetBits | uint64(c.Offset))
-	m.Stamp.Write(uint64(c.Stamp))
-	m.Lengths.Write(uint64(len(c.Header))<<format.HeaderShift | uint64(c.Size))
+	m.Describe(c.Block, len(c.Header))
 	m.History.Write(uint64(c.Time) % (1 << format.DeliveryShift))
 	m.Epoch.Write(q.Returns.Load())
 	m.Seq.Write(tail)
@@ -40,7 +37,7 @@ func (a *Area) Send(q *Queue, ring *format.Table, c *Content) {
 	if c.Stamp.Queued() {
 		a.Meta.Entry(c.Stamp.Class(), c.Offset).Word.Put(uint64(c.Stamp))
 	} else if c.Stamp != 0 {
-		a.count(&a.Meta.Record[c.Record], ring.ID(i), +1)
+		a.Meta.Record[c.Record].Messages.Change(a.QueueArea, ring.ID(i), +1)
 	}
 	ring.Sent.Write(sent + uint64(c.Charge))
 	m.Word.Store(uint64(w.As(format.Waiting)))

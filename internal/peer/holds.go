@@ -138,15 +138,15 @@ func (p *Peer) Share(b raw.Buffer) (mpool.Handle, error) {
 	return p.handle(key.offset, index, shared), nil
 }
 
-// addHold imports a shared block.
-func (p *Peer) addHold(offset, index int, w format.BlockWord) (raw.Buffer, error) {
+// addHold gives this peer a hold on a shared block, unless that has been freed.
+func (p *Peer) addHold(offset, index int, w format.BlockWord, byHandle bool) (raw.Buffer, error) {
 	if err := p.lockHolds(); err != nil {
 		return raw.Buffer{}, err
 	}
 	defer p.holds.mu.Unlock()
 	p.holds.imports++
 	b, err := p.addHoldAs(offset, index, w, w.As(format.BlockImport).InGeneration(p.holds.imports))
-	if err == nil {
+	if err == nil && byHandle {
 		p.meta.NoteImport()
 	}
 	return b, err
@@ -285,6 +285,6 @@ func (p *Peer) Held() (held [][]byte) {
 }
 
 func notSole(b raw.Buffer) error {
-	return fmt.Errorf("%w: %s has other holders, or a message that may be delivered again, and Realloc and Transfer need the only hold: copy it, or wait until they free it",
+	return fmt.Errorf("%w: %s has other holders, a name, or a message that may be delivered again, and Realloc and Transfer need the only hold: copy it, or wait until they free it",
 		mpool.ErrInvalid, core.Describe(b))
 }

@@ -16,6 +16,7 @@
 //     frees the block if its word is still shared. An open record that has no
 //     holders is freed by whoever sees it.
 //   - A message has a cell that says what is being done to it: see package mq.
+//   - So has a name: see package names.
 //   - A place in the line for room is a lease, which runs out: see line.go.
 //   - The bitmaps and counters only speed searches up, and recovery marks every
 //     span dirty, which rebuilds them.
@@ -25,11 +26,13 @@
 package peer
 
 import (
+	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/names"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -51,6 +54,9 @@ type Segment interface {
 	MapQueues() (*format.QueueArea, error)
 	// CommitQueues backs a part of that area.
 	CommitQueues(offset, size int) error
+	// MapNames and CommitNames do the same for the names' area.
+	MapNames() (*format.NameArea, error)
+	CommitNames(offset, size int) error
 	// CheckRoom returns why that much more data certainly cannot be committed.
 	CheckRoom(size int) error
 	// Unlinked reports whether the segment's name has ceased to lead to it.
@@ -108,6 +114,7 @@ type Peer struct {
 	line    line
 	holds   holds
 	queues  queues
+	names   atomic.Pointer[names.Area] // set under queues.mu
 	transit transitCount
 }
 
@@ -124,10 +131,14 @@ func Join(pool *core.Pool, segment Segment, region Region) (*Peer, error) {
 }
 
 // Detach is the first half of leaving, once the data is out of this process's reach.
-// Its messages go back to their queues now, since a pin may put the second half off.
+// Its messages go back to their queues now, and its loads end, since a pin may put the second half off.
 func (p *Peer) Detach() {
+	self := func(peer int) bool { return peer == p.Slot }
 	if area := p.queues.area.Load(); area != nil && p.lender() != nil {
-		area.Recover(func(peer int) bool { return peer == p.Slot })
+		area.Recover(self)
+	}
+	if area := p.names.Load(); area != nil {
+		area.Recover(self, 0, format.FirstEntry)
 	}
 	p.stopRobust()
 }
@@ -138,7 +149,7 @@ func (p *Peer) Leave() error {
 	p.holds.ended = true
 	p.holds.mu.Unlock()
 	p.BeginWork()
-	_ = p.reclaim(p.Slot, format.SenderLeft) // which fails only to map the queues, and that is not needed here
+	_ = p.reclaim(p.Slot, format.SenderLeft) // which fails only to map the areas, and that is not needed here
 	p.line.end()
 	return p.vacate(p.Slot)
 }

@@ -50,7 +50,7 @@ func (p *Peer) Queues(create bool) (*mq.Area, error) {
 		p.meta.Header.Queues.Store(1)
 		p.queues.area.Store(&mq.Area{QueueArea: mapped, Heap: mq.Heap{
 			Meta: p.meta, Slot: p.Slot, Commit: p.CommitQueues, WakeWaiters: p.wakeWaiters,
-			FreeIfUnheld: func(rec *format.Record) { p.freeIfUnheld(rec, p.Slot) },
+			FreeIfUnheld: p.freeIfUnheld,
 		}})
 	}
 	return p.queues.area.Load(), nil
@@ -138,7 +138,7 @@ func (p *Peer) Promote(m *format.Message, b raw.Buffer) error {
 		return err
 	}
 	defer p.holds.mu.Unlock()
-	block, rec := p.meta.BlockOf(m)
+	block, rec := p.meta.BlockOf(&m.Hold)
 	if block == 0 {
 		return format.Damaged("a message names a block at offset %d that it does not hold", m.Offset())
 	}
@@ -152,7 +152,7 @@ func (p *Peer) Promote(m *format.Message, b raw.Buffer) error {
 		rec.Offset.Put(uint64(offset))
 		rec.Size.Put(uint64(b.Size))
 		rec.Word.Put(uint64(shared))
-		rec.Refs.Put(uint64(rec.LoadRefs().Then(1, -1)))
+		rec.Messages.Reset(1)
 		m.Block.Put(uint64(index)<<format.OffsetBits | uint64(offset))
 		p.meta.Entry(block.Class(), offset).Word.Put(uint64(shared))
 		p.finishPromotion(rec)
@@ -166,12 +166,12 @@ func (p *Peer) Promote(m *format.Message, b raw.Buffer) error {
 // finishPromotion opens an owned record that counts a message, if its block has become shared.
 // Otherwise it leaves the record without messages, and reports false.
 func (p *Peer) finishPromotion(rec *format.Record) bool {
-	refs, offset, w := rec.LoadRefs(), rec.Offset.Load(), format.BlockWord(rec.Word.Load())
-	if refs.Idle() {
+	offset, w := rec.Offset.Load(), format.BlockWord(rec.Word.Load())
+	if rec.Messages.Load().Idle() {
 		return false
 	}
 	if offset >= uint64(p.meta.Size()) || p.meta.Entry(w.Class(), int(offset)).Load() != w {
-		rec.Refs.Store(uint64(refs.Then(0, -1)))
+		rec.Messages.Reset(0)
 		return false
 	}
 	rec.Control.Store(uint64(rec.Load().Then(format.RecordOpen, 0)))

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/mpool"
@@ -14,7 +15,8 @@ import (
 // leaver removes itself, reads the version, finds the set empty and replaces that
 // version. One of the two compare-and-swaps fails, so a block is not freed under an importer.
 
-// recordProbes is how many records in use are tried before more are backed.
+// Before more records are backed, so many are tried in a row, and as many at random: names keep
+// theirs for long, so a run of records in use says little about the rest.
 const recordProbes = 64
 
 // addHolder adds peer to the holders, if the record still describes the block.
@@ -39,12 +41,12 @@ func (p *Peer) addHolder(rec *format.Record, offset int, w format.BlockWord) boo
 // removeHolder removes this peer from the holders.
 func (p *Peer) removeHolder(rec *format.Record) {
 	rec.HolderSet().Clear(p.Slot)
-	p.freeIfUnheld(rec, p.Slot)
+	p.freeIfUnheld(rec)
 }
 
-// freeIfUnheld frees a record's block, in peer's name, if nobody holds it.
-func (p *Peer) freeIfUnheld(rec *format.Record, peer int) {
-	if rec.Own(peer, rec.Unheld) {
+// freeIfUnheld frees a record's block if nobody holds it.
+func (p *Peer) freeIfUnheld(rec *format.Record) {
+	if rec.Own(p.Slot, rec.Unheld) {
 		p.freeRecord(rec)
 	}
 }
@@ -65,6 +67,12 @@ func (p *Peer) newRecord() (int, error) {
 		records := r.Records()
 		if i, ok := p.probeRecords(records, recordProbes); ok {
 			return i, nil
+		}
+		for range recordProbes {
+			p.holds.nextRecord = rand.IntN(len(records))
+			if i, ok := p.probeRecords(records, 1); ok {
+				return i, nil
+			}
 		}
 		first, err := r.MoreRecords(len(records), p.CommitMeta)
 		if first == 0 && err == nil {

@@ -15,12 +15,12 @@ type recovery struct {
 	how    format.SenderWord
 	locked []int // the slots to vacate afterwards
 
-	record, unit int // how far it has got
-	queuesDone   bool
-	expiring     bool // it has set the slot's Expiring
-	changed      bool // there was a peer or a transfer
-	lostRace     bool // another peer has locked a dead one's slot
-	err          error
+	record, name, unit    int // how far it has got
+	queuesDone, namesDone bool
+	expiring              bool // it has set the slot's Expiring
+	changed               bool // there was a peer or a transfer
+	lostRace              bool // another peer has locked a dead one's slot
+	err                   error
 }
 
 // What one step of a recovery looks at, at most.
@@ -111,7 +111,7 @@ func (p *Peer) beginRecovery() error {
 		}
 		job.lostRace = job.lostRace || !ok
 	}
-	if _, err := p.Queues(false); err != nil { // their slots stay occupied, for a peer that can
+	if err := p.mapAreas(); err != nil { // their slots stay occupied, for a peer that can
 		for _, i := range job.locked {
 			err = errors.Join(err, p.Unlock(i))
 		}
@@ -124,9 +124,10 @@ func (p *Peer) beginRecovery() error {
 
 // reclaim is a whole recovery of one peer, whose slot the caller has locked and goes on to use or vacate.
 func (p *Peer) reclaim(slot int, how format.SenderWord) error {
-	job := &recovery{how: how, queuesDone: how == format.SenderLeft} // see Detach
-	if !job.queuesDone {
-		if _, err := p.Queues(false); err != nil {
+	detached := how == format.SenderLeft
+	job := &recovery{how: how, queuesDone: detached, namesDone: detached}
+	if !detached {
+		if err := p.mapAreas(); err != nil {
 			return err
 		}
 	}
@@ -135,6 +136,15 @@ func (p *Peer) reclaim(slot int, how format.SenderWord) error {
 		more = p.advance(job)
 	}
 	return nil
+}
+
+// mapAreas maps the queues and the names, if the segment has them.
+func (p *Peer) mapAreas() error {
+	_, err := p.Queues(false)
+	if err == nil {
+		_, err = p.Names(false)
+	}
+	return err
 }
 
 // advance takes one step, and reports whether more are needed.
@@ -150,6 +160,11 @@ func (p *Peer) advance(job *recovery) bool {
 	if area := p.queues.area.Load(); anyGone && !job.queuesDone && area != nil {
 		job.queuesDone = true
 		area.Recover(job.gone.has)
+		return true
+	}
+	if area := p.names.Load(); anyGone && !job.namesDone && area != nil {
+		job.namesDone = area.Recover(job.gone.has, job.name, job.name+stepRecords)
+		job.name += stepRecords
 		return true
 	}
 	expiring := &r.Header.Slots[p.Slot].Expiring
@@ -195,7 +210,7 @@ func (p *Peer) reclaimRecord(rec *format.Record, gone *peerSet) {
 		}
 	}
 	if w := rec.Load(); w.State() != format.RecordOwned || !gone.has(w.Peer()) {
-		p.freeIfUnheld(rec, p.Slot)
+		p.freeIfUnheld(rec)
 	} else if !p.finishPromotion(rec) {
 		p.freeRecord(rec)
 	}

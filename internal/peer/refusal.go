@@ -14,7 +14,7 @@ import (
 	"github.com/mcapool/mcapool/internal/quantity"
 )
 
-// refusal is a shared pool's ErrNoMemory. Transfers and messages fill a pool
+// refusal is a shared pool's ErrNoMemory. Transfers, messages and names fill a pool
 // unseen, so it names them. Counting them takes a walk of the blocks, which is put
 // off until the message is first read.
 type refusal struct {
@@ -31,8 +31,12 @@ func (e *refusal) Unwrap() error { return e.cause }
 func (e *refusal) Error() string {
 	if e.text.Load() == nil {
 		text := e.cause.Error()
-		transit, queues := e.peer.inTransit()
-		text += describeQueues(queues)
+		unheld := e.peer.countUnheld()
+		transit := unheld.transit
+		text += describeQueues(unheld.queues)
+		if stored := unheld.stored; stored.Bytes > 0 {
+			text += fmt.Sprintf("; stored under names: %s of %s in all: see mpoolctl names", core.CountBuffers(int(stored.Buffers)), quantity.Bytes(int(stored.Bytes)))
+		}
 		if transit.Buffers > 0 {
 			text += fmt.Sprintf("; in transit: %s of %s in all, which wait to be imported: see mpoolctl transfers and sm.transit_ttl",
 				core.CountBuffers(int(transit.Buffers)), quantity.Bytes(int(transit.Bytes)))
@@ -55,13 +59,18 @@ func describeQueues(queues []format.QueueUsage) (text string) {
 	return text
 }
 
-// transitCount is the last count of the blocks in transit. It has a lock of its own,
+// unheld is the blocks that no process need hold.
+type unheld struct {
+	transit, stored format.Tally
+	queues          []format.QueueUsage
+}
+
+// transitCount is the last count of them. It has a lock of its own,
 // since a message may be read under any lock of the program's, which the registrar
 // may want while the heap's lock is held.
 type transitCount struct {
-	mu        sync.Mutex
-	transit   format.Tally
-	queues    []format.QueueUsage
+	mu sync.Mutex
+	unheld
 	goodUntil time.Time
 	final     bool // taken at Finalize, after which the metadata may be gone
 }
@@ -71,14 +80,14 @@ type transitCount struct {
 // then spends little on it.
 const countLife = time.Millisecond
 
-func (p *Peer) inTransit() (format.Tally, []format.QueueUsage) {
+func (p *Peer) countUnheld() unheld {
 	c := &p.transit
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.final && !proc.Now().Before(c.goodUntil) {
 		c.take(p)
 	}
-	return c.transit, c.queues
+	return c.unheld
 }
 
 // StopCounting takes the last count, for the refusals that have not been read yet.
@@ -99,5 +108,10 @@ func (c *transitCount) take(p *Peer) {
 	}
 	_, c.transit = r.CountBlocks()
 	c.queues, _ = p.QueueUsage() // a refusal can do without
+	if names, _ := p.Names(false); names != nil {
+		usage, _ := names.Usage()
+		c.stored = usage.Stored
+		blocks += 10 * int(usage.Stored.Buffers) // each is a miss in the cache
+	}
 	c.goodUntil = proc.Now().Add(time.Duration(blocks/10_000) * countLife)
 }

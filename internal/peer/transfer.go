@@ -55,7 +55,7 @@ func (p *Peer) Import(handle mpool.Handle) (mpool.Buffer, error) {
 	case w.State() == format.BlockTransit && record == 0:
 		b, err = p.receive(offset, w)
 	case w.State() == format.BlockShared:
-		b, err = p.addHold(offset, record, w)
+		b, err = p.addHold(offset, record, w, true)
 	default:
 		err = notAHandle(handle)
 	}

@@ -23,19 +23,19 @@ type Files struct {
 	Identity format.Identity
 	Volume   sys.Volume
 
-	name       string // for messages
-	stem       string // empty if the files have no names
-	meta, data *os.File
-	locks      *os.File // a description of meta that is neither mapped nor passed on
-	exported   *os.File // the description of meta that children inherit
-	exports    int
-	mapped     []byte // meta, up to the queues
-	queues     []byte // their area, which may be nil
-	backlog    int
-	present    bool // locks has the presence byte, and the header is sound
-	ttl        time.Duration
-	placement  numa.Placement
-	joined     bool // another peer created the files
+	name          string // for messages
+	stem          string // empty if the files have no names
+	meta, data    *os.File
+	locks         *os.File // a description of meta that is neither mapped nor passed on
+	exported      *os.File // the description of meta that children inherit
+	exports       int
+	mapped        []byte // meta, up to the areas
+	queues, names []byte // the areas, which may be nil
+	backlog       int
+	present       bool // locks has the presence byte, and the header is sound
+	ttl           time.Duration
+	placement     numa.Placement
+	joined        bool // another peer created the files
 
 	pagesMu sync.Mutex
 	keepers int
@@ -166,7 +166,7 @@ func (f *Files) Close() error {
 	if f.present {
 		errs = append(errs, f.leave())
 	}
-	for _, mem := range [...][]byte{f.mapped, f.queues} {
+	for _, mem := range [...][]byte{f.mapped, f.queues, f.names} {
 		if mem != nil {
 			errs = append(errs, sys.Unmap(mem))
 		}
@@ -207,11 +207,11 @@ func (f *Files) removeAsLast() error {
 	if err != nil || !disposable(head) {
 		return err
 	}
-	queues, err := f.outlastingQueues(head)
-	if err != nil || len(queues) > 0 && f.findable() && f.named() {
+	kept, err := f.contents(head)
+	if err != nil || kept.any() && f.findable() && f.named() {
 		return err
 	}
-	return errors.Join(lostMessages(queues), f.removeNames())
+	return errors.Join(kept.lost(), f.removeNames())
 }
 
 func (f *Files) removeNames() (err error) {
@@ -230,5 +230,5 @@ func (f *Files) removeNames() (err error) {
 	return nil
 }
 
-// disposable reports whether the files should go once they have no peer, unless their queues keep them.
+// disposable reports whether the files should go once they have no peer, unless their contents keep them.
 func disposable(head format.Head) bool { return !head.Persist || head.Phase != format.Ready }

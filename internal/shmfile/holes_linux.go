@@ -13,8 +13,8 @@ import (
 // a persistent segment it is not. A peer does this before it takes a slot, so a
 // slot that is locked shows that it has been done.
 func (f *Files) fillHoles() error {
-	queues, err := f.hasQueues()
-	if err != nil || !f.Identity.Persist && !queues {
+	queues, names, err := f.hasAreas()
+	if err != nil || !f.Identity.Persist && !queues && !names {
 		return err
 	}
 	if done, err := sys.AnyLocked(f.locks, firstSlotByte, format.MaxPeers); done || err != nil {
@@ -23,7 +23,10 @@ func (f *Files) fillHoles() error {
 	view := format.NewView(f.mapped, f.Identity)
 	err = f.fillMeta(view)
 	if err == nil && queues {
-		err = f.fillQueues()
+		err = fill(f.MapQueues, f.CommitQueues)
+	}
+	if err == nil && names {
+		err = fill(f.MapNames, f.CommitNames)
 	}
 	if err == nil {
 		err = f.fillData(view)
@@ -32,6 +35,14 @@ func (f *Files) fillHoles() error {
 		return f.hasHoles(err)
 	}
 	return err
+}
+
+func fill[A format.Area](mapArea func() (A, error), commit func(offset, size int) error) error {
+	area, err := mapArea()
+	if err != nil {
+		return err
+	}
+	return area.CommitAll(commit)
 }
 
 func (f *Files) fillMeta(view format.View) error {

@@ -49,7 +49,8 @@ type Report struct {
 	InUse         bool         // a living process has it open
 	Alive         map[int]bool // by slot
 	Queues        []format.QueueUsage
-	Kept          bool         // by its queues, once it has no peer
+	Names         format.NameUsage
+	Kept          bool         // by its queues or its names, once it has no peer
 	Problems      []string     // only if they were asked for
 	Space         format.Space // only from Survey
 }
@@ -100,7 +101,9 @@ func inspect(dir, name string, more func(*Files, format.View, *Report)) (report 
 				}
 				err := f.findLiving(&report)
 				report.Queues = view.Queues.Usage(func(peer int) bool { return report.Alive[peer] })
-				report.Kept = f.findable() && slices.ContainsFunc(report.Queues, format.QueueUsage.Outlasts)
+				var damage error // which is among the problems
+				report.Names, damage = view.Names.Usage()
+				report.Kept = f.findable() && (report.Names.Stored.Buffers > 0 || damage != nil || slices.ContainsFunc(report.Queues, format.QueueUsage.Outlasts))
 				return err
 			})
 		}
@@ -185,9 +188,9 @@ func (f *Files) view(head format.Head, use func(format.View) error) (err error) 
 	if err != nil {
 		return err
 	}
-	return f.viewQueues(func(queues *format.QueueArea) error {
+	return f.viewAreas(func(areas format.Areas) error {
 		view := format.NewView(f.mapped, head.Identity)
-		view.Queues = queues
+		view.Areas = areas
 		return use(view)
 	})
 }

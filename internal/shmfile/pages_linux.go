@@ -83,10 +83,7 @@ func (f *Files) inDemand(err error) error {
 }
 
 // CommitMeta backs part of the metadata.
-func (f *Files) CommitMeta(offset, size int) error {
-	from := offset &^ (f.Volume.PageSize - 1)
-	return f.back(f.Volume, f.meta, from, f.mapped[from:sys.RoundUp(offset+size, f.Volume.PageSize)])
-}
+func (f *Files) CommitMeta(offset, size int) error { return f.commitIn(f.mapped, 0, offset, size) }
 
 // ReleaseData returns pages to the system, or core.ErrPagesKept.
 func (f *Files) ReleaseData(offset, size int) error {

@@ -17,11 +17,11 @@ import (
 var (
 	ErrInUse      = errors.New("it has a living peer")
 	ErrPersistent = errors.New("it is persistent")
-	ErrHasQueues  = errors.New("it has a queue with messages or a topic")
+	ErrKept       = errors.New("it has names, or a queue with messages or a topic")
 )
 
 // Remove deletes a segment that no living process has open. One that is persistent, or
-// that its queues keep, goes only if asked. A dry run gives the same answer, and deletes nothing.
+// that its contents keep, goes only if asked. A dry run gives the same answer, and deletes nothing.
 func Remove(dir, name string, persistent, dryRun bool) error {
 	return visit(dir, name, func(f *Files) error { return f.removeIfIdle(persistent, dryRun) })
 }
@@ -56,7 +56,7 @@ func (f *Files) removeIfIdle(persistent, dryRun bool) (err error) {
 		return ErrPersistent
 	case !persistent:
 		if stays, err := f.stays(head); stays || err != nil {
-			return cmp.Or(err, ErrHasQueues)
+			return cmp.Or(err, ErrKept)
 		}
 	}
 	if err := f.checkRemovable(f.meta); err != nil || dryRun {

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"errors"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mcapool/mcapool/internal/format"
@@ -48,9 +49,11 @@ func (d queueDescs) describe(out chan<- *prometheus.Desc) {
 
 // collect sends nothing if it fails, or if the pool is not shared.
 func (d queueDescs) collect(pool mpool.Mpool, out chan<- prometheus.Metric) error {
-	messages, shared := heap.MessagesOf(pool)
-	if !shared {
+	messages, err := heap.AccessTo(pool, "queues")
+	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
+	} else if err != nil {
+		return err
 	}
 	queues, err := messages.Usage()
 	if err != nil {

@@ -100,7 +100,7 @@ func (h *hub) keptClear() heap.Zone {
 // had, it waits until there is, or the queue is empty: that takes a buffer from anywhere.
 func (s *Sender) replace(ctx context.Context, b mpool.Buffer, zone heap.Zone) (mpool.Buffer, error) {
 	h, size := s.hub, len(b.Bytes())
-	s.holdEnded(b)
+	s.watchers.Ended(b)
 	if err := (heap.Blocks{Heap: h.Pool.Heap}).FreeUnhinted(b); err != nil {
 		return mpool.Buffer{}, err
 	}
@@ -125,7 +125,7 @@ func (s *Sender) replace(ctx context.Context, b mpool.Buffer, zone heap.Zone) (m
 	case outside.Origin == nil:
 		return s.allocBlock(ctx, size)
 	}
-	s.holdBegan(outside.Public())
+	s.watchers.Began(outside.Public())
 	return outside.Public(), nil
 }
 

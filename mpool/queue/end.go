@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -15,9 +14,9 @@ import (
 // An end is what a Sender and a Receiver have in common.
 type end struct {
 	hub      *hub
-	pool     mpool.Mpool // as the caller gave it
-	watchers []watcher
-	queue    *mq.Queue // nil for a topic
+	pool     mpool.Mpool   // as the caller gave it
+	watchers core.Watchers // never called under mu
+	queue    *mq.Queue     // nil for a topic
 	table    *format.Table
 	creator  bool // of the queue
 
@@ -27,16 +26,6 @@ type end struct {
 	impatient atomic.Bool // its last wait was too long to spin through
 }
 
-// A watcher is a wrapper of a pool that must see every hold begin and end: debug mode, or mpool.Observe.
-// It is never called under end.mu or within the hub: Finalize waits for both, and debug mode holds its mutex meanwhile.
-type watcher interface {
-	mpool.Mpool
-	HoldBegan(mpool.Buffer)
-	CheckHold(mpool.Buffer) error
-	HoldEnded(mpool.Buffer)
-	Unwrap() mpool.Mpool
-}
-
 // open gives e an endpoint, which build makes for its queue or its topic.
 func (e *end) open(p mpool.Mpool, build func(*hub) error) error {
 	h, _, err := enterHub(p, true)
@@ -44,10 +33,7 @@ func (e *end) open(p mpool.Mpool, build func(*hub) error) error {
 		return err
 	}
 	defer h.exit()
-	e.hub, e.pool = h, p
-	for w, ok := mpool.As[watcher](p); ok; w, ok = mpool.As[watcher](w.Unwrap()) {
-		e.watchers = append(e.watchers, w)
-	}
+	e.hub, e.pool, e.watchers = h, p, core.WatchersOf(p)
 	if err := build(h); err != nil {
 		e.leave()
 		return err
@@ -117,25 +103,4 @@ func (e *end) count(match func(*format.Table) bool) (n int, err error) {
 		}
 	}
 	return n, nil
-}
-
-func (e *end) checkHold(b mpool.Buffer) error {
-	for _, w := range e.watchers {
-		if err := w.CheckHold(b); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (e *end) holdBegan(b mpool.Buffer) {
-	for _, w := range slices.Backward(e.watchers) {
-		w.HoldBegan(b)
-	}
-}
-
-func (e *end) holdEnded(b mpool.Buffer) {
-	for _, w := range e.watchers {
-		w.HoldEnded(b)
-	}
 }

@@ -17,7 +17,6 @@ var (
 	ErrFull error = &kindError{"mpool: full", mpool.ErrNoMemory}
 
 	errClosed = &kindError{"mpool: the sender or receiver is closed: open another", mpool.ErrClosed}
-	errShared = fmt.Errorf("mpool: %w: this pool is not shared with other processes, so it has no queues: use the sm component", errors.ErrUnsupported)
 )
 
 // A kindError is of a kind whose own text would mislead.

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -21,7 +20,7 @@ import (
 // A hub is what the senders and receivers of one pool share. The metadata stays mapped for
 // a goroutine that has entered the hub, or has locked an end that is open.
 type hub struct {
-	heap.Messages
+	heap.Access
 	*mq.Area // set by the first open
 
 	calls   atomic.Int64 // between enter and exit
@@ -39,13 +38,11 @@ type hub struct {
 // enterHub returns p's hub, entered, after recovering the dead. The area is nil if there is
 // none and it was not to create one.
 func enterHub(p mpool.Mpool, create bool) (*hub, *mq.Area, error) {
-	messages, shared := heap.MessagesOf(p)
-	if p == nil {
-		return nil, nil, fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
-	} else if !shared {
-		return nil, nil, errShared
+	access, err := heap.AccessTo(p, "queues")
+	if err != nil {
+		return nil, nil, err
 	}
-	lender, err := messages.Peer.Lender(func() peer.Lender { return &hub{Messages: messages, ends: map[*end]struct{}{}} })
+	lender, err := access.Peer.Lender(func() peer.Lender { return &hub{Access: access, ends: map[*end]struct{}{}} })
 	if err != nil {
 		return nil, nil, err
 	}

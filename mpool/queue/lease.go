@@ -76,9 +76,9 @@ func (m Message) Ack() error {
 		return nil
 	}
 	if hold == ownHold {
-		err = r.checkHold(b.Public())
+		err = r.watchers.Check(b.Public())
 	}
-	r.holdEnded(b.Public())
+	r.watchers.Ended(b.Public())
 	if hold == ownHold {
 		if freeErr := r.hub.Pool.Free(b.Public()); !errors.Is(freeErr, mpool.ErrStale) {
 			err = errors.Join(err, freeErr)

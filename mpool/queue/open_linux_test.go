@@ -146,7 +146,7 @@ func TestASegmentStaysForItsMessagesAndTopics(t *testing.T) {
 		if err := shmfile.Remove(seg.options.Dir, seg.options.Name, false, false); !c.stays {
 			a.fails(err, fs.ErrNotExist)
 		} else {
-			a.fails(err, shmfile.ErrHasQueues)
+			a.fails(err, shmfile.ErrKept)
 			seg.check()
 			b := seg.join()
 			b.wantDrained(b.receiver("q", queue.Options{AttachOnly: true}), fmt.Sprint(c.messages))

@@ -91,7 +91,7 @@ func (r *Receiver) receive(m *Message) (obstacle, error) {
 func (r *Receiver) received(b mpool.Buffer) {
 	if b != (mpool.Buffer{}) {
 		r.hub.Received(raw.OpenBuffer(b))
-		r.holdBegan(b)
+		r.watchers.Began(b)
 	}
 }
 
@@ -123,7 +123,7 @@ func (r *Receiver) take(m *Message) (obstacle, error) {
 // deliver makes a Message of a cell that has just been leased.
 func (r *Receiver) deliver(m *Message, i int) error {
 	h, cell, l := r.hub, r.table.At(i), r.leases.begin(i)
-	block, rec := h.Meta.BlockOf(cell)
+	block, rec := h.Meta.BlockOf(&cell.Hold)
 	switch once := r.queue.MaxDeliveries == 1; {
 	case cell.Stamp.Load() == 0:
 	case block == 0:

@@ -97,7 +97,7 @@ func (s *Sender) Send(ctx context.Context, b mpool.Buffer, header []byte) error 
 		err = s.await(ctx, s.sending, o, func() (obstacle, error) { return s.send(b, header) }, nil)
 	}
 	if err == nil {
-		s.holdEnded(b)
+		s.watchers.Ended(b)
 	}
 	return err
 }
@@ -112,7 +112,7 @@ func (s *Sender) TrySend(b mpool.Buffer, header []byte) error {
 		return s.hub.explain(o)
 	}
 	if err == nil {
-		s.holdEnded(b)
+		s.watchers.Ended(b)
 	}
 	return err
 }
@@ -121,11 +121,11 @@ func (s *Sender) check(b mpool.Buffer, header []byte) error {
 	if len(header) > MaxHeader {
 		return fmt.Errorf("%w: the header has %d bytes, and the most is %d: put the rest in the buffer", mpool.ErrInvalid, len(header), MaxHeader)
 	}
-	return s.checkHold(b)
+	return s.watchers.Check(b)
 }
 
 func (s *Sender) send(b mpool.Buffer, header []byte) (obstacle, error) {
-	content := mq.Content{Size: len(b.Bytes()), Header: header, Time: format.UnixMilli()}
+	content := mq.Content{Block: format.Block{Size: len(b.Bytes())}, Header: header, Time: format.UnixMilli()}
 	s.hub.checkPeers(content.Time)
 	s.mu.Lock()
 	o, err := s.sendLocked(raw.OpenBuffer(b), &content)

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -99,7 +100,7 @@ func OpenRegistrar(device string) (base.Registrar, error) {
 // not pin with this package is [errors.ErrUnsupported].
 func ProtectionDomain(pool mpool.Mpool) (unsafe.Pointer, error) {
 	if pool == nil {
-		return nil, fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
+		return nil, core.ErrNilPool
 	}
 	r, ok := base.RegistrarOf(pool).(domainUser)
 	if !ok {

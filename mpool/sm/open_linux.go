@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
@@ -149,7 +150,7 @@ func inherit() (mpool.Mpool, error) {
 
 func export(pool mpool.Mpool, cmd *exec.Cmd) error {
 	if pool == nil {
-		return fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
+		return core.ErrNilPool
 	}
 	s, ok := base.SourceOf(pool).(*source)
 	if !ok {

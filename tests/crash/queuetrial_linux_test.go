@@ -195,7 +195,7 @@ func (t *trial) leaveProposal() {
 	ok(must(queue.OpenSender(t.pool, queueName(0), t.queues[0])).Close())
 	ok(queue.Delete(t.pool, queueName(0)))
 	set := func(state format.OwnerWord) {
-		messages, _ := heap.MessagesOf(t.pool)
+		messages := must(heap.AccessTo(t.pool, "queues"))
 		q := &must(messages.Peer.Queues(false)).Queue[0]
 		q.Control.Store(uint64(q.Load().Then(format.Claimed, 0).Then(state, messages.Peer.Slot)))
 	}

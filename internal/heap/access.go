@@ -1,32 +1,66 @@
 package heap
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/names"
 	"github.com/mcapool/mcapool/internal/peer"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/wake"
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Messages is what queues need of a shared heap. It is a type of its own so that users'
+// Access is what queues and names need of a shared heap. It is a type of its own so that users'
 // pools do not have these methods.
-type Messages struct {
+type Access struct {
 	Pool *Shared
 	Peer *peer.Peer
 }
 
-// MessagesOf finds the shared heap within p.
-func MessagesOf(p mpool.Mpool) (Messages, bool) {
+// AccessTo finds the shared heap within p. What is for the error.
+func AccessTo(p mpool.Mpool, what string) (Access, error) {
 	h, ok := mpool.As[*Shared](p)
-	if !ok {
-		return Messages{}, false
+	switch {
+	case p == nil:
+		return Access{}, core.ErrNilPool
+	case !ok:
+		return Access{}, fmt.Errorf("mpool: %w: this pool is not shared with other processes, so it has no %s: use the sm component", errors.ErrUnsupported, what)
 	}
-	return Messages{h, h.peer}, true
+	return Access{h, h.peer}, nil
+}
+
+// EnterNames is peer.Names. Unless it fails, the metadata stays mapped until Exit. Calls do not nest.
+func (m Access) EnterNames(create bool) (*names.Area, error) {
+	if err := m.Pool.beginWalk(); err != nil {
+		return nil, err
+	}
+	area, err := m.Peer.Names(create)
+	if err != nil {
+		m.Exit()
+	}
+	return area, err
+}
+
+// Exit follows EnterNames.
+func (m Access) Exit() { m.Pool.endWalk() }
+
+// Listen listens for this peer's wake-ups.
+func (m Access) Listen() *wake.Listener { return m.Pool.Waker.Listen() }
+
+// VerifyHold checks that b is a hold, or the zero Buffer.
+func (m Access) VerifyHold(b mpool.Buffer) error {
+	if b == (mpool.Buffer{}) {
+		return nil
+	}
+	return m.Pool.verify(raw.OpenBuffer(b), false)
 }
 
 // Usage describes the queues, after recovering the dead.
-func (m Messages) Usage() ([]format.QueueUsage, error) {
+func (m Access) Usage() ([]format.QueueUsage, error) {
 	if err := m.Pool.recoverInSteps(); err != nil {
 		return nil, err
 	}
@@ -38,7 +72,7 @@ func (m Messages) Usage() ([]format.QueueUsage, error) {
 }
 
 // CountUnrouted counts the messages that were sent to a topic that had no queue.
-func (m Messages) CountUnrouted() (int64, error) {
+func (m Access) CountUnrouted() (int64, error) {
 	if err := m.Pool.beginWalk(); err != nil {
 		return 0, err
 	}
@@ -51,7 +85,7 @@ func (m Messages) CountUnrouted() (int64, error) {
 }
 
 // RecoverSuspects recovers the dead, and costs little if there are none.
-func (m Messages) RecoverSuspects() {
+func (m Access) RecoverSuspects() {
 	if m.Pool.lockCache() == nil {
 		return
 	}
@@ -63,7 +97,7 @@ func (m Messages) RecoverSuspects() {
 
 // Verify checks that b is a hold, and reports whether peer.Seize would take it. The caller
 // keeps the metadata mapped.
-func (m Messages) Verify(b raw.Buffer) (exclusive bool, err error) {
+func (m Access) Verify(b raw.Buffer) (exclusive bool, err error) {
 	r, w := m.Pool.region, format.BlockWord(b.Word)
 	if b.Origin != &r.Origin {
 		return false, core.NotOwned(b)
@@ -75,7 +109,7 @@ func (m Messages) Verify(b raw.Buffer) (exclusive bool, err error) {
 }
 
 // AllocOutside is Alloc of a block that is not in zone. It does not wait for other peers.
-func (m Messages) AllocOutside(zone Zone, size int) (raw.Buffer, bool) {
+func (m Access) AllocOutside(zone Zone, size int) (raw.Buffer, bool) {
 	h := m.Pool
 	want := h.coarsen(newRequest(size, 0))
 	want.avoid = zone
@@ -95,7 +129,7 @@ func (m Messages) AllocOutside(zone Zone, size int) (raw.Buffer, bool) {
 }
 
 // Pass is peer.Pass.
-func (m Messages) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) error {
+func (m Access) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) error {
 	withheld, err := m.Peer.Pass(b, send)
 	if withheld != 0 {
 		m.Pool.freeWhenUnpinned(m.Pool.region, m.Peer.Offset(b), withheld)
@@ -103,13 +137,13 @@ func (m Messages) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) 
 	return err
 }
 
-// Received comes before the caller touches a buffer that another peer has sent.
-func (m Messages) Received(b raw.Buffer) {
+// Received comes before the caller touches a buffer that another peer has sent or stored.
+func (m Access) Received(b raw.Buffer) {
 	m.Pool.invalidatePunched()
 	proc.Acquired(b.Data)
 }
 
 // FreeQueued frees a queued block as Free would, with a hint. It reports false if the pool is closing.
-func (m Messages) FreeQueued(offset int, w format.BlockWord) bool {
+func (m Access) FreeQueued(offset int, w format.BlockWord) bool {
 	return m.Pool.Free(m.Pool.region.buffer(offset, 1, w).Public()) == nil
 }

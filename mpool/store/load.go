@@ -1,0 +1,120 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// pollInterval is how often a waiter looks whether the loader has died.
+const pollInterval = 40 * time.Millisecond
+
+// GetOrLoad is [Store.Get] that calls load if the name is missing, and stores the result. Of all
+// the callers in all peers that miss one name, one calls load, and the rest wait for it or
+// for ctx. If load fails, panics or dies, one of those takes over, and only its own caller gets the error.
+//
+// A load that succeeds hands over its hold: that becomes the caller's, or is freed if it cannot be
+// stored. Until then the name is missing for Get, Delete and List. A Put meanwhile wins, and
+// all the callers get that buffer. Load must not call GetOrLoad with the same name.
+func (s *Store) GetOrLoad(ctx context.Context, name string, load func() (mpool.Buffer, []byte, error)) (mpool.Buffer, []byte, error) {
+	if err := core.CheckContext(ctx); err != nil {
+		return mpool.Buffer{}, nil, err
+	}
+	if load == nil {
+		return mpool.Buffer{}, nil, fmt.Errorf("%w: the function that loads %.300q is nil: call Get instead", mpool.ErrInvalid, name)
+	}
+	for {
+		b, header, state, err := s.get(name)
+		switch {
+		case err != nil:
+		case state == loading:
+			err = s.await(ctx, name)
+		case state == missing:
+			b, header, state, err = s.tryLoad(name, load)
+		}
+		if err != nil {
+			return mpool.Buffer{}, nil, err
+		}
+		if state == stored {
+			return b, header, nil
+		}
+	}
+}
+
+// tryLoad loads and stores a name, unless another call is first.
+func (s *Store) tryLoad(name string, load func() (mpool.Buffer, []byte, error)) (b mpool.Buffer, header []byte, state nameState, err error) {
+	isOwn, err := s.beginLoad(name)
+	if isOwn == nil {
+		return b, nil, missing, err
+	}
+	defer s.remove(name, isOwn) //nolint:errcheck // it fails only as the calls before it have
+	if b, header, err = load(); err != nil {
+		return b, nil, missing, err
+	}
+	won, err := s.put(name, b, header, func(e *format.NameEntry) bool { return stateOf(e) == loading })
+	if won {
+		return b, header, stored, nil
+	}
+	if freeErr := s.pool.Free(b); err == nil {
+		err = freeErr
+	}
+	return b, nil, missing, err
+}
+
+// beginLoad adds the entry that says who is loading a name, and returns a test for it. It returns
+// nil if the name has an entry.
+func (s *Store) beginLoad(name string) (isOwn func(*format.NameEntry) bool, err error) {
+	area, err := s.heap.EnterNames(true)
+	if err != nil {
+		return nil, err
+	}
+	defer s.heap.Exit()
+	i, err := s.claim(area, name, nil, true)
+	if err != nil {
+		return nil, err
+	}
+	own, use := &area.Entry[i], area.Entry[i].Load()
+	if inserted, err := area.Insert(i, name, func(*format.NameEntry) bool { return false }); !inserted {
+		return nil, err
+	}
+	return func(e *format.NameEntry) bool { return e == own && e.Load() == use }, nil
+}
+
+// await returns once nobody is loading the name.
+func (s *Store) await(ctx context.Context, name string) error {
+	l := s.heap.Listen()
+	defer l.Close()
+	for began := time.Now(); ; l.Poll(pollInterval, began, ctx.Done()) {
+		s.heap.RecoverSuspects()
+		pid, isLoading, err := s.watchLoad(name)
+		if !isLoading {
+			return err
+		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("mpool: %w while waiting for process %d to load %q", ctx.Err(), pid, name)
+		}
+	}
+}
+
+// watchLoad asks for a wake-up, and then returns the process that is loading the name.
+func (s *Store) watchLoad(name string) (pid uint64, isLoading bool, err error) {
+	area, err := s.heap.EnterNames(true)
+	if err != nil {
+		return 0, false, err
+	}
+	defer s.heap.Exit()
+	area.AwaitLoads()
+	c, i, err := area.Lookup(name, false)
+	if i < 0 {
+		return 0, false, err
+	}
+	peer, isLoading := area.Entry[i].Loader() // the caller looks again, whatever this is
+	if pid = area.Meta.Header.Slots[peer].PID.Load(); isLoading && pid == 0 && c.Valid() {
+		return 0, false, format.Damaged("the name %q is being loaded by a peer that is not attached: put a buffer in its place", name)
+	}
+	return pid, isLoading, nil
+}
