@@ -70,6 +70,7 @@ compare Shared /pool
 compare RoundTrip /pool
 compare Exchange /by
 compare Stream /by
+compare Store /pool
 compare RegisterHit /cache
 compare Deliver /by
 compare AllocateFree /allocator

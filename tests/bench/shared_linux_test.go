@@ -104,6 +104,10 @@ func servePartner(work, sizeText, mailboxes string) error {
 		if loop, err = queuePartner(pool, work, size, mailboxes); err != nil {
 			return err
 		}
+	case "get":
+		if loop, err = getter(pool); err != nil {
+			return err
+		}
 	case "wait":
 		loop = ours{pool}.await
 	}

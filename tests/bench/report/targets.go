@@ -86,6 +86,12 @@ func targets() (all []target) {
 	all[len(all)-1].noAllocs = true
 	add("stream with 64 idle senders", "ours without", 1.5, "Stream/by=", []string{"idle64"}, "queue")
 	add("stream at 10 times the depth", "ours without", 1.5, "Stream/by=", []string{"depth10x"}, "queue")
+	for i, most := range []float64{1, 0.25} {
+		work, prefix := "Get + Free among 100,000 names, "+count(i+1, "process", "processes"), fmt.Sprintf("Store/names=100000/processes=%d/pool=", i+1)
+		add(work, "Boost's find, default", most, prefix, sm, "boost-tree")
+		add(work, "Boost's find, hashed", most, prefix, sm, "boost-hash")
+	}
+	add("Get + Free among 100,000 names", "ours among 10,000", 2, "Store/names=", []string{"100000/processes=1/pool=sm"}, "10000/processes=1/pool=sm")
 	for _, c := range [][2]string{{"size10x", "10 times the pool"}, {"peers64", "64 peers"}} {
 		add("churn with "+c[1], "ours without", 1.5, "Scale/op=churn/pool=sm/case=", []string{c[0]}, "base")
 		add("refusal with "+c[1], "ours without", 1.5, "Scale/op=refuse/pool=sm/case=", []string{c[0]}, "base")
