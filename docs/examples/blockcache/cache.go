@@ -18,8 +18,9 @@ const (
 // A cache keeps blocks of a file in a pool. It has no limit of its own: it
 // evicts when the pool is full, so the config file decides its capacity.
 type cache struct {
-	pool mpool.Mpool
-	file io.ReaderAt
+	pool  mpool.Mpool
+	file  io.ReaderAt
+	saved saver // keeps the blocks for the next run
 
 	mu       sync.Mutex
 	released *sync.Cond // a block has lost its last reader
@@ -37,7 +38,7 @@ type block struct {
 }
 
 func newCache(pool mpool.Mpool, file io.ReaderAt) *cache {
-	c := &cache{pool: pool, file: file, blocks: map[int64]*block{}}
+	c := &cache{pool: pool, file: file, saved: nowhere{}, blocks: map[int64]*block{}}
 	c.released = sync.NewCond(&c.mu)
 	return c
 }
@@ -88,7 +89,7 @@ func (c *cache) newBlock(number int64, buf mpool.Buffer) *block {
 		if n, err := c.file.ReadAt(buf.Bytes(), number*blockSize); n < blockSize {
 			return fmt.Errorf("block %d: %w", number, err)
 		}
-		return nil
+		return c.saved.put(number, buf) // only now that it is whole
 	})}
 }
 
@@ -108,7 +109,8 @@ func (c *cache) release(b *block, loaded bool) error {
 }
 
 func (c *cache) evictOldest() error {
-	return c.free(c.idle.Remove(c.idle.Front()).(*block))
+	b := c.idle.Remove(c.idle.Front()).(*block)
+	return errors.Join(c.saved.remove(b.number), c.free(b))
 }
 
 func (c *cache) free(b *block) error {
@@ -116,10 +118,10 @@ func (c *cache) free(b *block) error {
 	return c.pool.Free(b.buf)
 }
 
-// close frees every block. No call of view may be in progress.
+// close frees every block, and leaves them saved. No call of view may be in progress.
 func (c *cache) close() (err error) {
-	for c.idle.Len() > 0 {
-		err = errors.Join(err, c.evictOldest())
+	for _, b := range c.blocks {
+		err = errors.Join(err, c.free(b))
 	}
 	return err
 }

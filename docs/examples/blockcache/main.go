@@ -1,4 +1,5 @@
 // Blockcache reads a file through a block cache, on the pool that a config file selects.
+// On a shared pool it starts with the blocks of its last run, however that ended.
 //
 //	blockcache [CONFIG]
 package main
@@ -54,11 +55,14 @@ func run(pool mpool.Mpool) error {
 		return err
 	}
 	c := newCache(pool, file)
-	if err = writeBlocks(file); err == nil {
+	if err = errors.Join(os.Remove(file.Name()), writeBlocks(file), c.restore(fileVersion)); err == nil {
+		if len(c.blocks) > 0 {
+			fmt.Printf("restored: %d blocks\n", len(c.blocks))
+		}
 		err = readConcurrently(c)
 	}
 	if err == nil {
 		fmt.Printf("verified: %d reads\ncached: %d of %d blocks\n", readers*readsEach, len(c.blocks), fileBlocks)
 	}
-	return errors.Join(err, c.close(), file.Close(), os.Remove(file.Name()))
+	return errors.Join(err, c.close(), file.Close())
 }

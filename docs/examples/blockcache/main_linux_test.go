@@ -3,6 +3,7 @@
 package main
 
 import (
+	"log"
 	"os"
 	"strings"
 	"testing"
@@ -13,9 +14,12 @@ import (
 
 // The test binary stands in for the program, so the guest need not compile one.
 func TestMain(m *testing.M) {
-	if testenv.Role() != "" {
+	switch testenv.Role() {
+	case "blockcache":
 		main()
 		return
+	case "victim":
+		log.Fatal(serveUntilKilled(os.Args[1], os.Args[2]))
 	}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "MPOOL") {

@@ -11,6 +11,9 @@ import (
 
 const fileBlocks, readers, readsEach = 512, 8, 250
 
+// fileVersion must change with the contents. For a real file, use its inode, size and time of change.
+const fileVersion = "1"
+
 // contents differ from block to block, so a buffer that is reused too soon shows.
 func contents(number int64) []byte {
 	return bytes.Repeat(fmt.Appendf(nil, "%016d", number), blockSize/16)

@@ -1,0 +1,4 @@
+mpool:
+  size: 4MiB
+  components: sm
+  sm: {name: blockcache}
