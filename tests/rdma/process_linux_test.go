@@ -26,6 +26,8 @@ func TestMain(m *testing.M) {
 		err = printDigest(os.Args[1])
 	case "receiver":
 		err = printMessageDigest(os.Args[1])
+	case "renamer":
+		err = rename(os.Args[1], os.Args[2])
 	default:
 		m.Run()
 	}
@@ -53,27 +55,52 @@ func printDigest(handle string) error {
 	return errors.Join(pool.Free(b), pool.Finalize())
 }
 
-func TestGuestASecondProcessReadsWhatTheDeviceWrote(t *testing.T) {
+// onRegisteredPools runs test with a private pool and each kind of shared one that the device can write to.
+func onRegisteredPools(t *testing.T, test func(t *testing.T, near, far mpool.Mpool)) {
+	t.Helper()
 	guest(t)
 	for name, dir := range map[string]string{"tmpfs": "/dev/shm", "HugePages": "/dev/hugepages"} {
 		t.Run(name, func(t *testing.T) {
-			near := open(t, "")
-			far := open(t, fmt.Sprintf("components=sm registrar=rdma access=remote_write sm.size=4M sm.dir=%s sm.name=rdma-test-%d", dir, os.Getpid()))
-			source := alloc(t, near)
-			b, err := far.Alloc(payload, 0)
-			testenv.Must(t, err)
-			testenv.Must(t, connect(t, near, far).Write(source.key, fill(t, b).key))
-			h, err := mpool.Transfer(far, b)
-			testenv.Must(t, err)
-
-			reader := testenv.Child(t, "reader", h.String())
-			testenv.Must(t, sm.Export(far, reader))
-			out, err := reader.CombinedOutput()
-			if want := fmt.Sprintf("%x", sha256.Sum256(source.bytes)); err != nil || string(out) != want {
-				t.Fatalf("the reader says %s (error: %v), want %s", out, err, want)
-			}
+			test(t, open(t, ""), open(t, fmt.Sprintf("components=sm registrar=rdma access=remote_write sm.size=4M sm.dir=%s sm.name=rdma-test-%d", dir, os.Getpid())))
 		})
 	}
+}
+
+// wantChildDigest runs a child that inherits the pool, and prints a digest.
+func wantChildDigest(t *testing.T, pool mpool.Mpool, want [sha256.Size]byte, role string, args ...string) {
+	t.Helper()
+	child := testenv.Child(t, role, args...)
+	testenv.Must(t, sm.Export(pool, child))
+	if out, err := child.CombinedOutput(); err != nil || string(out) != fmt.Sprintf("%x", want) {
+		t.Fatalf("the %s says %s (error: %v), want %x", role, out, err, want)
+	}
+}
+
+// wantDeviceDigest has the device read b by the key that it came with.
+func wantDeviceDigest(t *testing.T, pool mpool.Mpool, want [sha256.Size]byte, b mpool.Buffer) {
+	t.Helper()
+	key, pinned := b.Registration()
+	if !pinned {
+		t.Fatal("the buffer has no registration")
+	}
+	target := alloc(t, pool)
+	testenv.Must(t, connect(t, pool, pool).Write(key, target.key))
+	if got := sha256.Sum256(target.bytes); got != want {
+		t.Errorf("the device read %x, want %x", got, want)
+	}
+}
+
+func TestGuestASecondProcessReadsWhatTheDeviceWrote(t *testing.T) {
+	onRegisteredPools(t, func(t *testing.T, near, far mpool.Mpool) {
+		t.Helper()
+		source := alloc(t, near)
+		b, err := far.Alloc(payload, 0)
+		testenv.Must(t, err)
+		testenv.Must(t, connect(t, near, far).Write(source.key, fill(t, b).key))
+		h, err := mpool.Transfer(far, b)
+		testenv.Must(t, err)
+		wantChildDigest(t, far, sha256.Sum256(source.bytes), "reader", h.String())
+	})
 }
 
 func TestGuestTheDeviceWritesToHugePages(t *testing.T) {
