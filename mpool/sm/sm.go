@@ -2,8 +2,8 @@
 //
 // Any peer may be killed at any instruction: the others go on, and take back
 // what it held. Buffers pass between peers through the queues of package
-// mpool/queue, or as handles. The peers of a segment trust each other with
-// its contents.
+// mpool/queue, or as handles, and package mpool/store keeps them under names.
+// The peers of a segment trust each other with its contents.
 //
 // Importing the package registers the component "sm". It runs on Linux.
 package sm
@@ -56,6 +56,7 @@ type Options struct {
 	AttachOnly bool
 
 	// Persist keeps the segment, and the blocks in transit, when its last peer leaves.
+	// Stored buffers and waiting messages keep it without this.
 	Persist bool
 
 	// Backing is File if empty.
