@@ -56,7 +56,11 @@ func writeCheck(w io.Writer, name string, report shmfile.Report, asJSON bool) er
 	lines := report.Problems
 	if sound {
 		s := describeSegment(name, report)
-		lines = []string{fmt.Sprintf("%s: ok (live buffers: %d, living peers: %d, dead peers: %d)", name, s.LiveBuffers, s.Peers, s.DeadPeers)}
+		names := ""
+		if report.HasNames {
+			names = fmt.Sprintf(", names: %d", report.Names.Stored.Buffers)
+		}
+		lines = []string{fmt.Sprintf("%s: ok (live buffers: %d, living peers: %d, dead peers: %d%s)", name, s.LiveBuffers, s.Peers, s.DeadPeers, names)}
 	}
 	for _, line := range lines {
 		if _, err := fmt.Fprintln(w, display.Line(line)); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,13 +37,14 @@ type segmentJSON struct {
 	Format          int    `json:"format"`
 
 	KeptByQueues []string `json:"kept_by_queues,omitempty"`
+	KeptByNames  bool     `json:"kept_by_names,omitempty"`
 }
 
 func describeSegment(name string, r shmfile.Report) segmentJSON {
 	s := segmentJSON{
 		Name: name, Kind: poolKind, Path: r.DataPath, UID: int(r.Info.Sys().(*syscall.Stat_t).Uid), Persist: r.Persist,
 		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, MetadataBytes: r.MetadataBytes,
-		Recoveries: r.Recoveries, TransitExpiries: r.Expiries, Format: r.Version,
+		Recoveries: r.Recoveries, TransitExpiries: r.Expiries, Format: r.Version, KeptByNames: r.Kept && r.HasNames,
 		LiveBuffers: r.Live.Buffers, LiveBytes: r.Live.Bytes, TransitBuffers: r.Transit.Buffers, TransitBytes: r.Transit.Bytes,
 	}
 	for _, peer := range r.Peers {
@@ -72,16 +74,23 @@ func describeSegment(name string, r shmfile.Report) segmentJSON {
 	return s
 }
 
-// whyKept is the last cell in the row of a segment that only its queues keep. Other rows have none.
+// whyKept is the last cell in the row of a segment that only its names or queues keep. Other rows have none.
 func (s segmentJSON) whyKept() []any {
 	if s.State != "idle" || s.Persist {
 		return nil
 	}
-	why := fmt.Sprintf("kept by queue %q", s.KeptByQueues[0])
-	if more := len(s.KeptByQueues) - 1; more > 0 {
-		why += fmt.Sprintf(" and %d more", more)
+	var reasons, commands []string
+	if s.KeptByNames {
+		reasons, commands = []string{"names"}, []string{"names"}
 	}
-	return []any{why + ": see mpoolctl queues"}
+	if len(s.KeptByQueues) > 0 {
+		why := fmt.Sprintf("queue %q", s.KeptByQueues[0])
+		if more := len(s.KeptByQueues) - 1; more > 0 {
+			why += fmt.Sprintf(" and %d more", more)
+		}
+		reasons, commands = append(reasons, why), append(commands, "queues")
+	}
+	return []any{"kept by " + strings.Join(reasons, ", and by ") + ": see mpoolctl " + strings.Join(commands, " and ")}
 }
 
 func describeRaw(name string, r rawfile.Report) segmentJSON {

@@ -24,9 +24,11 @@ func (t table) row(cells ...any) {
 }
 
 func writeJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
+	text, err := json.MarshalIndent(v, "", "  ")
+	if err == nil {
+		_, err = w.Write(append(display.JSON(text), '\n'))
+	}
+	return err
 }
 
 // roughly writes an amount of memory short enough for a column.

@@ -13,8 +13,8 @@ import (
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/queue"
-	"github.com/mcapool/mcapool/mpool/sm"
 )
 
 // queueJSON is one row of queues. Scripts read it, so fields are only ever added.
@@ -117,12 +117,7 @@ func (f *segmentFlags) completeQueue(_ *cobra.Command, args []string, _ string) 
 
 // changeQueue purges or deletes a queue, as a peer of its segment.
 func changeQueue(dir, segment, name string, purge bool) (change queueChangeJSON, err error) {
-	err = shmfile.Keep(dir, segment, func() error {
-		// This peer makes no file and stores no data, so it takes the files with whatever owner and mode they have.
-		pool, err := sm.Open(sm.Options{Dir: dir, Name: segment, AttachOnly: true, Mode: 0o666})
-		if err != nil {
-			return err
-		}
+	err = asPeer(dir, segment, anyAccess, func(pool mpool.Mpool) (err error) {
 		if purge {
 			change = queueChangeJSON{name, "purged", new(int)}
 			*change.Dropped, err = queue.Purge(pool, name)
@@ -132,7 +127,7 @@ func changeQueue(dir, segment, name string, purge bool) (change queueChangeJSON,
 		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("segment %q has no queue named %q: mpoolctl queues lists them", segment, name)
 		}
-		return errors.Join(err, pool.Finalize())
+		return err
 	})
 	return change, err
 }

@@ -145,7 +145,7 @@ func TestASegmentThatItsQueuesKeepGoesOnlyByRm(t *testing.T) {
 	if got := decoded[[]segmentJSON](t, in(t, dir, "ls", "--json").exits(0)); !slices.Equal(got[0].KeptByQueues, []string{"jobs", "tap"}) {
 		t.Errorf("%+v", got)
 	}
-	in(t, dir, "gc").exits(0).says(`^kept +p +it has a queue`)
+	in(t, dir, "gc").exits(0).says(`^kept +p +it has names, or a queue`)
 	in(t, dir, "rm", "p").exits(0).leavesNothing()
 }
 

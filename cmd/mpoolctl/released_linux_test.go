@@ -21,7 +21,7 @@ func TestReleasedNamesAreKept(t *testing.T) {
 	now := slices.Concat(commandNames(rootCommand()), parameterNames(t))
 	for command, output := range map[string]any{
 		"info": infoJSON{}, "ls": []segmentJSON{}, "peers": []peerJSON{}, "check": checkJSON{}, "top": topJSON{}, "gc,rm": []removalJSON{},
-		"queues": []queueJSON{}, "queues-change": queueChangeJSON{},
+		"queues": []queueJSON{}, "queues-change": queueChangeJSON{}, "names": []nameJSON{}, "names-change": nameChangeJSON{},
 	} {
 		now = append(now, fieldNames("json "+command+" ", reflect.TypeOf(output))...)
 	}

@@ -50,7 +50,7 @@ func gcCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gc",
 		Short: "Remove the segments whose peers all died",
-		Long:  "Gc removes the segments that have no living peer and are not persistent or kept by a queue. It keeps any that it cannot read, and raw segments that may still be wanted.",
+		Long:  "Gc removes the segments that have no living peer and are not persistent or kept by names or a queue. It keeps any that it cannot read, and raw segments that may still be wanted.",
 		Args:  cobra.NoArgs,
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be removed, and remove nothing")
@@ -78,7 +78,7 @@ func gcCommand() *cobra.Command {
 func rmCommand() *cobra.Command {
 	flags := segmentFlags{raw: true}
 	var kind string
-	cmd := &cobra.Command{Use: "rm NAME", Short: "Remove a segment that has no living peer, even one that is persistent or has messages"}
+	cmd := &cobra.Command{Use: "rm NAME", Short: "Remove a segment that has no living peer, even one that is persistent or has names or messages"}
 	cmd.Flags().StringVar(&kind, "kind", "", "remove only a segment of this `KIND`: pool or raw")
 	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("kind") && kind != poolKind && kind != rawKind {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"regexp"
 	"strings"
@@ -10,11 +11,13 @@ import (
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/sm"
 )
 
-// segmentCommands look after shared pools and raw segments from outside. Only to change a queue does one join a pool.
+// segmentCommands look after shared pools and raw segments from outside. Only to change a queue, or to use a name, does one join a pool.
 func segmentCommands() []*cobra.Command {
-	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), queuesCommand(), transfersCommand(), dropCommand(), checkCommand(), gcCommand(), rmCommand()}
+	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), queuesCommand(), namesCommand(), transfersCommand(), dropCommand(), checkCommand(), gcCommand(), rmCommand()}
 }
 
 // The kinds of segment. Each has names of its own.
@@ -63,7 +66,7 @@ func (f *segmentFlags) command(cmd *cobra.Command, run func(w io.Writer, dir str
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 		var names []string
-		if dir, err := f.directory(); err == nil && len(args) == 0 && strings.HasSuffix(cmd.Use, " NAME") {
+		if dir, err := f.directory(); err == nil && len(args) == 0 && strings.Contains(cmd.Use, " ") {
 			segments, _ := listSegments(dir) // a shell has nowhere to show an error
 			for _, s := range segments {
 				// The scripts of some shells expand what they are offered, and anybody may name a file.
@@ -83,13 +86,31 @@ func (f *segmentFlags) directory() (string, error) {
 	if f.dir != "" {
 		return f.dir, nil
 	}
+	values, err := f.resolve(config.Param{Name: "sm.dir", Type: config.String, Default: shmfile.DefaultDir})
+	return values.String("sm.dir"), err
+}
+
+func (f *segmentFlags) resolve(params ...config.Param) (values config.Values, err error) {
 	cfg, err := f.load()
 	if err != nil {
-		return "", err
+		return values, err
 	}
 	if _, err := cfg.Check(f.pool, linkedNames()); err != nil {
-		return "", err
+		return values, err
 	}
-	values, err := cfg.Resolve(f.pool, config.Param{Name: "sm.dir", Type: config.String, Default: shmfile.DefaultDir})
-	return values.String("sm.dir"), err
+	return cfg.Resolve(f.pool, params...)
+}
+
+// anyAccess is for a peer that stores no data. It takes the files with whatever owner and mode they have.
+var anyAccess = sm.Options{Mode: 0o666}
+
+// asPeer joins a segment for the time of use. It never makes a file.
+func asPeer(dir, segment string, access sm.Options, use func(mpool.Mpool) error) error {
+	return shmfile.Keep(dir, segment, func() error {
+		pool, err := sm.Open(sm.Options{Dir: dir, Name: segment, AttachOnly: true, Mode: access.Mode, Group: access.Group})
+		if err != nil {
+			return err
+		}
+		return errors.Join(use(pool), pool.Finalize())
+	})
 }

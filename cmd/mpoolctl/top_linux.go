@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/display"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/shmfile"
 )
 
@@ -27,6 +28,23 @@ type topJSON struct {
 	FreeBytes           int64       `json:"free_bytes"`
 	LargestFreeRunBytes int64       `json:"largest_free_run_bytes"`
 	Queues              []queueJSON `json:"queues"`
+	Store               storeJSON   `json:"store"`
+}
+
+// storeJSON has no counts if it has an error.
+type storeJSON struct {
+	Names    *int64 `json:"names,omitempty"`
+	Bytes    *int64 `json:"bytes,omitempty"`
+	Loads    *int64 `json:"loads,omitempty"`
+	MaxNames int    `json:"max_names"`
+	Error    string `json:"error,omitempty"`
+}
+
+func describeStore(r shmfile.Report) storeJSON {
+	if r.NamesDamage != nil {
+		return storeJSON{MaxNames: format.NameLimit(r.Size), Error: r.NamesDamage.Error()}
+	}
+	return storeJSON{Names: &r.Names.Stored.Buffers, Bytes: &r.Names.Stored.Bytes, Loads: &r.Names.Loading, MaxNames: format.NameLimit(r.Size)}
 }
 
 func topCommand() *cobra.Command {
@@ -35,7 +53,7 @@ func topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top NAME",
 		Short: "Watch a segment's usage by peer, and a map of its free space",
-		Long: `Top shows what each peer holds, what waits in each queue, and where the pool is in use. It only reads.
+		Long: `Top shows what each peer holds, what waits in each queue, what is stored under names, and where the pool is in use. It only reads.
 At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error {
 			if interval < minInterval {
@@ -57,7 +75,10 @@ At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 		case !report.Ready:
 			return fmt.Errorf("segment %q is half created or removed: try again, or run mpoolctl gc if its process died", name)
 		case flags.json:
-			return writeJSON(w, topJSON{describeSegment(name, report), describePeers(report), report.Space.FreeBytes, report.Space.LargestFreeRun, describeQueues(report.Queues)})
+			return writeJSON(w, topJSON{
+				describeSegment(name, report), describePeers(report), report.Space.FreeBytes, report.Space.LargestFreeRun,
+				describeQueues(report.Queues), describeStore(report),
+			})
 		}
 		_, err = fmt.Fprintln(w, strings.Join(plainPage.lines(name, report), "\n"))
 		return err

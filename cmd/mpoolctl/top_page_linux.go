@@ -45,9 +45,13 @@ func (p page) lines(name string, r shmfile.Report) []string {
 	lines = append(lines,
 		fmt.Sprintf("peers  %d alive, %d dead, %d recovered", s.Peers, s.DeadPeers, s.Recoveries),
 		fmt.Sprintf("live   %s, buffers: %d, in transit: %d, expired: %d", roughly(s.LiveBytes), s.LiveBuffers, s.TransitBuffers, s.TransitExpiries),
-		fmt.Sprintf("free   %s, largest run %s", roughly(r.Space.FreeBytes), roughly(r.Space.LargestFreeRun)),
-		"")
-	lines = slices.Concat(lines, p.drawMap(r.Space.Map), []string{""})
+		fmt.Sprintf("free   %s, largest run %s", roughly(r.Space.FreeBytes), roughly(r.Space.LargestFreeRun)))
+	if r.NamesDamage != nil {
+		lines = append(lines, "names  damaged: see mpoolctl check")
+	} else if n := r.Names; n != (format.NameUsage{}) {
+		lines = append(lines, fmt.Sprintf("names  %d of %d, %s stored, loading: %d", n.Stored.Buffers, format.NameLimit(r.Size), roughly(n.Stored.Bytes), n.Loading))
+	}
+	lines = slices.Concat(lines, []string{""}, p.drawMap(r.Space.Map), []string{""})
 
 	peers := peersByUse(r)
 	if len(r.Queues) == 0 {

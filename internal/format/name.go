@@ -56,8 +56,11 @@ type nameLayout struct {
 	size                                      int
 }
 
+// NameLimit returns how many names a segment with dataSize bytes of data can have.
+func NameLimit(dataSize int) int { return layoutOf(dataSize).records / 8 * 7 }
+
 func nameLayoutOf(dataSize int) (l nameLayout) {
-	l.entries = layoutOf(dataSize).records / 8 * 7
+	l.entries = NameLimit(dataSize)
 	l.buckets = BucketsFor(l.entries)
 	section := func(align int, size uintptr, n int) int {
 		start := (l.size + align - 1) / align * align

@@ -49,10 +49,14 @@ type Report struct {
 	InUse         bool         // a living process has it open
 	Alive         map[int]bool // by slot
 	Queues        []format.QueueUsage
-	Names         format.NameUsage
+	HasNames      bool         // or a list of them that is damaged
 	Kept          bool         // by its queues or its names, once it has no peer
 	Problems      []string     // only if they were asked for
 	Space         format.Space // only from Survey
+
+	// Counting the names takes long, so only Survey and a check do it. If their list is damaged, the count is zero.
+	Names       format.NameUsage
+	NamesDamage error
 }
 
 // Inspect reads a segment without joining it, and changes nothing. With check it
@@ -63,12 +67,22 @@ func Inspect(dir, name string, check bool) (Report, error) {
 	}
 	return inspect(dir, name, func(f *Files, view format.View, report *Report) {
 		report.Problems = append(f.dataProblems(), view.Problems()...)
+		report.countNames(view)
 	})
 }
 
 // Survey is [Inspect] with a map of the data in at most so many stretches.
 func Survey(dir, name string, stretches int) (Report, error) {
-	return inspect(dir, name, func(_ *Files, view format.View, report *Report) { report.Space = view.Space(stretches) })
+	return inspect(dir, name, func(_ *Files, view format.View, report *Report) {
+		report.Space = view.Space(stretches)
+		report.countNames(view)
+	})
+}
+
+func (r *Report) countNames(view format.View) {
+	if r.Names, r.NamesDamage = view.Names.Usage(); r.NamesDamage != nil {
+		r.Names = format.NameUsage{}
+	}
 }
 
 // inspect lets more add to the report of a segment that is ready. If there is more,
@@ -101,9 +115,8 @@ func inspect(dir, name string, more func(*Files, format.View, *Report)) (report 
 				}
 				err := f.findLiving(&report)
 				report.Queues = view.Queues.Usage(func(peer int) bool { return report.Alive[peer] })
-				var damage error // which is among the problems
-				report.Names, damage = view.Names.Usage()
-				report.Kept = f.findable() && (report.Names.Stored.Buffers > 0 || damage != nil || slices.ContainsFunc(report.Queues, format.QueueUsage.Outlasts))
+				report.HasNames = hasNames(view.Names)
+				report.Kept = f.findable() && (report.HasNames || slices.ContainsFunc(report.Queues, format.QueueUsage.Outlasts))
 				return err
 			})
 		}

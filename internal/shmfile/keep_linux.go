@@ -16,6 +16,17 @@ func Queues(dir, name string) (Report, error) {
 	return report, err
 }
 
+// Names lists a segment's names that begin with prefix, without joining it.
+func Names(dir, name, prefix string) (names []format.Named, err error) {
+	err = visit(dir, name, func(f *Files) error {
+		return f.viewReady(false, func(view format.View) (err error) {
+			names, err = view.Names.List(prefix)
+			return err
+		})
+	})
+	return names, err
+}
+
 // Keep calls use while a segment cannot be removed or start afresh, so that an Open in there
 // joins that very segment. It refuses one that Open would start afresh or migrate. Afterwards
 // the segment goes if it has no peer and nothing keeps it.

@@ -24,11 +24,15 @@ func (f *Files) contents(head format.Head) (c contents, err error) {
 	}
 	err = f.viewAreas(func(areas format.Areas) error {
 		c.queues = slices.DeleteFunc(areas.Queues.Usage(func(int) bool { return false }), func(q format.QueueUsage) bool { return !q.Outlasts() })
-		stored, damage := areas.Names.Any()
-		c.names = stored || damage != nil // the names beyond the damage can still be read
+		c.names = hasNames(areas.Names)
 		return nil
 	})
 	return c, err
+}
+
+func hasNames(area *format.NameArea) bool {
+	stored, damage := area.Any()
+	return stored || damage != nil // the names beyond the damage can still be read
 }
 
 var jobName = regexp.MustCompile(`^u\d+-job[0-9a-f]{16}-`)

@@ -17,14 +17,7 @@ import (
 // that is given as attached is alive.
 func Transfers(dir, name string, match func(format.Transfer) bool, drop bool) (transfers []format.Transfer, err error) {
 	err = visit(dir, name, func(f *Files) error {
-		head, err := f.openMeta(drop)
-		if err != nil {
-			return err
-		}
-		if head.Phase != format.Ready {
-			return notReady(name)
-		}
-		return f.view(head, func(view format.View) error {
+		return f.viewReady(drop, func(view format.View) (err error) {
 			alive := map[int]bool{}
 			for t := range view.Transfers() {
 				if _, known := alive[t.Slot]; !known && t.Sender == format.SenderAttached {
@@ -44,6 +37,18 @@ func Transfers(dir, name string, match func(format.Transfer) bool, drop bool) (t
 	})
 	slices.SortStableFunc(transfers, func(a, b format.Transfer) int { return cmp.Compare(b.Age, a.Age) })
 	return transfers, err
+}
+
+// viewReady opens and views a segment, and refuses one that is not ready.
+func (f *Files) viewReady(write bool, use func(format.View) error) error {
+	head, err := f.openMeta(write)
+	if err != nil {
+		return err
+	}
+	if head.Phase != format.Ready {
+		return notReady(f.name)
+	}
+	return f.view(head, use)
 }
 
 func notReady(name string) error {

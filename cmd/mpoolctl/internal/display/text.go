@@ -2,8 +2,11 @@
 package display
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // Line returns s with everything that a terminal would act on, rather than show,
@@ -14,6 +17,21 @@ func Line(s string) string {
 }
 
 var unescapeQuotes = strings.NewReplacer(`\\`, `\`, `\"`, `"`)
+
+// JSON escapes what package json leaves for a terminal to act on, such as the controls from U+007F.
+func JSON(text []byte) []byte {
+	escaped := make([]byte, 0, len(text)+1)
+	for _, r := range string(text) {
+		if r < '\x7f' || strconv.IsGraphic(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped
+}
 
 // Message is [Line] for text of several lines. It indents all but the first, so
 // that none passes for a message of its own.
