@@ -71,6 +71,15 @@ func (m Access) Usage() ([]format.QueueUsage, error) {
 	return m.Peer.QueueUsage()
 }
 
+// NameUsage is peer.NameUsage.
+func (m Access) NameUsage() (usage format.NameUsage, limit int, err error) {
+	if err := m.Pool.beginWalk(); err != nil {
+		return usage, 0, err
+	}
+	defer m.Pool.endWalk()
+	return m.Peer.NameUsage()
+}
+
 // CountUnrouted counts the messages that were sent to a topic that had no queue.
 func (m Access) CountUnrouted() (int64, error) {
 	if err := m.Pool.beginWalk(); err != nil {

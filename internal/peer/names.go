@@ -47,3 +47,12 @@ func (p *Peer) HoldNamed(block format.Block) (b raw.Buffer, ok bool, err error) 
 	}
 	return b, err == nil, err
 }
+
+// NameUsage walks the names, and returns how many there can be. The caller keeps the metadata mapped.
+func (p *Peer) NameUsage() (usage format.NameUsage, limit int, err error) {
+	area, err := p.Names(false)
+	if area != nil {
+		usage, err = area.Usage()
+	}
+	return usage, format.NameLimit(p.meta.Size()), err
+}

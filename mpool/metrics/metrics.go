@@ -2,16 +2,18 @@
 //
 // Register one collector for each pool. Its metrics are the fields of
 // [mpool.Stats], with the pool's name in the label "pool". A shared pool also
-// has metrics for each of its queues, with the label "queue".
+// has metrics for its store, and for each of its queues, with the label "queue".
 package metrics
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -43,7 +45,7 @@ func figures(s mpool.Stats) []figure {
 		{"mpool_transit_buffers", s.TransitBuffers, "Live blocks that were transferred and are not yet imported."},
 		{"mpool_transit_bytes", s.TransitBytes, "The sizes that were asked for, summed over the blocks in transit."},
 		{"mpool_committed_bytes", s.CommittedBytes, "Data pages taken from the system, in use or not."},
-		{"mpool_metadata_bytes", s.MetadataBytes, "Pages that describe the blocks and the queues, on top of the data and its limit."},
+		{"mpool_metadata_bytes", s.MetadataBytes, "Pages that describe the blocks, queues and names, on top of the data and its limit."},
 		{"mpool_pinned_bytes", s.PinnedBytes, "Memory that this process has pinned through the pool."},
 		{capacity, s.CapacityBytes, "The most data that the pool holds. Absent if it has no limit."},
 		{"mpool_peers", s.Peers, "Pools attached to the segment, this one included."},
@@ -62,26 +64,32 @@ type collector struct {
 	pool   mpool.Mpool
 	up     *prometheus.Desc
 	descs  []*prometheus.Desc // one for each of figures
+	store  []*prometheus.Desc // one for each of storeFigures
 	queues queueDescs
 }
 
 // NewCollector returns a collector that calls [mpool.StatsOf] at each scrape.
-// While that fails, as it does after Finalize, mpool_up is 0 and the pool's other
-// metrics are absent; the scrape itself succeeds.
+// While that fails, as it does after Finalize, or the list of names is damaged,
+// mpool_up is 0 and the pool's other metrics are absent; the scrape itself succeeds.
 //
 // The empty name becomes "default", and one that is not UTF-8 is quoted as in Go.
 // A registry refuses a second collector with the same name.
 func NewCollector(name string, pool mpool.Mpool) prometheus.Collector {
 	labels := prometheus.Labels{"pool": labelValue(name)}
-	c := &collector{
+	return &collector{
 		pool:   pool,
 		up:     prometheus.NewDesc("mpool_up", "Whether the pool's statistics could be read.", nil, labels),
+		descs:  descsOf(figures(mpool.Stats{}), nil, labels),
+		store:  descsOf(storeFigures(format.NameUsage{}, 0), nil, labels),
 		queues: newQueueDescs(labels),
 	}
-	for _, f := range figures(mpool.Stats{}) {
-		c.descs = append(c.descs, prometheus.NewDesc(f.name, f.help, nil, labels))
+}
+
+func descsOf(figures []figure, variable []string, labels prometheus.Labels) (descs []*prometheus.Desc) {
+	for _, f := range figures {
+		descs = append(descs, prometheus.NewDesc(f.name, f.help, variable, labels))
 	}
-	return c
+	return descs
 }
 
 // labelValue keeps to Prometheus's rules: a value is UTF-8, and an empty one is
@@ -98,7 +106,7 @@ func labelValue(name string) string {
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.up
-	for _, desc := range c.descs {
+	for _, desc := range slices.Concat(c.descs, c.store) {
 		out <- desc
 	}
 	c.queues.describe(out)
@@ -107,6 +115,10 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	// The Must functions fail only on bad names and labels, which NewCollector rules out.
 	stats, err := mpool.StatsOf(c.pool)
+	var store []figure
+	if err == nil {
+		store, err = readStore(c.pool)
+	}
 	if err == nil {
 		err = c.queues.collect(c.pool, out)
 	}
@@ -116,6 +128,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 1)
+	for i, f := range store {
+		out <- prometheus.MustNewConstMetric(c.store[i], f.kind(), float64(f.value))
+	}
 	for i, f := range figures(stats) {
 		// A capacity of zero would make every "live / capacity" alert fire.
 		if f.value != 0 || f.name != capacity {

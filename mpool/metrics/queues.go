@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"errors"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mcapool/mcapool/internal/format"
@@ -29,14 +30,11 @@ type queueDescs struct {
 
 func newQueueDescs(labels prometheus.Labels) queueDescs {
 	byQueue := []string{"queue"}
-	d := queueDescs{
+	return queueDescs{
 		unrouted: prometheus.NewDesc("mpool_unrouted_messages_total", "Messages sent to a topic while it had no queue.", nil, labels),
 		oldest:   prometheus.NewDesc("mpool_queue_oldest_age_seconds", "The time since the oldest waiting message was sent, or 0.", byQueue, labels),
+		figures:  descsOf(queueFigures(format.QueueUsage{}), byQueue, labels),
 	}
-	for _, f := range queueFigures(format.QueueUsage{}) {
-		d.figures = append(d.figures, prometheus.NewDesc(f.name, f.help, byQueue, labels))
-	}
-	return d
 }
 
 func (d queueDescs) describe(out chan<- *prometheus.Desc) {
