@@ -14,6 +14,9 @@ import (
 // fieldsOf returns the offset and bytes of each field that is not padding, as the manual writes them.
 func fieldsOf(t reflect.Type) (rows []string) {
 	for _, f := range reflect.VisibleFields(t) {
+		if len(f.Index) > 1 { // its offset is within the embedded structure
+			f.Offset += t.Field(f.Index[0]).Offset
+		}
 		switch {
 		case f.Name == "_" || f.Anonymous:
 		case f.Type.Kind() == reflect.Array && f.Type.Size() > 256:
@@ -25,21 +28,32 @@ func fieldsOf(t reflect.Type) (rows []string) {
 	return rows
 }
 
-func TestTheQueuesAreLaidOutAsTheManualSays(t *testing.T) {
+func manual(t *testing.T) string {
+	t.Helper()
 	page, err := os.ReadFile("../../docs/format.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	for heading, structure := range map[string]reflect.Type{
-		"the area": reflect.TypeFor[QueueArea](), "a queue": reflect.TypeFor[Queue](),
-		"an endpoint": reflect.TypeFor[Endpoint](), "a cell": reflect.TypeFor[Message](),
-	} {
-		_, table, _ := strings.Cut(string(page), "| Field of "+heading+" |")
+	return string(page)
+}
+
+// wantDocumented compares each structure with the manual's table that has its heading.
+func wantDocumented(t *testing.T, structures map[string]reflect.Type) {
+	t.Helper()
+	for heading, structure := range structures {
+		_, table, _ := strings.Cut(manual(t), "| Field of "+heading+" |")
 		table, _, _ = strings.Cut(table, "\n\n")
 		if got, want := fieldsOf(structure), regexp.MustCompile(`(?m)^\| \d+ \|[^|]+\|`).FindAllString(table, -1); !slices.Equal(got, want) {
 			t.Errorf("the fields of %s are\n%q, but the manual has\n%q", heading, got, want)
 		}
 	}
+}
+
+func TestTheQueuesAreLaidOutAsTheManualSays(t *testing.T) {
+	wantDocumented(t, map[string]reflect.Type{
+		"the area": reflect.TypeFor[QueueArea](), "a queue": reflect.TypeFor[Queue](),
+		"an endpoint": reflect.TypeFor[Endpoint](), "a cell": reflect.TypeFor[Message](),
+	})
 	got := []int{QueueAreaSize, QueueAreaFixed, QueuesFlagAt, int(unsafe.Offsetof(Slot{}.QueueWake)) / 8, int(unsafe.Offsetof(Record{}.Messages)) / 8, ScratchOf(0)}
 	if want := []int{337_055_744, 69_632, 304, 12, 4, 1 << 20}; !slices.Equal(got, want) {
 		t.Errorf("the figures are %d, want %d", got, want)

@@ -55,7 +55,12 @@ func FuzzReadHead(f *testing.F) {
 // wordsInUse returns the offsets of the words that are set, and of their
 // neighbours. Of a run of like entries it takes only the start.
 func wordsInUse(meta []byte, from int) (offsets []int) {
-	word := func(at int) uint64 { return binary.LittleEndian.Uint64(meta[at:]) }
+	word := func(at int) uint64 {
+		if at < 0 {
+			return 0
+		}
+		return binary.LittleEndian.Uint64(meta[at:])
+	}
 	for at := from; at < len(meta); at += 8 {
 		if word(at)|word(at-8) != 0 && (word(at) != word(at-32) || word(at-8) != word(at-40)) {
 			offsets = append(offsets, at)
@@ -66,13 +71,17 @@ func wordsInUse(meta []byte, from int) (offsets []int) {
 
 func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
 	type target struct {
-		sound fixture
-		at    int
+		sound   fixture
+		inNames bool
+		at      int
 	}
 	var targets []target
 	for _, sound := range loadFixtures(f) {
 		for _, at := range wordsInUse(sound.meta[:min(len(sound.meta), queueAreaAt())], format.HeadSize-8) {
-			targets = append(targets, target{sound, at})
+			targets = append(targets, target{sound, false, at})
+		}
+		for _, at := range wordsInUse(sound.nameArea, 0) {
+			targets = append(targets, target{sound, true, at})
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 1))
@@ -87,14 +96,21 @@ func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint, flips uint64) {
 		chosen := targets[which%uint(len(targets))]
 		at, sound, damaged := chosen.at, chosen.sound, chosen.sound
-		damaged.meta = bytes.Clone(sound.meta)
-		binary.LittleEndian.PutUint64(damaged.meta[at:], binary.LittleEndian.Uint64(sound.meta[at:])^flips)
+		part := &damaged.meta
+		if chosen.inNames {
+			part = &damaged.nameArea
+		}
+		*part = bytes.Clone(*part)
+		binary.LittleEndian.PutUint64((*part)[at:], binary.LittleEndian.Uint64((*part)[at:])^flips)
+		if chosen.inNames {
+			at += int(sound.names.AreaAt)
+		}
 		// A goroutine that loops cannot be failed in any gentler way.
 		defer time.AfterFunc(time.Minute, func() { panic(fmt.Sprintf("a peer loops after %#x was flipped at %d", flips, at)) }).Stop()
 		pool, err := sm.Open(damaged.unpack(t))
 		if err == nil {
 			if len(sound.queues.Queues) > 0 {
-				err = openEnds(pool, sound.queues).exercise()
+				err = errors.Join(openEnds(pool, sound.queues).exercise(), sound.names.exercise(pool))
 			}
 			err = errors.Join(err, exercise(pool, damaged.blocks))
 		}
@@ -106,17 +122,23 @@ func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
 
 var errOutside = errors.New("a buffer reaches outside the segment")
 
+func checkInside(pool mpool.Mpool, b mpool.Buffer) error {
+	if where, err := mpool.Locate(pool, b); err == nil && (where.Offset < 0 || where.Offset+int64(where.Size) > fixtureSize) {
+		return errOutside
+	}
+	return nil
+}
+
 // exercise calls everything, and goes on after errors, which damage may cause.
 func exercise(pool mpool.Mpool, blocks []block) error {
 	var errs []error
 	var held []mpool.Buffer
 	keep := func(b mpool.Buffer, err error) bool {
+		if err == nil {
+			err = checkInside(pool, b)
+		}
 		if err != nil {
 			errs = append(errs, err)
-			return false
-		}
-		if where, err := mpool.Locate(pool, b); err == nil && (where.Offset < 0 || where.Offset+int64(where.Size) > fixtureSize) {
-			errs = append(errs, errOutside)
 			return false
 		}
 		clear(b.Bytes())

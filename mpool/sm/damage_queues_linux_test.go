@@ -80,8 +80,7 @@ func (e *ends) receive(each int) {
 }
 
 func (e *ends) keep(m queue.Message) {
-	if where, err := mpool.Locate(e.pool, m.Buffer); err == nil && (where.Offset < 0 || where.Offset+int64(where.Size) > fixtureSize) {
-		e.ok(errOutside)
+	if !e.ok(checkInside(e.pool, m.Buffer)) {
 		return
 	}
 	clear(m.Buffer.Bytes())

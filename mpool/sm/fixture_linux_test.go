@@ -47,9 +47,11 @@ func open(t *testing.T, options sm.Options) mpool.Mpool {
 func fixturePath(dir, part string) string { return filepath.Join(dir, "mcapool."+fixtureName+"."+part) }
 
 type fixture struct {
-	meta, data []byte // meta lacks the zeros at the end of its queues' area
+	meta, data []byte // meta ends within the queues' area, where only zeros follow
+	nameArea   []byte
 	blocks     []block
 	queues     storedQueues
+	names      storedNames
 }
 
 func loadFixture(tb testing.TB, dir string) fixture {
@@ -70,6 +72,9 @@ func loadFixture(tb testing.TB, dir string) fixture {
 	f.queues.MetaLength = int64(len(f.meta))
 	if text, err = os.ReadFile(filepath.Join(dir, "queues.json")); !errors.Is(err, os.ErrNotExist) {
 		testenv.Must(tb, errors.Join(err, json.Unmarshal(text, &f.queues)))
+		text, err = os.ReadFile(filepath.Join(dir, "names.json"))
+		testenv.Must(tb, errors.Join(err, json.Unmarshal(text, &f.names)))
+		f.nameArea = unzip("names.gz")
 	}
 	return f
 }
@@ -108,6 +113,7 @@ func checkFixture(t *testing.T, dir string) {
 	}
 	pool := open(t, options)
 	f.queues.drain(t, pool)
+	f.names.drain(t, pool)
 	if s, err := mpool.StatsOf(pool); err != nil || s.Recoveries != 2 || s.LiveBuffers != 3 || s.CapacityBytes != fixtureSize {
 		t.Fatalf("StatsOf = %+v, %v, want 2 peers recovered and 3 blocks in transit", s, err)
 	}

@@ -47,14 +47,14 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// populateQueues returns what a peer will find once both of these have been killed.
-func populateQueues(t *testing.T, producer, consumer mpool.Mpool) []storedQueue {
+// populateQueues returns what a peer will find once both of these have been killed, and the producer's hold on one message's block.
+func populateQueues(t *testing.T, producer, consumer mpool.Mpool) (_ []storedQueue, held mpool.Buffer) {
 	t.Helper()
 	send := func(s *queue.Sender, header string, size int) storedMessage {
 		m := storedMessage{header, size, 1}
 		b := must(producer.Alloc(size, 0))
 		if copy(b.Bytes(), m.content()); header == "shared" {
-			must(mpool.Import(producer, must(mpool.Share(producer, b))))
+			held = must(mpool.Import(producer, must(mpool.Share(producer, b))))
 		}
 		testenv.Must(t, s.TrySend(b, []byte(header)))
 		return m
@@ -78,7 +78,7 @@ func populateQueues(t *testing.T, producer, consumer mpool.Mpool) []storedQueue 
 
 	must(queue.OpenSender(consumer, "reply", queue.Options{Transient: true, Depth: 1}))
 	send(must(queue.OpenSender(producer, "reply", queue.Options{})), "transient", 100)
-	return []storedQueue{jobs, left, right}
+	return []storedQueue{jobs, left, right}, held
 }
 
 // drain wants these queues and no others, and acknowledges their messages.

@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
@@ -36,8 +37,8 @@ func TestWriteFixture(t *testing.T) {
 	if out, err := author.CombinedOutput(); author.ProcessState == nil || author.ProcessState.Exited() {
 		t.Fatalf("the author was not killed (error: %v):\n%s", err, out)
 	}
-	for _, part := range []string{"meta", "data"} {
-		content := readBacked(t, fixturePath(segment, part))
+	copied := copyOf(t, segment)
+	for part, content := range map[string][]byte{"meta": copied.meta, "data": copied.data, "names": copied.nameArea} {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
 		_, err := w.Write(content)
@@ -48,16 +49,24 @@ func TestWriteFixture(t *testing.T) {
 	checkFixture(t, fixture)
 }
 
-// readBacked reads a file up to the end of the chunks that a fixture's queues may use. The rest is zeros.
-func readBacked(t *testing.T, path string) []byte {
+// copyOf reads a segment, but of its areas only as much as a fixture's queues and names may use. The rest is zeros.
+func copyOf(t *testing.T, dir string) fixture {
 	t.Helper()
-	file, err := os.Open(path)
-	testenv.Must(t, err)
+	file := must(os.Open(fixturePath(dir, "meta")))
 	defer func() { testenv.Must(t, file.Close()) }()
 	var area *format.QueueArea
-	content, err := io.ReadAll(io.LimitReader(file, int64(queueAreaAt()+int(unsafe.Offsetof(area.Chunk)+24*unsafe.Sizeof(area.Chunk[0])))))
-	testenv.Must(t, err)
-	return content
+	read := func(at, size int64) []byte { return must(io.ReadAll(io.NewSectionReader(file, at, size))) }
+	return fixture{
+		meta:     read(0, int64(queueAreaAt()+int(unsafe.Offsetof(area.Chunk)+24*unsafe.Sizeof(area.Chunk[0])))),
+		nameArea: read(nameAreaAt(), 5*format.UnitSize),
+		data:     readFile(t, fixturePath(dir, "data")),
+		queues:   storedQueues{MetaLength: must(file.Stat()).Size()},
+		names:    storedNames{AreaAt: nameAreaAt()},
+	}
+}
+
+func nameAreaAt() int64 {
+	return int64(queueAreaAt() + sys.RoundUp(format.QueueAreaSize, format.UnitSize))
 }
 
 func queueAreaAt() int {
@@ -76,10 +85,11 @@ func populateAndDie(t *testing.T, segment, fixture string) {
 			testenv.Must(t, err)
 		}
 	}
-	queues := populateQueues(t, producer, consumer)
+	queues, queued := populateQueues(t, producer, consumer)
+	names := storedNames{nameAreaAt(), populateNames(t, producer, queued)}
 	info, err := os.Stat(fixturePath(segment, "meta"))
 	testenv.Must(t, err)
-	for name, content := range map[string]any{"blocks.json": blocks, "queues.json": storedQueues{info.Size(), 1, queues}} {
+	for name, content := range map[string]any{"blocks.json": blocks, "queues.json": storedQueues{info.Size(), 1, queues}, "names.json": names} {
 		text, err := json.MarshalIndent(content, "", "\t")
 		testenv.Must(t, err)
 		testenv.Must(t, os.WriteFile(filepath.Join(fixture, name), append(text, '\n'), 0o600))

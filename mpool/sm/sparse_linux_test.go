@@ -17,6 +17,7 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/queue"
 	"github.com/mcapool/mcapool/mpool/sm"
+	"github.com/mcapool/mcapool/mpool/store"
 )
 
 // smallTmpfs is for a test that has private mounts.
@@ -36,27 +37,30 @@ func fill(t *testing.T, dir string) string {
 	return ballast
 }
 
-// writeSparse leaves a hole for each page of zeros, as cp and rsync -S do.
-func writeSparse(t *testing.T, path string, content []byte) {
+// writeSparse replaces a file from an offset on. It leaves a hole for each page of zeros, as cp and rsync -S do.
+func writeSparse(t *testing.T, path string, at int64, content []byte) {
 	t.Helper()
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	testenv.Must(t, err)
-	zeros, at := make([]byte, os.Getpagesize()), 0
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	testenv.Must(t, errors.Join(err, f.Truncate(at)))
+	zeros := make([]byte, os.Getpagesize())
 	for page := range slices.Chunk(content, len(zeros)) {
 		if !bytes.Equal(page, zeros) {
-			_, err := f.WriteAt(page, int64(at))
+			_, err := f.WriteAt(page, at)
 			testenv.Must(t, err)
 		}
-		at += len(page)
+		at += int64(len(page))
 	}
-	testenv.Must(t, errors.Join(f.Truncate(int64(at)), f.Close()))
+	testenv.Must(t, errors.Join(f.Truncate(at), f.Close()))
 }
 
 func (f fixture) unpackSparsely(t *testing.T, dir string) {
 	t.Helper()
-	writeSparse(t, fixturePath(dir, "meta"), f.meta)
+	writeSparse(t, fixturePath(dir, "meta"), 0, f.meta)
+	if f.nameArea != nil {
+		writeSparse(t, fixturePath(dir, "meta"), f.names.AreaAt, f.nameArea)
+	}
 	testenv.Must(t, os.Truncate(fixturePath(dir, "meta"), f.queues.MetaLength))
-	writeSparse(t, fixturePath(dir, "data"), f.data)
+	writeSparse(t, fixturePath(dir, "data"), 0, f.data)
 }
 
 func readFile(t *testing.T, path string) []byte {
@@ -115,6 +119,7 @@ func refusedUntilThereIsRoom(t *testing.T, f fixture) {
 		}
 		pool := open(t, options)
 		f.queues.drain(t, pool)
+		f.names.drain(t, pool)
 		for _, want := range f.blocks {
 			if want.InTransit {
 				got, err := mpool.Import(pool, want.Handle)
@@ -159,7 +164,7 @@ func TestASparseCopyRaisesNoSIGBUSOnceItIsOpen(t *testing.T) {
 				useUp(t, original, 4096, used/4096)
 				testenv.Must(t, original.Finalize())
 				for _, part := range []string{"meta", "data"} {
-					writeSparse(t, fixturePath(dir, part), readFile(t, fixturePath(dir, part)))
+					writeSparse(t, fixturePath(dir, part), 0, readFile(t, fixturePath(dir, part)))
 				}
 
 				pool := open(t, options)
@@ -184,10 +189,7 @@ func TestASparseCopyOfASegmentThatItsQueuesKeepOpensWhole(t *testing.T) {
 		must(queue.OpenReceiver(original, "jobs", queue.Options{}))
 		testenv.Must(t, must(queue.OpenSender(original, "jobs", queue.Options{})).TrySend(must(original.Alloc(100_000, 0)), nil))
 		testenv.Must(t, original.Finalize())
-		meta := fixturePath(dir, "meta")
-		copied := fixture{meta: readBacked(t, meta), data: readFile(t, fixturePath(dir, "data"))}
-		copied.queues.MetaLength = must(os.Stat(meta)).Size()
-		copied.unpackSparsely(t, dir)
+		copyOf(t, dir).unpackSparsely(t, dir)
 
 		pool := open(t, options)
 		fill(t, dir)
@@ -198,6 +200,30 @@ func TestASparseCopyOfASegmentThatItsQueuesKeepOpensWhole(t *testing.T) {
 		for range queue.MaxUnacknowledged - 1 {
 			testenv.Must(t, s.TrySend(mpool.Buffer{}, make([]byte, queue.MaxHeader)))
 			must(r.TryReceive())
+		}
+	})
+}
+
+func TestASparseCopyOfASegmentThatItsNamesKeepOpensWhole(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		const names = 100
+		dir := smallTmpfs(t)
+		options := sm.Options{Name: fixtureName, Dir: dir, Size: fixtureSize}
+		original := open(t, options)
+		header := make([]byte, store.MaxHeader) // so the tails are holes in the copy
+		for i := range names {
+			testenv.Must(t, must(store.Open(original)).Put(fmt.Sprint(i), mpool.Buffer{}, header))
+		}
+		testenv.Must(t, original.Finalize())
+		copyOf(t, dir).unpackSparsely(t, dir)
+
+		s := must(store.Open(open(t, options)))
+		fill(t, dir)
+		for i := range names {
+			_, got, err := s.Get(fmt.Sprint(i))
+			if testenv.Must(t, errors.Join(err, s.Put(fmt.Sprint(i), mpool.Buffer{}, got))); !bytes.Equal(got, header) {
+				t.Errorf("name %d has the header %q", i, got)
+			}
 		}
 	})
 }
