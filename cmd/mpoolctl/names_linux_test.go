@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/heap"
@@ -56,6 +57,20 @@ func TestNamesTopAndCheckShowTheStore(t *testing.T) {
 	want := []nameJSON{{"b/1", "Yi8x", 1024, "djE="}, {"b/2", "Yi8y", 1024, "djE="}, {"b/3", "Yi8z", 0, ""}}
 	if got := decoded[[]nameJSON](t, in(t, dir, "names", "p", "--prefix", "b/", "--json").exits(0)); !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestTopRepeatsItsCountOfNamesUntilTheNextIsDue(t *testing.T) {
+	pool, dir := watched(t)
+	var s surveyor
+	for i, want := range []int64{1, 1, 3} {
+		putNames(t, pool, fmt.Sprint(i))
+		if s.nextCount = (time.Time{}); i == 1 {
+			s.nextCount = time.Now().Add(time.Hour)
+		}
+		if report, err := s.survey(dir, "p", 1); err != nil || report.Names.Stored.Buffers != want || report.Live.Buffers != int64(i+1) {
+			t.Errorf("survey %d has %+v and %+v (error: %v)", i, report.Names, report.Live, err)
+		}
 	}
 }
 

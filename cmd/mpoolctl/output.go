@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,9 +13,17 @@ import (
 )
 
 // table aligns rows of cells, in which users' text stays text.
-type table struct{ *tabwriter.Writer }
+type table struct {
+	*tabwriter.Writer
+	out *bufio.Writer // or else each cell would be a system call
+}
 
-func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+func newTable(w io.Writer) table {
+	out := bufio.NewWriter(w)
+	return table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
+}
+
+func (t table) Flush() error { return cmp.Or(t.Writer.Flush(), t.out.Flush()) }
 
 func (t table) row(cells ...any) {
 	texts := make([]string, len(cells))

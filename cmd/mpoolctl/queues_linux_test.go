@@ -80,7 +80,7 @@ func TestTopSharesASmallTerminalBetweenPeersAndQueues(t *testing.T) {
 		fillQueue(t, pool, fmt.Sprint("q", i), queue.Options{}, i)
 	}
 	p := pageFor(80, 24)
-	report, err := shmfile.Survey(dir, "p", p.stretches())
+	report, err := shmfile.Survey(dir, "p", p.stretches(), true)
 	testenv.Must(t, err)
 	lines := p.lines("p", report)
 	if text := strings.Join(lines, "\n"); len(lines) != 24 || !strings.Contains(text, "alive  ") || !strings.Contains(text, "\nq19 ") || !strings.HasSuffix(text, "more: see mpoolctl queues") {

@@ -65,7 +65,7 @@ At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 	cmd.Flags().DurationVar(&interval, "interval", time.Second, "redraw after this `TIME`")
 	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
 		name := args[0]
-		report, err := shmfile.Survey(dir, name, plainPage.stretches())
+		report, err := shmfile.Survey(dir, name, plainPage.stretches(), true)
 		terminal := display.Terminal(w)
 		switch {
 		case err != nil:
@@ -85,6 +85,23 @@ At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 	})
 }
 
+// A surveyor spends at most a tenth of its time on counting names. In between it repeats the last count.
+type surveyor struct {
+	counted   shmfile.Report
+	nextCount time.Time
+}
+
+func (s *surveyor) survey(dir, name string, stretches int) (shmfile.Report, error) {
+	began := time.Now()
+	count := !began.Before(s.nextCount)
+	report, err := shmfile.Survey(dir, name, stretches, count)
+	if count {
+		s.counted, s.nextCount = report, began.Add(10*time.Since(began))
+	}
+	report.Names, report.NamesDamage = s.counted.Names, s.counted.NamesDamage
+	return report, err
+}
+
 // watch redraws until the user quits or the segment is gone.
 func watch(ctx context.Context, terminal *os.File, dir, name string, interval time.Duration) (err error) {
 	resized := make(chan os.Signal, 1)
@@ -95,10 +112,11 @@ func watch(ctx context.Context, terminal *os.File, dir, name string, interval ti
 		return err
 	}
 	defer func() { err = errors.Join(err, screen.Close()) }()
+	var s surveyor
 	for {
 		page := pageFor(screen.Size())
 		// Nothing stays open in between, which would keep a removed segment's memory.
-		report, err := shmfile.Survey(dir, name, page.stretches())
+		report, err := s.survey(dir, name, page.stretches())
 		if errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("segment %q has been removed", name)
 		} else if err != nil {

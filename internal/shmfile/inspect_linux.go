@@ -71,11 +71,12 @@ func Inspect(dir, name string, check bool) (Report, error) {
 	})
 }
 
-// Survey is [Inspect] with a map of the data in at most so many stretches.
-func Survey(dir, name string, stretches int) (Report, error) {
+// Survey is [Inspect] with a map of the data in at most so many stretches, and perhaps a count of the names.
+func Survey(dir, name string, stretches int, countNames bool) (Report, error) {
 	return inspect(dir, name, func(_ *Files, view format.View, report *Report) {
-		report.Space = view.Space(stretches)
-		report.countNames(view)
+		if report.Space = view.Space(stretches); countNames {
+			report.countNames(view)
+		}
 	})
 }
 
