@@ -58,7 +58,7 @@ build:
 # Nothing built here is run, so it is not optimised. Only internal has code for one architecture.
 cross-build = CGO_ENABLED=0 $(1) $(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w
 cross:
-	$(call cross-build,GOOS=linux GOARCH=arm64) ./internal/... ./mpool/sm ./mpool/queue
+	$(call cross-build,GOOS=linux GOARCH=arm64) ./internal/... ./mpool/sm ./mpool/queue ./mpool/store
 	$(call cross-build,GOOS=darwin GOARCH=arm64) ./...
 	$(call cross-build,GOOS=windows GOARCH=amd64) ./...
 

@@ -62,7 +62,7 @@ func (f *Files) commitIn(mem []byte, start, offset, size int) error {
 	return f.back(f.Volume, f.meta, start+from, mem[from:sys.RoundUp(offset+size, f.Volume.PageSize)])
 }
 
-// MapQueues implements peer.Segment, as do the three methods below.
+// MapQueues implements peer.Segment.
 func (f *Files) MapQueues() (*format.QueueArea, error) {
 	if err := f.mapArea(&f.queues, f.metaSize(), f.namesAt(), format.QueueAreaFixed); err != nil {
 		return nil, err
@@ -70,6 +70,7 @@ func (f *Files) MapQueues() (*format.QueueArea, error) {
 	return format.NewQueueArea(f.queues), nil
 }
 
+// MapNames implements peer.Segment.
 func (f *Files) MapNames() (*format.NameArea, error) {
 	_, fixed := format.NameAreaSize(f.Identity.Size)
 	if err := f.mapArea(&f.names, f.namesAt(), f.areasEnd(), fixed); err != nil {
@@ -78,10 +79,12 @@ func (f *Files) MapNames() (*format.NameArea, error) {
 	return format.NewNameArea(f.names, f.Identity.Size), nil
 }
 
+// CommitQueues implements peer.Segment.
 func (f *Files) CommitQueues(offset, size int) error {
 	return f.commitIn(f.queues, f.metaSize(), offset, size)
 }
 
+// CommitNames implements peer.Segment.
 func (f *Files) CommitNames(offset, size int) error {
 	return f.commitIn(f.names, f.namesAt(), offset, size)
 }

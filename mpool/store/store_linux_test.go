@@ -221,7 +221,7 @@ func TestReadersAndListsSeeWholeEntriesWhileOthersChangeThem(t *testing.T) {
 					}
 				default:
 					if b, header, err := p.Get(name); !errors.Is(err, fs.ErrNotExist) {
-						p.gets(name + strings.Repeat("+", max(len(header)-len(name), 0)))(b, header, err)
+						p.gets(name+strings.Repeat("+", max(len(header)-len(name), 0)))(b, header, err)
 					}
 				}
 				if n%100 == 0 && !slices.EqualFunc(must(p.List("steady/")), steady, func(e store.Entry, name string) bool { return e.Name == name && e.Size == len(e.Header) }) {
