@@ -184,5 +184,8 @@ func (p *Peer) Buffer(offset, size int, w format.BlockWord) raw.Buffer {
 	return raw.Buffer{Data: unsafe.Pointer(&p.region.Data[offset]), Size: size, Origin: p.region.Origin, Word: uint64(w)}
 }
 
+// Data returns all of it.
+func (p *Peer) Data() []byte { return p.region.Data }
+
 // Offset returns where in the data b lies.
 func (p *Peer) Offset(b raw.Buffer) int { return int(uintptr(b.Data) - raw.Addr(p.region.Data)) }

@@ -144,6 +144,9 @@ func (f *Files) Settings() peer.Settings {
 	}
 }
 
+// LockFD returns the descriptor that has this peer's locks. A forked child must close it.
+func (f *Files) LockFD() uintptr { return f.locks.Fd() }
+
 // IsLocked reports whether another peer has a slot's lock.
 func (f *Files) IsLocked(slot int) (bool, error) { return sys.IsLocked(f.locks, firstSlotByte+slot) }
 

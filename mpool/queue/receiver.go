@@ -80,6 +80,36 @@ func (r *Receiver) TryReceive() (m Message, err error) {
 	return m, err
 }
 
+// Wait returns once TryReceive may succeed, and takes no message. It is for an event loop, which
+// must be able to give up a wait without having received. Its errors are those of Receive.
+func (r *Receiver) Wait(ctx context.Context) error {
+	if err := core.CheckContext(ctx); err != nil {
+		return err
+	}
+	o, err := r.look()
+	if o.kind != 0 {
+		err = r.await(ctx, r.receiving, o, r.look, r.ready)
+	}
+	return err
+}
+
+func (r *Receiver) look() (obstacle, error) {
+	r.hub.checkPeers(format.UnixMilli())
+	work := r.hasWork()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.usable(); err != nil {
+		return obstacle{}, err
+	}
+	if _, vacant := r.vacantCell(); !vacant && len(r.leases.returned) == 0 {
+		return obstacle{noLease, r.queue, &r.leases.freed}, nil
+	}
+	if !work {
+		return obstacle{noMessage, r.queue, &r.table.Asleep}, nil
+	}
+	return obstacle{}, nil
+}
+
 func (r *Receiver) receive(m *Message) (obstacle, error) {
 	r.hub.checkPeers(format.UnixMilli())
 	r.mu.Lock()

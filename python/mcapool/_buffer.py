@@ -1,0 +1,257 @@
+"""Buffers, and the rule that a view never outlasts its hold."""
+
+import ctypes
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _c
+from ._c import lib
+from ._errors import TIMEOUT, AllocTimedOutError, StaleError
+from ._resource import Local, Peer, Resource, Simple, lock
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+
+@functools.lru_cache(maxsize=1024)
+def _array_type(size: int) -> Any:
+    return ctypes.c_ubyte * size
+
+
+def _nothing() -> None:
+    return None
+
+
+class Hold(Resource):
+    """A hold on a block. Its views are of an array that refers to it, so it ends only after them."""
+
+    __slots__ = ("afterwards", "readers", "writers")
+    rank = 2
+
+    def __init__(self, peer: Peer, raw: _c.Buffer) -> None:
+        self.readers: Callable[[], Any] = _nothing  # weak references to those arrays
+        self.writers: Callable[[], Any] = _nothing
+        self.afterwards: Resource | None = None  # is dropped when it has ended
+        super().__init__(peer, raw)
+
+    def viewed(self) -> bool:
+        return self.readers() is not None or self.writers() is not None
+
+    def view(self, writable: bool) -> memoryview:
+        array = self.writers() if writable else self.readers()
+        if array is None:
+            array = _array_type(self.raw.size).from_address(self.raw.data)
+            array.hold = self
+            if writable:
+                self.writers = weakref.ref(array)
+            else:
+                self.readers = weakref.ref(array)
+        view = memoryview(array).cast("B")
+        return view if writable else view.toreadonly()
+
+    def duplicate(self) -> "Hold":
+        twin, handle = Hold(self.peer, _c.Buffer()), _c.Handle()
+        _c.check(lib.share(self.raw, handle) or getattr(lib, "import")(self.peer.raw, handle.text, twin.raw))
+        return twin
+
+    def _end(self) -> int:
+        return lib.free(self.raw) if self.raw.data else 0
+
+    def close(self) -> None:
+        if not self.viewed():
+            self.end()
+
+    def __del__(self) -> None:
+        self.end()  # even if close came first, while another thread was waiting to fill it in
+
+
+class Buffer(Local):
+    """A piece of a pool's memory, which this process holds until it frees, sends or drops the buffer.
+
+    The memory stays for as long as any view of it does, and so does the pool.
+    """
+
+    __slots__ = ("__weakref__", "_hold", "_peer", "_size", "_writable")
+
+    def __init__(self, hold: Hold, writable: bool) -> None:
+        self._hold: Hold | None = hold
+        self._peer = hold.peer
+        self._size: int = hold.raw.size
+        self._writable = writable
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        return f"<mcapool.Buffer of {self._size} bytes{'' if self._hold else ', ended'}>"
+
+    def __enter__(self) -> "Buffer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._peer.inherited:
+            self._free()
+
+    def view(self, *, writable: bool | None = None) -> memoryview:
+        """Returns the bytes, without a copy.
+
+        Unless you say otherwise, the view is read-only if others may be reading the buffer: if
+        it was received, imported or got by name, or has been shared or stored.
+        """
+        if writable is None:
+            writable = self._writable
+        with lock:
+            hold = self._held()
+            return hold.view(writable) if self._size else memoryview(bytearray() if writable else b"")
+
+    def array(
+        self, dtype: "DTypeLike" = "uint8", shape: int | Sequence[int] = -1, *, writable: bool | None = None
+    ) -> "NDArray[Any]":
+        """Returns a numpy array over the start of view(), or with a -1 in its shape, over all of it."""
+        import numpy
+
+        dimensions = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+        count = -1 if -1 in dimensions else math.prod(dimensions)
+        array: NDArray[Any] = numpy.frombuffer(self.view(writable=writable), dtype, count).reshape(dimensions)
+        return array
+
+    def free(self) -> None:
+        """Ends the buffer. Its memory goes with its last view."""
+        self._held()
+        self._free()
+
+    def _free(self) -> None:
+        with lock:
+            hold, self._hold = self._hold, None
+        if hold:
+            hold.close()
+
+    def realloc(self, size: int) -> None:
+        """Resizes the buffer, which may move. It must have no view, and its block no other holder."""
+        _c.size("size", size)
+        hold = self._take("realloc", with_readers=False)
+        try:
+            _c.check(lib.realloc(self._peer.raw, hold.raw, size))
+            self._writable = True
+        finally:
+            self._hold, self._size = hold, hold.raw.size
+
+    def share(self) -> str:
+        """Returns a handle that any peer may import while somebody holds the block."""
+        handle = _c.Handle()
+        _c.check(lib.share(self._publish("share").raw, handle))
+        return str(handle.text, "ascii")
+
+    def transfer(self) -> str:
+        """Turns the buffer, which must have no view, into a handle that one import turns back."""
+        handle, hold = _c.Handle(), self._take("transfer", with_readers=False)
+        try:
+            _c.check(lib.transfer(hold.raw, handle))
+        except BaseException:
+            if hold.raw.data or not self._size:
+                self._hold = hold
+            raise
+        return str(handle.text, "ascii")
+
+    def _held(self) -> Hold:
+        hold = self._hold
+        if self._peer.closed:
+            self._peer.check()
+        if hold is None:
+            raise StaleError("this buffer has ended: it was freed, sent, acknowledged or transferred")
+        return hold
+
+    def _publish(self, call: str) -> Hold:
+        """Returns the hold for a call after which others may read the block."""
+        with lock:
+            hold = self._held()
+            if hold.writers() is not None:
+                raise BufferError(
+                    f"cannot {call} a buffer while a writable view or array of it is alive: del that first"
+                )
+            self._writable = False
+        return hold
+
+    def _take(self, call: str, with_readers: bool) -> Hold:
+        """Returns the hold for a call that ends it. If the call fails, the caller puts it back."""
+        with lock:
+            hold = self._held()
+            if hold.writers() is not None or not with_readers and hold.readers() is not None:
+                which = "a writable" if with_readers else "a"
+                raise BufferError(f"cannot {call} a buffer while {which} view or array of it is alive: del that first")
+            self._hold = None
+        return hold
+
+
+def checked(buffer: Buffer) -> Buffer:
+    if not isinstance(buffer, Buffer):
+        raise TypeError(f"the buffer is a {type(buffer).__name__}: allocate one in the pool, and fill its view()")
+    return buffer
+
+
+def allocate(peer: Peer, call: Callable[[int, _c.Buffer], int], timeout: float | None) -> Buffer:
+    """Makes a call that allocates, and is given a time-out."""
+    hold, left = Hold(peer, _c.Buffer()), _c.milliseconds(timeout)
+    result = call(left if 0 <= left <= _c.SLICE_MS else _c.SLICE_MS, hold.raw)
+    if result == TIMEOUT and not 0 <= left <= _c.SLICE_MS:
+        hold = _Waiter(peer, call, left - _c.SLICE_MS if left > 0 else -1).finish()
+    elif result:
+        raise _c.error(result, AllocTimedOutError if result == TIMEOUT else None)
+    return Buffer(hold, True)
+
+
+class _Waiter(threading.Thread):
+    """Waits for room in long calls, since each goes to the back of the line. Its caller can answer Ctrl-C meanwhile."""
+
+    SLICE_MS = 10_000  # how long it may outlast that caller
+
+    def __init__(self, peer: Peer, call: Callable[[int, _c.Buffer], int], left: int) -> None:
+        super().__init__(name="mcapool alloc", daemon=True)
+        self._call, self._left, self._wanted = call, left, True
+        self._hold: Hold | None = Hold(peer, _c.Buffer())
+        self._failure: Exception | None = None
+
+    def run(self) -> None:
+        hold, left = self._hold, self._left
+        while hold and self._wanted:
+            last = 0 <= left <= self.SLICE_MS
+            result = self._call(left if last else self.SLICE_MS, hold.raw)
+            if result != TIMEOUT or last:
+                self._failure = _c.error(result, AllocTimedOutError if result == TIMEOUT else None) if result else None
+                return
+            left -= self.SLICE_MS
+
+    def finish(self) -> Hold:
+        try:
+            self.start()
+            while self.is_alive():
+                self.join(_c.SLICE_MS / 1000)  # a signal may come to a thread that is not Python's
+            if self._failure or not self._hold:
+                raise self._failure or AssertionError
+            return self._hold
+        finally:
+            self._wanted, self._hold, self._failure = False, None, None
+
+
+class Registration(Local):
+    """Pinned memory, and the keys by which a device reaches it. It keeps that memory until it is closed or dropped."""
+
+    __slots__ = ("_resource", "lkey", "rkey")
+
+    def __init__(self, resource: Simple) -> None:
+        self._resource = resource
+        self.lkey: int = resource.raw.lkey
+        self.rkey: int = resource.raw.rkey
+
+    def __enter__(self) -> "Registration":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resource.end()
