@@ -5,14 +5,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/mcapool/mcapool/internal/format"
-	"github.com/mcapool/mcapool/internal/sys"
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/queue"
 )
@@ -283,40 +280,33 @@ func (c *clerk) settle(q int, deaths int64) (drops int64) {
 }
 
 // deleteAll deletes the queues, which must leave their area as empty as a new one.
-func (c *clerk) deleteAll(meta *os.File) {
+func (c *clerk) deleteAll() {
 	for _, s := range must(queue.List(c.pool)) {
 		ok(queue.Delete(c.pool, s.Name))
 	}
-	withQueueArea(meta, func(a *format.QueueArea) {
-		for i := range a.Queues() {
-			if w := a.Queue[i].Load(); w.State() != format.Unused {
-				failf("queue %d is left with the word %#x", i, w)
-			}
+	a := c.area()
+	for i := range a.Queues() {
+		if w := a.Queue[i].Load(); w.State() != format.Unused {
+			failf("queue %d is left with the word %#x", i, w)
 		}
-		for i := range a.Endpoints() {
-			if w := a.Endpoint[i].Load(); w.State() != format.Unused {
-				failf("endpoint %d is left with the word %#x", i, w)
-			}
+	}
+	for i := range a.Endpoints() {
+		if w := a.Endpoint[i].Load(); w.State() != format.Unused {
+			failf("endpoint %d is left with the word %#x", i, w)
 		}
-		for id := range a.Chunks() * format.ChunkCells {
-			if owner, _ := a.OwnerOf(id / format.ChunkCells); owner >= 0 || a.Message(id).Load().State() != format.CellFree {
-				failf("cell %d is left to endpoint %d with the word %#x", id, owner, a.Message(id).Load())
-			}
+	}
+	for id := range a.Chunks() * format.ChunkCells {
+		if owner, _ := a.OwnerOf(id / format.ChunkCells); owner >= 0 || a.Message(id).Load().State() != format.CellFree {
+			failf("cell %d is left to endpoint %d with the word %#x", id, owner, a.Message(id).Load())
 		}
-		for slot := range format.MaxPeers {
-			if w := a.Message(format.ScratchOf(slot)).Load(); w.State() != format.CellFree {
-				failf("the scratch cell of peer %d is left with the word %#x", slot, w)
-			}
+	}
+	for slot := range format.MaxPeers {
+		if w := a.Message(format.ScratchOf(slot)).Load(); w.State() != format.CellFree {
+			failf("the scratch cell of peer %d is left with the word %#x", slot, w)
 		}
-	})
+	}
 }
 
-// withQueueArea maps the end of a metadata file that has queues.
-func withQueueArea(meta *os.File, use func(*format.QueueArea)) {
-	size := sys.RoundUp(format.QueueAreaSize, format.UnitSize)
-	mem := must(unix.Mmap(int(meta.Fd()), must(meta.Stat()).Size()-int64(size), size, unix.PROT_READ, unix.MAP_SHARED))
-	defer func() { ok(unix.Munmap(mem)) }()
-	use(format.NewQueueArea(mem))
+func (c *clerk) area() *format.QueueArea {
+	return must(must(heap.AccessTo(c.pool, "queues")).Peer.Queues(false)).QueueArea
 }
-
-func openMeta(dir string) *os.File { return must(os.Open(dir + "/mcapool." + segmentName + ".meta")) }

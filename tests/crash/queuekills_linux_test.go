@@ -25,7 +25,7 @@ func TestSendersAndReceiversMayBeKilledAtRandom(t *testing.T) {
 	const witnessLife = 1
 	c, file := newCrew(t), newLedgerFile()
 	c.files = append(c.files, file)
-	log, meta := mapLedger(int(file.Fd())), openMeta(c.options.Dir)
+	log := mapLedger(int(file.Fd()))
 	witness := newClerk(c.witness, log, witnessLife, busyQueues)
 
 	var lives [workers]int32
@@ -52,7 +52,7 @@ func TestSendersAndReceiversMayBeKilledAtRandom(t *testing.T) {
 		if left := must(queue.List(witness.pool)); len(left) != len(busyQueues) {
 			failf("a transient queue has outlived its creator: %+v", left)
 		}
-		witness.deleteAll(meta)
+		witness.deleteAll()
 		sent += log.used.Load()
 		life = witnessLife
 		log.reset()
@@ -63,7 +63,6 @@ func TestSendersAndReceiversMayBeKilledAtRandom(t *testing.T) {
 		t.Error("the workers exchanged too little to show anything")
 	}
 	log.unmap()
-	ok(meta.Close())
 }
 
 type queueWorkerOrders struct {

@@ -4,7 +4,6 @@ package crash
 
 import (
 	"io/fs"
-	"os"
 	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
@@ -132,13 +131,9 @@ func (t *trial) startSleeper() {
 		c.ack(c.take(r))
 		c.closeAll()
 	})
-	meta := openMeta(t.root)
-	withQueueArea(meta, func(a *format.QueueArea) {
-		for a.Queue[0].Sleeping.Load() == 0 {
-			time.Sleep(100 * time.Microsecond)
-		}
-	})
-	ok(meta.Close())
+	for t.clerk.area().Queue[0].Sleeping.Load() == 0 {
+		time.Sleep(100 * time.Microsecond)
+	}
 }
 
 // wakeSleeper shows that a message reaches the sleeper, whatever has become of the victim's wake-up.
@@ -152,7 +147,7 @@ func (t *trial) wakeSleeper() {
 
 // endQueues accounts for every message, and deletes the queues.
 func (t *trial) endQueues() {
-	c, meta := t.clerk, t.segment
+	c := t.clerk
 	t.freeAll()
 	t.wakeSleeper()
 	c.closeAll()
@@ -163,8 +158,7 @@ func (t *trial) endQueues() {
 		t.finalize()
 		check(t.root)
 		t.peer = join(t.options)
-		c.peer, meta = t.peer, openMeta(t.root)
-		defer func(meta *os.File) { ok(meta.Close()) }(meta)
+		c.peer = t.peer
 	}
 	for q, o := range t.queues {
 		_, exists := c.stats(q)
@@ -179,7 +173,7 @@ func (t *trial) endQueues() {
 			failf("queue %d, which is to lose nothing, dropped %d messages", q, drops)
 		}
 	}
-	c.deleteAll(meta)
+	c.deleteAll()
 	c.ledger.unmap()
 	ok(t.ledger.Close())
 }
