@@ -20,14 +20,14 @@ func (a *NameArea) Find(name string, key uint64, unlink bool) (c Cursor, entry i
 }
 
 // walk calls read for each entry that is in the list throughout, and perhaps for others, until
-// it returns false. It may call it again for one key. The result counts if the cursor is still valid.
+// it returns false. The result counts if the cursor is still valid. If it is not, walk goes back a key.
 func (a *NameArea) walk(read func(i int, c Cursor) bool) error {
 	if a == nil {
 		return nil
 	}
 	_, err := a.Seek(0, false, func(c Cursor) bool {
 		i, isEntry := c.Entry()
-		return isEntry && !read(i, c)
+		return isEntry && (!read(i, c) || !c.Valid()) // Seek then starts again
 	})
 	return err
 }
@@ -71,7 +71,7 @@ func (a *NameArea) Usage() (usage NameUsage, err error) {
 	err = a.walk(func(i int, c Cursor) bool {
 		_, loading := a.Entry[i].Loader()
 		switch size := a.Entry[i].Size(); {
-		case c.Key == last || !c.Valid():
+		case c.Key <= last || !c.Valid():
 			return true
 		case loading:
 			usage.Loading++
@@ -86,10 +86,10 @@ func (a *NameArea) Usage() (usage NameUsage, err error) {
 
 // Any reports whether a buffer is stored.
 func (a *NameArea) Any() (found bool, err error) {
-	err = a.walk(func(i int, _ Cursor) bool {
+	err = a.walk(func(i int, c Cursor) bool {
 		_, loading := a.Entry[i].Loader()
-		found = !loading
-		return loading
+		found = !loading && c.Valid()
+		return !found
 	})
 	return found, err
 }
