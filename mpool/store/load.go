@@ -113,7 +113,8 @@ func (s *Store) watchLoad(name string) (pid uint64, isLoading bool, err error) {
 		return 0, false, err
 	}
 	peer, isLoading := area.Entry[i].Loader() // the caller looks again, whatever this is
-	if pid = area.Meta.Header.Slots[peer].PID.Load(); isLoading && pid == 0 && c.Valid() {
+	// A loader that has left may have found its entry removed, by a peer that has yet to unlink it.
+	if pid = area.Meta.Header.Slots[peer].PID.Load(); isLoading && pid == 0 && c.Valid() && area.Entry[i].Link.Load() == c.Word {
 		return 0, false, format.Damaged("the name %q is being loaded by a peer that is not attached: put a buffer in its place", name)
 	}
 	return pid, isLoading, nil
