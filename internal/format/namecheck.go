@@ -40,6 +40,8 @@ func (c *checker) checkName(a *NameArea, i int, name string, at Cursor) {
 		problem = "does not have its name's key"
 	case loading && c.absent(loader):
 		problem = "is being loaded by a peer that is not attached"
+	case loading && e.Stamp.Load() != 0:
+		problem = "has a block, and is marked as being loaded"
 	case e.Stamp.Load() == 0 && e.Size() == 0 && e.Load().State() == CellFree:
 	case rec == nil || e.Load().State() != Written || rec.Size.Load() != uint64(e.Size()):
 		problem = "names a block that it does not hold"

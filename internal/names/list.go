@@ -51,6 +51,9 @@ func (a *Area) Insert(i int, name string, replaces func(*format.NameEntry) bool)
 	node, id := &a.Entry[i].Link, format.FirstEntry+i
 	for {
 		c, old, err := a.Lookup(name, true)
+		if old == i {
+			err = format.Damaged("entry %d of the names is in their list, and marked as unused: remove the segment with mpoolctl rm", i)
+		}
 		switch {
 		case err != nil:
 			a.Release(i)

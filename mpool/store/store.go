@@ -162,6 +162,9 @@ func (s *Store) hold(area *names.Area, name string) (b raw.Buffer, header []byte
 		if block == (format.Block{}) {
 			return b, header, state, nil
 		}
+		if state == loading {
+			return b, nil, missing, format.Damaged("the name %q has a block, and is marked as being loaded: put a buffer in its place", name)
+		}
 		switch b, ok, err := s.heap.Peer.HoldNamed(block); {
 		case ok:
 			return b, header, state, nil
