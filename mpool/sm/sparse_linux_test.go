@@ -206,24 +206,28 @@ func TestASparseCopyOfASegmentThatItsQueuesKeepOpensWhole(t *testing.T) {
 
 func TestASparseCopyOfASegmentThatItsNamesKeepOpensWhole(t *testing.T) {
 	testenv.WithPrivateMounts(t, func() {
-		const names = 100
+		const names = 65 // the table then has room for 128, and most of that is still zeros
 		dir := smallTmpfs(t)
 		options := sm.Options{Name: fixtureName, Dir: dir, Size: fixtureSize}
-		original := open(t, options)
-		header := make([]byte, store.MaxHeader) // so the tails are holes in the copy
+		original, header := open(t, options), make([]byte, store.MaxHeader)
+		b := must(original.Alloc(100_000, 0))
 		for i := range names {
-			testenv.Must(t, must(store.Open(original)).Put(fmt.Sprint(i), mpool.Buffer{}, header))
+			testenv.Must(t, must(store.Open(original)).Put(fmt.Sprint(i), b, header))
 		}
-		testenv.Must(t, original.Finalize())
+		testenv.Must(t, errors.Join(original.Free(b), original.Finalize()))
 		copyOf(t, dir).unpackSparsely(t, dir)
 
-		s := must(store.Open(open(t, options)))
+		pool := open(t, options)
 		fill(t, dir)
-		for i := range names {
-			_, got, err := s.Get(fmt.Sprint(i))
-			if testenv.Must(t, errors.Join(err, s.Put(fmt.Sprint(i), mpool.Buffer{}, got))); !bytes.Equal(got, header) {
-				t.Errorf("name %d has the header %q", i, got)
+		s := must(store.Open(pool))
+		for i := range 128 - names {
+			b, got, err := s.Get(fmt.Sprint(i))
+			if testenv.Must(t, err); !bytes.Equal(b.Bytes(), make([]byte, 100_000)) || !bytes.Equal(got, header) {
+				t.Fatalf("name %d has changed, and has %d bytes and the header %x", i, len(b.Bytes()), got)
 			}
+			testenv.Must(t, errors.Join(s.Put(fmt.Sprint(names+i), b, header), pool.Free(b)))
 		}
+		testenv.WantError(t, s.Put("one more", mpool.Buffer{}, nil), mpool.ErrNoMemory)
+		wantSound(t, options)
 	})
 }
