@@ -8,14 +8,17 @@
 // buffer must be able to take the whole pool.
 //
 // TestWorkersMayBeKilledAtRandom makes the same demands of busy workers, and
-// TestSendersAndReceiversMayBeKilledAtRandom of those that use queues. The flag
+// the other tests named KilledAtRandom of those that use queues and names. The flag
 // -kills sets their length, and "make kills" runs 10,000.
 //
 // Peers that use queues log each call in a ledger outside the pool. Each message whose
 // Send returned nil must be acknowledged or counted as dropped, be with one living
 // receiver at a time, and have its deliveries in order and within MaxDeliveries.
 //
-// TestNoDamagedWordMakesAPeerFaultOrLoop overwrites metadata under working peers.
+// Peers that use names log each call in a history, which must be linearizable. A call
+// that a kill cut off has taken effect before the death, or never does.
+//
+// The tests named TestNoDamaged overwrite metadata under working peers.
 //
 // # Hazards
 //

@@ -63,7 +63,7 @@ func (c *crew) killAtRandom(t *testing.T, drain func()) int64 {
 	for killed := 0; killed < *kills && err == nil && len(checker) == 0; killed++ {
 		err = attempt(func() {
 			c.killOne()
-			if (killed+1)%killsPerAudit == 0 || killed+1 == *kills {
+			if (killed+1)%c.auditEvery == 0 || killed+1 == *kills {
 				c.audit(drain)
 			}
 		})
@@ -95,8 +95,9 @@ type crew struct {
 	counts  *board
 	stops   int
 
-	command    func(worker int) *exec.Cmd
-	beforeKill func(worker int)
+	command               func(worker int) *exec.Cmd
+	beforeKill, afterKill func(worker int)
+	auditEvery            int // kills
 
 	mu      sync.Mutex // orders hiring and the cleanup after a hang
 	workers [workers]*process
@@ -108,6 +109,8 @@ func newCrew(t *testing.T) *crew {
 		random:  rand.New(rand.NewPCG(*seed, 0)),
 
 		beforeKill: func(int) {},
+		afterKill:  func(int) {},
+		auditEvery: killsPerAudit,
 	}
 	c.witness = join(c.options)
 	ends := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0))
@@ -153,6 +156,7 @@ func (c *crew) kill(i int) {
 	c.beforeKill(i)
 	c.workers[i].kill()
 	c.workers[i] = nil
+	c.afterKill(i)
 }
 
 // await returns when each of a worker's goroutines has finished more calls.

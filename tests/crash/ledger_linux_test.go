@@ -40,17 +40,18 @@ const (
 	refused
 )
 
-func newLedgerFile() *os.File {
-	file := os.NewFile(uintptr(must(unix.MemfdCreate("ledger", unix.MFD_CLOEXEC))), "ledger")
-	ok(file.Truncate(int64(unsafe.Sizeof(ledger{}))))
-	return file
+// newLog returns a T that children can map too, and its file.
+func newLog[T any]() (log *T, file *os.File) {
+	file = os.NewFile(uintptr(must(unix.MemfdCreate("log", unix.MFD_CLOEXEC))), "log")
+	ok(file.Truncate(int64(unsafe.Sizeof(*log))))
+	return mapLog[T](int(file.Fd())), file
 }
 
-func mapLedger(fd int) *ledger {
-	return (*ledger)(must(unix.MmapPtr(fd, 0, nil, unsafe.Sizeof(ledger{}), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)))
+func mapLog[T any](fd int) (log *T) {
+	return (*T)(must(unix.MmapPtr(fd, 0, nil, unsafe.Sizeof(*log), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)))
 }
 
-func (l *ledger) unmap() { ok(unix.MunmapPtr(unsafe.Pointer(l), unsafe.Sizeof(*l))) }
+func unmapLog[T any](log *T) { ok(unix.MunmapPtr(unsafe.Pointer(log), unsafe.Sizeof(*log))) }
 
 func (l *ledger) doom(life int32) { l.doomed[life].Store(true) }
 

@@ -23,9 +23,9 @@ var busyQueues = []queue.Options{
 
 func TestSendersAndReceiversMayBeKilledAtRandom(t *testing.T) {
 	const witnessLife = 1
-	c, file := newCrew(t), newLedgerFile()
+	c := newCrew(t)
+	log, file := newLog[ledger]()
 	c.files = append(c.files, file)
-	log := mapLedger(int(file.Fd()))
 	witness := newClerk(c.witness, log, witnessLife, busyQueues)
 
 	var lives [workers]int32
@@ -39,7 +39,7 @@ func TestSendersAndReceiversMayBeKilledAtRandom(t *testing.T) {
 		}
 		life++
 		lives[i] = life
-		return queueWorkerCommand(queueWorkerOrders{workerOrders{c.options, i, c.random.Uint64()}, life})
+		return queueWorkerCommand(loggedWorkerOrders{workerOrders{c.options, i, c.random.Uint64()}, life})
 	}
 	c.beforeKill = func(i int) { log.doom(lives[i]) }
 	checks := c.killAtRandom(t, func() {
@@ -62,18 +62,18 @@ func TestSendersAndReceiversMayBeKilledAtRandom(t *testing.T) {
 	if log.redeliveries.Load() == 0 || drops == 0 {
 		t.Error("the workers exchanged too little to show anything")
 	}
-	log.unmap()
+	unmapLog(log)
 }
 
-type queueWorkerOrders struct {
+type loggedWorkerOrders struct {
 	workerOrders
 	Life int32
 }
 
 // The first worker sends, the last receives, and the one between does both.
-var queueWorkerCommand = role("queue worker", func(orders queueWorkerOrders) {
+var queueWorkerCommand = role("queue worker", func(orders loggedWorkerOrders) {
 	counts, _ := mapBoard(boardFD)
-	log := mapLedger(ledgerFD)
+	log := mapLog[ledger](logFD)
 	for round := uint64(0); ; round++ {
 		pool := must(sm.Open(orders.Options))
 		var running sync.WaitGroup

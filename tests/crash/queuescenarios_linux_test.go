@@ -103,12 +103,12 @@ func sendScenarios() []scenario {
 		{name: "QueueSend", through: in("Seize", "fanOut"), victim: send},
 		{name: "QueueSendInAMemfd", through: in("Seize", "fanOut"), memfd: true, victim: send},
 		{name: "QueueSendNoBuffer", through: in("fanOut"), victim: func(v *victim) { v.sendSteps(v.clerk.post(0, 1), nil) }},
-		{name: "QueueSendShared", through: in("count", "tell", "removeHolder"), victim: func(v *victim) {
+		{name: "QueueSendShared", through: in("Change", "tell", "removeHolder"), victim: func(v *victim) {
 			s, h := v.clerk.openSender(0), v.alloc(small)
 			v.clerk.send(s, v.receive(v.share(h))) // the rival's Ack then changes the same count
 			v.sendSteps(s, h)
 		}},
-		{name: "QueueSendToATopic", through: in("newRecord", "count"), queues: topicQueues, before: (*trial).leaveSubscribers, victim: func(v *victim) {
+		{name: "QueueSendToATopic", through: in("newRecord", "Change"), queues: topicQueues, before: (*trial).leaveSubscribers, victim: func(v *victim) {
 			s := v.clerk.openTopic()
 			v.clerk.send(s, nil)
 			v.sendSteps(s, v.alloc(small))
@@ -163,12 +163,12 @@ func receiveScenarios() []scenario {
 			v.free(v.alloc(small))
 			with((*clerk).ack)(v)
 		}},
-		{name: "QueueAckOfASharedBlock", through: in("count"), before: (*trial).leaveShared, victim: with((*clerk).ack)},
-		{name: "QueueAckFreesASharedBlock", through: in("count", "freeRecord"), before: leaveOneShared, victim: with((*clerk).ack)},
+		{name: "QueueAckOfASharedBlock", through: in("Change"), before: (*trial).leaveShared, victim: with((*clerk).ack)},
+		{name: "QueueAckFreesASharedBlock", through: in("Change", "freeRecord"), before: leaveOneShared, victim: with((*clerk).ack)},
 		{name: "QueueNack", through: in("finishPromotion", "Return"), before: (*trial).leaveMessages, victim: with((*clerk).nack)},
 		{name: "QueueNackDrops", through: in("Discard"), queues: onceQueue, before: (*trial).leaveMessages, victim: with((*clerk).nack)},
 		{name: "QueueShareALoan", through: in("addHolder"), before: (*trial).leaveShared, victim: with(func(c *clerk, d *delivery) { c.share(d.hold) })},
-		{name: "QueueForward", through: in("finishPromotion", "count"), only: "Pass", before: func(t *trial) { t.clerk.post(0, 1) }, victim: func(v *victim) {
+		{name: "QueueForward", through: in("finishPromotion", "Change"), only: "Pass", before: func(t *trial) { t.clerk.post(0, 1) }, victim: func(v *victim) {
 			s, d := v.clerk.openSender(0), v.takeOne()
 			v.sendSteps(s, v.clerk.detach(d))
 		}},
@@ -227,26 +227,30 @@ func (t *trial) sendPastADeletedQueue() {
 	t.clerk.closeAll()
 }
 
-// queueRecoveryScenarios stop the peer that recovers a casualty. It has not used queues before.
-func queueRecoveryScenarios(casualties []scenario) []scenario {
-	after := func(name, casualty, diesIn string, diesAt int, only string, through ...string) scenario {
+// recoveryOf returns what makes a scenario that stops the peer that recovers a casualty. That peer has not used queues before.
+func recoveryOf(prefix string, casualties []scenario) func(name, casualty, diesIn string, diesAt int, only string, through ...string) scenario {
+	return func(name, casualty, diesIn string, diesAt int, only string, through ...string) scenario {
 		s := casualties[slices.IndexFunc(casualties, func(s scenario) bool { return s.name == casualty })]
-		s.name, s.casualty, s.diesIn, s.diesAt, s.only, s.through = "QueueRecoveryOf"+name, casualty, diesIn, diesAt, only, through
+		s.name, s.casualty, s.diesIn, s.diesAt, s.only, s.through = prefix+"RecoveryOf"+name, casualty, diesIn, diesAt, only, through
 		s.victim = func(v *victim) { v.steps(func() { must(mpool.StatsOf(v.pool)) }) }
 		return s
 	}
+}
+
+func queueRecoveryScenarios(casualties []scenario) []scenario {
+	after := recoveryOf("Queue", casualties)
 	return []scenario{
 		after("AProposal", "QueueCreate", "Create", 6, "Recover", "Recover"),
 		after("AHalfBuiltTable", "QueueOpenReceiver", "build", 12, "dismantle", "dismantle"),
 		after("AnUnpublishedMessage", "QueueSend", "fanOut", 4, "repairTable", "FreeAndOffer"),
 		after("APublishedMessage", "QueueSend", "fanOut", 6, "Recover", "repairTable"),
-		after("ACountedMessage", "QueueSendShared", "count", 2, "repairTable", "confirm", "count"),
+		after("ACountedMessage", "QueueSendShared", "Change", 2, "repairTable", "Confirm", "Change"),
 		after("ADrop", "QueueSendDropsTheOldest", "move", 4, "Recover", "Settle", "Discard"),
 		after("AMove", "QueueReceive", "move", 4, "Recover", "Settle", "Return"),
 		after("AMoveThatWasNotMade", "QueueReceive", "move", 2, "repairTable", "repairCell"),
 		after("AClaim", "QueueReceiveOnce", "Claim", 2, "repairTable", "Discard"),
-		after("ADetachment", "QueueReceiveASharedBlockOnce", "count", 2, "repairTable", "confirm", "Discard"),
-		after("AnAck", "QueueAckFreesASharedBlock", "Release", 2, "repairTable", "count", "freeRecord"),
+		after("ADetachment", "QueueReceiveASharedBlockOnce", "Change", 2, "repairTable", "Confirm", "Discard"),
+		after("AnAck", "QueueAckFreesASharedBlock", "Release", 2, "repairTable", "Change", "freeRecord"),
 		after("APromotion", "QueueNack", "finishPromotion", 1, "reclaimRecord", "finishPromotion"),
 		after("APromotionThatWasNotMade", "QueueNack", "Promote", 12, "reclaimRecord", "finishPromotion", "freeRecord"),
 		after("ATransientQueue", "QueueEndATransientOne", "Delete", 1, "Recover", "Drop", "dismantle"),

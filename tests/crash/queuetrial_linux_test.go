@@ -26,8 +26,8 @@ var queueVariants = []variant{
 }
 
 func (t *trial) beginQueues() {
-	t.ledger = newLedgerFile()
-	t.clerk = newClerk(t.peer, mapLedger(int(t.ledger.Fd())), rivalLife, t.queues)
+	log, file := newLog[ledger]()
+	t.ledger, t.clerk = file, newClerk(t.peer, log, rivalLife, t.queues)
 	for q, o := range t.queues {
 		if o.Transient { // it is the victim's
 			t.clerk.queues[q].AttachOnly = true
@@ -174,7 +174,7 @@ func (t *trial) endQueues() {
 		}
 	}
 	c.deleteAll()
-	c.ledger.unmap()
+	unmapLog(c.ledger)
 	ok(t.ledger.Close())
 }
 

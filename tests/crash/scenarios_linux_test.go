@@ -55,11 +55,13 @@ type scenario struct {
 	variants []variant       // if not the usual ones
 	queues   []queue.Options // of the queues that the peers use
 	purges   bool            // so a queue may have drops
+	names    bool            // the peers use the store
+	loads    bool            // so the rival may have to wait for the subject's load
 }
 
 func scenarios() []scenario {
 	return slices.Concat(recoveryScenarios(), lifeScenarios(), allocScenarios(), freeScenarios(), reallocScenarios(), shareScenarios(),
-		tableScenarios(), memfdScenarios(), queueScenarios())
+		tableScenarios(), memfdScenarios(), queueScenarios(), nameScenarios())
 }
 
 func scenarioNamed(name string) scenario {

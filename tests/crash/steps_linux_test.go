@@ -135,6 +135,10 @@ type trial struct {
 	ledger  *os.File
 	sleeper <-chan error
 
+	// Only if it has names.
+	keeper  *keeper
+	history *os.File
+
 	// What the victim has said.
 	offers, debts []parcel
 	steps         []string
@@ -161,8 +165,8 @@ func (t *trial) run() error {
 			}
 			cmd := victimCommand(victimOrders{scenario, options, stopAt, t.gifts, life})
 			cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
-			if t.ledger != nil {
-				cmd.ExtraFiles = []*os.File{t.ledger}
+			if t.ledger != nil || t.history != nil {
+				cmd.ExtraFiles = []*os.File{t.ledger, t.history}
 			}
 			if t.memfd {
 				t.export(cmd)
@@ -189,6 +193,9 @@ func (t *trial) play(launch func(scenario string, stopAt int) *process) {
 	}
 	if t.queues != nil {
 		t.beginQueues()
+	}
+	if t.names {
+		t.beginNames()
 	}
 	if t.before != nil {
 		t.before(t)
@@ -247,6 +254,9 @@ func (t *trial) kill(child *process, life int32) {
 		t.clerk.ledger.doom(life)
 	}
 	child.kill()
+	if t.keeper != nil {
+		t.keeper.history.noteDeath(life)
+	}
 }
 
 func proceed(child *process) { must(child.stdin.Write([]byte{0})) }
@@ -364,6 +374,9 @@ func (t *trial) conclude() {
 	}
 	if t.queues != nil {
 		t.endQueues()
+	}
+	if t.names {
+		t.endNames()
 	}
 	if t.memfd {
 		t.auditMemfd()

@@ -23,7 +23,7 @@ type victimOrders struct {
 	Options  sm.Options
 	StopAt   int // counted from 1; 0 traces the steps instead
 	Gifts    []parcel
-	Life     int32 // its number in the ledger, if it uses queues
+	Life     int32 // its number in the ledger and the history
 }
 
 // message is a line from the victim to its parent.
@@ -39,7 +39,8 @@ type message struct {
 type victim struct {
 	*peer
 	victimOrders
-	clerk *clerk
+	clerk  *clerk
+	keeper *keeper
 }
 
 var victimCommand = role("victim", func(orders victimOrders) {
@@ -49,7 +50,10 @@ var victimCommand = role("victim", func(orders victimOrders) {
 		v.open()
 	}
 	if s.queues != nil {
-		v.clerk = newClerk(v.peer, mapLedger(victimLedgerFD), v.Life, s.queues)
+		v.clerk = newClerk(v.peer, mapLog[ledger](victimLedgerFD), v.Life, s.queues)
+	}
+	if s.names {
+		v.keeper = newKeeper(v.peer, mapLog[history](victimHistoryFD), v.Life)
 	}
 	s.victim(v)
 	v.pause()
@@ -60,7 +64,7 @@ var victimCommand = role("victim", func(orders victimOrders) {
 	v.finalize()
 })
 
-const victimLedgerFD = 3
+const victimLedgerFD, victimHistoryFD = 3, 4
 
 func (v *victim) open() {
 	if v.Options.Backing == sm.Memfd {

@@ -25,7 +25,7 @@ const (
 	outboxFD = 3 + iota
 	inboxFD
 	boardFD
-	ledgerFD // only if it uses queues
+	logFD // a ledger or a history, if it uses queues or names
 )
 
 // board is memory outside the pool in which the workers count what they do.
