@@ -45,8 +45,8 @@ func (a *Area) link(node *format.Link, next int, from *format.Link, old, w forma
 	return true
 }
 
-// Insert puts a claimed entry in the list, or releases it. If the name has an entry, replaces
-// says whether the new one takes its place.
+// Insert puts a claimed entry in the list, or releases it. Replaces says whether it takes the
+// place of the name's entry, which is nil if there is none.
 func (a *Area) Insert(i int, name string, replaces func(*format.NameEntry) bool) (inserted bool, err error) {
 	node, id := &a.Entry[i].Link, format.FirstEntry+i
 	for {
@@ -58,6 +58,9 @@ func (a *Area) Insert(i int, name string, replaces func(*format.NameEntry) bool)
 		case err != nil:
 			a.Release(i)
 			return false, err
+		case old < 0 && !replaces(nil):
+			a.Release(i)
+			return false, nil
 		case old < 0:
 			if a.link(node, c.Node, c.Anchor, c.Seen, c.Seen.To(id)) {
 				return true, nil

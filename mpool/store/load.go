@@ -18,8 +18,8 @@ const pollInterval = 40 * time.Millisecond
 // for ctx. If load fails, panics or dies, one of those takes over, and only its own caller gets the error.
 //
 // A load that succeeds hands over its hold: that becomes the caller's, or is freed if it cannot be
-// stored. Until then the name is missing for Get, Delete and List. A Put meanwhile wins, and
-// all the callers get that buffer. Load must not call GetOrLoad with the same name.
+// stored. Until then the name is missing for Get, Delete and List. After a Put meanwhile, the result
+// is not stored: all the callers get the newer buffer, or load again if that has been deleted. Load must not call GetOrLoad with the same name.
 func (s *Store) GetOrLoad(ctx context.Context, name string, load func() (mpool.Buffer, []byte, error)) (mpool.Buffer, []byte, error) {
 	if err := core.CheckContext(ctx); err != nil {
 		return mpool.Buffer{}, nil, err
@@ -55,7 +55,7 @@ func (s *Store) tryLoad(name string, load func() (mpool.Buffer, []byte, error)) 
 	if b, header, err = load(); err != nil {
 		return b, nil, missing, err
 	}
-	won, err := s.put(name, b, header, func(e *format.NameEntry) bool { return stateOf(e) == loading })
+	won, err := s.put(name, b, header, isOwn)
 	if won {
 		return b, header, stored, nil
 	}
@@ -78,7 +78,7 @@ func (s *Store) beginLoad(name string) (isOwn func(*format.NameEntry) bool, err 
 		return nil, err
 	}
 	own, use := &area.Entry[i], area.Entry[i].Load()
-	if inserted, err := area.Insert(i, name, func(*format.NameEntry) bool { return false }); !inserted {
+	if inserted, err := area.Insert(i, name, func(e *format.NameEntry) bool { return e == nil }); !inserted {
 		return nil, err
 	}
 	return func(e *format.NameEntry) bool { return e == own && e.Load() == use }, nil

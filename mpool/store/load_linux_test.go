@@ -86,6 +86,21 @@ func TestANameIsMissingDuringItsLoadAndAPutWins(t *testing.T) {
 	a.wantLive(1)
 }
 
+func TestALoadThatAPutHasOvertakenIsNeverStored(t *testing.T) {
+	a := newSegment(t, sm.Options{}).join()
+	text := "outdated"
+	a.gets("fresh")(a.GetOrLoad(t.Context(), "k", func() (mpool.Buffer, []byte, error) {
+		load := a.load(text)
+		if text == "outdated" {
+			a.put("k", "newer")
+			a.ok(a.Delete("k"))
+			text = "fresh"
+		}
+		return load()
+	}))
+	a.wantLive(1)
+}
+
 func TestAWaiterIsWokenByTheLoadAndEndedByFinalize(t *testing.T) {
 	s := newSegment(t, sm.Options{})
 	a, b, c := s.join(), s.join(), s.join()
