@@ -101,6 +101,7 @@ type Peer struct {
 	pool       *core.Pool
 	held       format.BlockWord  // format.HeldBy(Slot)
 	sender     format.SenderWord // of this peer's transfers, without the time
+	restorable bool              // the segment may be a backup that was put back
 	stopRobust func()
 
 	// The heap's lock guards these. It is held for Recover, ExpireOrphans, Leave and
@@ -122,6 +123,7 @@ type Peer struct {
 func Join(pool *core.Pool, segment Segment, region Region) (*Peer, error) {
 	p := &Peer{Segment: segment, settings: segment.Settings(), region: region, meta: region.Meta, pool: pool}
 	p.line.meta, p.line.waker = p.meta, &pool.Waker
+	p.restorable = p.settings.Persist || p.meta.Header.Queues.Load() != 0 || p.meta.Header.Names.Load() != 0
 	if err := p.takeSlot(); err != nil {
 		return nil, err
 	}

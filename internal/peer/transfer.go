@@ -24,12 +24,12 @@ func (p *Peer) Transfer(b raw.Buffer) (mpool.Handle, error) {
 	return p.handle(offset, 0, w), nil
 }
 
-// handleWord returns the word that a held block takes as it gets a handle. A
-// persistent segment may be put back to a backup, and would then count through the
+// handleWord returns the word that a held block takes as it gets a handle. A segment
+// that outlasts its peers may be put back to a backup, and would then count through the
 // same generations again. So there the generation is drawn at random, and a handle
 // from the history that was undone matches only by a chance of one in 2^40.
 func (p *Peer) handleWord(held, state format.BlockWord) format.BlockWord {
-	if p.settings.Persist {
+	if p.restorable {
 		held = held.InGeneration(rand.Uint64())
 	}
 	return held.As(state)
