@@ -166,6 +166,15 @@ func (s *Slot) SurelyAlive() bool {
 	return s.Robust.Load()&threadID != 0
 }
 
+// ownerDied is that mark, the kernel's FUTEX_OWNER_DIED.
+const ownerDied = 1 << 30
+
+// MarkDead is for whoever has taken a dead peer's lock, which makes it look alive.
+func (s *Slot) MarkDead() { s.Robust.Store(ownerDied) }
+
+// Gone reports whether the slot has no peer, or one that is marked as dead.
+func (s *Slot) Gone() bool { return s.Robust.Load()&ownerDied != 0 || !s.Occupied() }
+
 // Reset ends whatever the slot's last peer was doing. The work count moves on.
 func (s *Slot) Reset() {
 	s.Robust.Store(0)

@@ -105,7 +105,7 @@ func (p *Peer) beginRecovery() error {
 		// Holding the lock keeps a new peer, and another recovery, out of the slot.
 		ok, err := p.TryLock(i)
 		if job.err = errors.Join(job.err, err); ok {
-			slots[i].Robust.Store(0)
+			slots[i].MarkDead()
 			job.gone.add(i)
 			job.locked = append(job.locked, i)
 		}

@@ -108,14 +108,13 @@ func (s *Store) watchLoad(name string) (pid uint64, isLoading bool, err error) {
 	}
 	defer s.heap.Exit()
 	area.AwaitLoads()
-	c, i, err := area.Lookup(name, false)
-	if i < 0 {
-		return 0, false, err
-	}
-	peer, isLoading := area.Entry[i].Loader() // the caller looks again, whatever this is
-	// A loader that has left may have found its entry removed, by a peer that has yet to unlink it.
-	if pid = area.Meta.Header.Slots[peer].PID.Load(); isLoading && pid == 0 && c.Valid() && area.Entry[i].Link.Load() == c.Word {
-		return 0, false, format.Damaged("the name %q is being loaded by a peer that is not attached: put a buffer in its place", name)
-	}
-	return pid, isLoading, nil
+	// A dead loader's entry is not left to recovery, whose peer may be stopped.
+	removed, err := area.Remove(name, func(e *format.NameEntry) bool {
+		var peer int
+		peer, isLoading = e.Loader() // the caller looks again, whatever this is
+		slot := &area.Meta.Header.Slots[peer]
+		pid = slot.PID.Load()
+		return isLoading && slot.Gone()
+	})
+	return pid, isLoading && !removed && err == nil, err
 }

@@ -9,10 +9,13 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/heap"
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/sm"
 )
@@ -126,4 +129,33 @@ func TestAWaiterIsWokenByTheLoadAndEndedByFinalize(t *testing.T) {
 		}))
 		wg.Wait()
 	})
+}
+
+func TestAWaiterTakesOverWhileTheDeadLoadersRecoveryIsStopped(t *testing.T) {
+	asChild(t, func(child peer) {
+		child.ok(errOf(child.GetOrLoad(t.Context(), "k", func() (mpool.Buffer, []byte, error) {
+			child.ok(syscall.Kill(os.Getpid(), syscall.SIGKILL))
+			select {}
+		})))
+	})
+	s := newSegment(t, sm.Options{})
+	a, recoverer := s.join(), must(heap.AccessTo(s.join().pool, "names")).Peer
+	inChild(t, a.pool)
+	if !must(recoverer.Names(false)).Meta.Header.Slots[recoverer.Slot].SurelyAlive() {
+		testenv.Missing(t, "the kernel has no robust futexes")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	defer cancel()
+	a.ok(recoverer.RecoverInSteps(sync.OnceFunc(func() { a.gets("x")(a.GetOrLoad(ctx, "k", a.load("x"))) })))
+	a.gets("x")(a.Get("k"))
+	a.wantLive(1)
+}
+
+func TestAWaiterTakesOverFromALoaderThatIsNotAttached(t *testing.T) {
+	a := newSegment(t, sm.Options{}).join()
+	area := must(must(heap.AccessTo(a.pool, "names")).Peer.Names(true))
+	i := must(area.Claim("k", nil, true))
+	area.SetText(i, "k", nil, area.Slot+1)
+	must(area.Insert(i, "k", nil))
+	a.gets("x")(a.GetOrLoad(t.Context(), "k", a.load("x")))
 }
