@@ -15,6 +15,7 @@ import (
 const (
 	paramComponents  = "components"
 	paramSize        = "size"
+	paramQuota       = "quota"
 	paramAllocator   = "allocator"
 	paramRegistrar   = "registrar"
 	paramAccess      = "access"
@@ -39,6 +40,9 @@ var commonParams = []config.Param{{
 }, {
 	Name: paramSize, Type: config.Size, Default: "0",
 	Help: "sets NAME.size for whichever component is chosen, and is rounded up as that is; 0 leaves NAME.size alone",
+}, {
+	Name: paramQuota, Type: config.Size, Default: "0",
+	Help: "the most that this peer may have allocated and not yet freed or sent; 0 for no limit",
 }, {
 	Name: paramAllocator, Type: config.String, Default: string(base.Bucket),
 	Choices: []string{string(base.Bucket), string(base.Direct)},
@@ -85,6 +89,7 @@ func priorityParam(c Component) config.Param {
 func commonOptions(v config.Values) (base.Options, error) {
 	opts := base.Options{
 		Allocator:  base.Allocator(v.String(paramAllocator)),
+		Quota:      v.Size(paramQuota),
 		CacheSize:  v.Size(paramCacheSize),
 		CacheCount: v.Int(paramCacheCount),
 		Debug:      v.Bool(paramDebug),

@@ -71,6 +71,9 @@ compare RoundTrip /pool
 compare Exchange /by
 compare Stream /by
 compare Store /pool
+compare Budget /in
+compare FromC /pool
+compare Python /by
 compare RegisterHit /cache
 compare Deliver /by
 compare AllocateFree /allocator

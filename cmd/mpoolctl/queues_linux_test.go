@@ -170,7 +170,7 @@ func TestADamagedQueueFailsCheckAndItsNameStaysText(t *testing.T) {
 	in(t, dir, "__complete", "queues", "p", "--purge", "").exits(0).says(`^empty\njobs\ntap\n:`)
 	in(t, dir, "check", "p").exits(0)
 
-	area, _ := format.MetadataSize(4 << 20)
+	area := format.Identity{Size: 4 << 20, MaxSize: 64 << 20}.MetadataSize()
 	const queueSize, depthAt, nameAt = 640, 32, 128
 	jobs := int64(area + format.QueueAreaFixed + queueSize)
 	overwrite(t, dir, "p", jobs+nameAt, "\x04\x1b[2J")

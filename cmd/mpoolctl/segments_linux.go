@@ -17,7 +17,7 @@ import (
 
 // segmentCommands look after shared pools and raw segments from outside. Only to change a queue, or to use a name, does one join a pool.
 func segmentCommands() []*cobra.Command {
-	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), queuesCommand(), namesCommand(), transfersCommand(), dropCommand(), checkCommand(), gcCommand(), rmCommand()}
+	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), queuesCommand(), namesCommand(), transfersCommand(), dropCommand(), resizeCommand(), checkCommand(), gcCommand(), rmCommand()}
 }
 
 // The kinds of segment. Each has names of its own.

@@ -36,6 +36,14 @@ func (l Limits) Check(size, align int) error {
 // Full returns the refusal of size bytes.
 func (l Limits) Full(size int) error { return &fullError{size, l} }
 
+// FullAt returns the capacity of the pool, if err is what Full returned.
+func FullAt(err error) (capacity int, ok bool) {
+	if full, ok := errors.AsType[*fullError](err); ok {
+		return full.limits.Capacity, true
+	}
+	return 0, false
+}
+
 // fullError is worded only when it is read, since a refusal must be cheap.
 type fullError struct {
 	size   int

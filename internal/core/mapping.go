@@ -26,17 +26,25 @@ type Mapping struct {
 // MapRegion maps a region for a heap to cut up. Unless the pool is Paged it is committed
 // whole, and its pin serves Register too.
 func (p *Pool) MapRegion(size int) (*Mapping, error) {
-	// A segment's pages must stay from when they are committed until the pin keeps them.
-	if source, shared := p.Source.(SharedSource); shared && p.PinAll {
-		if err := source.KeepPages(); err != nil {
-			return nil, err
-		}
-	}
 	m, err := p.mapSource(size, format.MaxAlign)
 	if err != nil || p.Paged() {
 		return m, err
 	}
 	return m.commitAndPin(size, true)
+}
+
+// MapSegment is MapRegion for a SharedSource. It maps all that the segment can grow to, unless
+// it is to be pinned: then its pages must stay from when they are committed, and so must its size.
+func (p *Pool) MapSegment(size func() int, greatest int) (*Mapping, error) {
+	if p.Paged() {
+		return p.MapRegion(greatest)
+	}
+	if source, shared := p.Source.(SharedSource); shared && p.PinAll {
+		if err := source.KeepPages(); err != nil {
+			return nil, err
+		}
+	}
+	return p.MapRegion(size())
 }
 
 // MapBuffer maps and commits a region for one buffer, and pins only that buffer.

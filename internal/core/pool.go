@@ -47,6 +47,8 @@ type Pool struct {
 	Pins   *pins.Table
 	Closed atomic.Bool
 	Line   Line // an allocator that has peers sets it as it is built
+	// Grown is set likewise if the capacity can rise. It returns that, or 0.
+	Grown func() int
 
 	allocator Allocator
 	finalize  sync.Once
@@ -103,7 +105,7 @@ func (p *Pool) Find(size, align int) (mpool.Buffer, error) {
 	if p.Closed.Load() {
 		return mpool.Buffer{}, ErrClosed
 	}
-	if err := p.Limits.Check(size, align); err != nil || size == 0 {
+	if err := p.CheckRequest(size, align); err != nil || size == 0 {
 		return mpool.Buffer{}, err
 	}
 	b, err := p.allocator.Search(size, align)
@@ -111,6 +113,23 @@ func (p *Pool) Find(size, align int) (mpool.Buffer, error) {
 		return mpool.Buffer{}, p.Pins.Guard.Explain(err)
 	}
 	return b.Public(), nil
+}
+
+// LimitsNow returns the limits with the capacity that the pool has grown to.
+func (p *Pool) LimitsNow() Limits {
+	l := p.Limits
+	if p.Grown != nil {
+		l.Capacity = max(l.Capacity, p.Grown())
+	}
+	return l
+}
+
+// CheckRequest is Limits.Check for the limits as they are now.
+func (p *Pool) CheckRequest(size, align int) error {
+	if size > p.Limits.Capacity {
+		return p.LimitsNow().Check(size, align)
+	}
+	return p.Limits.Check(size, align)
 }
 
 // CountRefusal counts err if it is a refusal, and returns it.
@@ -152,7 +171,7 @@ func (p *Pool) Trim() error {
 
 // Stats implements mpool.StatsPool.
 func (p *Pool) Stats() (mpool.Stats, error) {
-	stats := mpool.Stats{CapacityBytes: int64(p.Limits.Capacity), Refusals: p.Refusals.Load(), Waits: p.waits.Load(), Peers: 1}
+	stats := mpool.Stats{CapacityBytes: int64(p.LimitsNow().Capacity), Refusals: p.Refusals.Load(), Waits: p.waits.Load(), Peers: 1}
 	if err := p.allocator.AddStats(&stats); err != nil {
 		return mpool.Stats{}, err
 	}
@@ -204,7 +223,7 @@ func (p *Pool) closeSource(stillShared bool) (err error) {
 	if shared {
 		source.Linger()
 		if guard.Any() && p.PinAll {
-			err = source.AllowRelease() // undoes MapRegion's KeepPages
+			err = source.AllowRelease() // undoes MapSegment's KeepPages
 		}
 	}
 	return errors.Join(err, guard.AfterUnpin(func() error {

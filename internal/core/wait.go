@@ -117,7 +117,7 @@ func (p *Pool) CheckWait(ctx context.Context, size, align int) error {
 	if p.Closed.Load() {
 		return ErrClosed
 	}
-	return p.Limits.Check(size, align)
+	return p.CheckRequest(size, align)
 }
 
 // Wait keeps a request waiting that has passed CheckWait, until it is served or ctx ends.

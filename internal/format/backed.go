@@ -22,7 +22,7 @@ func (v View) CommitMeta(commit func(offset, size int) error) error {
 // BackedData yields the offset and size of each run of data that counts as backed.
 func (v View) BackedData() iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
-		backed, end := v.r.Backed, len(v.r.Units)
+		backed, end := v.r.Backed, v.r.NumUnits()
 		for from := backed.NextSet(0, end); from < end; {
 			to := backed.NextClear(from+1, end)
 			if !yield(from<<UnitShift, (to-from)<<UnitShift) {

@@ -31,7 +31,7 @@ func (r *Meta) Check(areas Areas, quiet bool) []string {
 	if areas.Names != nil {
 		c.checkNames(areas.Names)
 	}
-	for u := 0; u < len(r.Units) && len(c.problems) < maxProblems; u++ {
+	for u := 0; u < r.NumUnits() && len(c.problems) < maxProblems; u++ {
 		c.checkUnit(r.SpanFrom(u))
 	}
 	records := r.Records()

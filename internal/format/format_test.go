@@ -38,8 +38,8 @@ func TestAClassHoldsItsSizesAndWastesAtMostAnEighth(t *testing.T) {
 }
 
 func TestEachBlockOfASpanHasAnEntryOfItsOwnWithinTheSpan(t *testing.T) {
-	size, _ := MetadataSize(MaxClassSize + UnitSize)
-	r := NewMeta(make([]byte, size), MaxClassSize+UnitSize)
+	id := Identity{Size: MaxClassSize + UnitSize}
+	r := NewMeta(make([]byte, id.MetadataSize()), id)
 	for c := Class(1); c < ExactClass; c++ {
 		s := Span{r, 1, UnitWord(0).Then(unitOpen, 0, c, int(classes[c].units))}
 		x := r.indexes[c]

@@ -15,7 +15,8 @@ const (
 	// Version is the version of the stored format that this package writes.
 	Version = 2
 	// HeadSize is how much of the metadata ReadHead needs.
-	HeadSize = identitySize + 8
+	HeadSize = identitySize + 16
+	sizeAt   = identitySize + 8
 
 	identitySize = 64
 	magic        = "MCAPOOL\x00"
@@ -23,18 +24,22 @@ const (
 
 	flagPersist    = 1 << 0
 	flagMadeUpName = 1 << 1
+	flagOnDemand   = 1 << 2
 )
 
 // Identity is the part of a segment's header that its creator fixes.
 type Identity struct {
 	ID         uint64 // random and not zero; handles carry it
-	Size       int    // of the data
+	Size       int    // of the data, when the header was read
+	FirstSize  int    // when it was created
+	MaxSize    int    // see Greatest
+	OnDemand   bool   // its pages are committed as they are allocated
 	Persist    bool
 	MadeUpName bool          // its name is a default one by the rules of format 2
 	TransitTTL time.Duration // for senders that set none
 }
 
-// Write stores id at the start of meta.
+// Write stores a new segment's id at the start of meta.
 func (id Identity) Write(meta []byte) {
 	le := binary.LittleEndian
 	var flags uint32
@@ -44,12 +49,17 @@ func (id Identity) Write(meta []byte) {
 	if id.MadeUpName {
 		flags |= flagMadeUpName
 	}
+	if id.OnDemand {
+		flags |= flagOnDemand
+	}
 	copy(meta, magic)
 	le.PutUint32(meta[8:], Version)
 	le.PutUint32(meta[12:], flags)
 	le.PutUint64(meta[16:], id.ID)
 	le.PutUint64(meta[24:], uint64(id.Size))
 	le.PutUint64(meta[32:], uint64(id.TransitTTL))
+	le.PutUint64(meta[40:], uint64(id.Greatest()))
+	le.PutUint64(meta[sizeAt:], uint64(id.Size))
 	le.PutUint32(meta[checksumAt:], crc32.ChecksumIEEE(meta[:checksumAt]))
 }
 
@@ -76,7 +86,7 @@ func ReadHead(meta []byte) (Head, error) {
 			mpool.ErrCorrupt, errors.ErrUnsupported, head.Version, Version)
 	}
 	var err error
-	head.Identity, err = readIdentity(meta)
+	head.Identity, err = readIdentity(meta, head.Version)
 	switch {
 	case head.Phase == Creating || head.Phase == Removed:
 		return head, nil
@@ -91,7 +101,7 @@ func badHead(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", mpool.ErrCorrupt, fmt.Sprintf(format, args...))
 }
 
-func readIdentity(meta []byte) (Identity, error) {
+func readIdentity(meta []byte, version int) (Identity, error) {
 	le := binary.LittleEndian
 	if le.Uint32(meta[checksumAt:]) != crc32.ChecksumIEEE(meta[:checksumAt]) {
 		return Identity{}, badHead("its header fails its checksum")
@@ -104,9 +114,14 @@ func readIdentity(meta []byte) (Identity, error) {
 		MadeUpName: flags&flagMadeUpName != 0,
 		TransitTTL: time.Duration(le.Uint64(meta[32:])),
 	}
-	if id.ID == 0 || id.Size <= 0 || id.Size > MaxRegion || id.Size%UnitSize != 0 ||
-		flags&^(flagPersist|flagMadeUpName) != 0 || !ValidTransitTTL(id.TransitTTL) {
-		return Identity{}, badHead("its header has impossible values: id %#x, size %d, flags %#x, transit_ttl %v", id.ID, id.Size, flags, id.TransitTTL)
+	id.FirstSize, id.MaxSize, id.OnDemand = id.Size, id.Size, flags&flagOnDemand != 0
+	if version > 1 {
+		id.Size, id.MaxSize = int(le.Uint64(meta[sizeAt:])), int(le.Uint64(meta[40:]))
+	}
+	sized := 0 < id.FirstSize && id.FirstSize <= id.Size && id.Size <= id.MaxSize && id.MaxSize <= MaxRegion && (id.FirstSize|id.Size|id.MaxSize)%UnitSize == 0
+	if id.ID == 0 || !sized || flags&^(flagPersist|flagMadeUpName|flagOnDemand) != 0 || !ValidTransitTTL(id.TransitTTL) {
+		return Identity{}, badHead("its header has impossible values: id %#x, size %d (from %d to %d), flags %#x, transit_ttl %v",
+			id.ID, id.Size, id.FirstSize, id.MaxSize, flags, id.TransitTTL)
 	}
 	return id, nil
 }

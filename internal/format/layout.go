@@ -21,11 +21,12 @@ const (
 type header struct {
 	identity [identitySize]byte // see head.go
 	phase    Cell               // a Phase
+	size     Cell               // of the data; it only rises
 	Punches  Cell               // advances before pages are released
 	// Each of these has a peer in its low bits, and the end of its lease above: see peer.line.
 	Turn Cell // until then AllocContext serves only that peer's oldest waiter; 0 if none has a turn
 	Rest Cell // until then no other peer begins a turn
-	_    [4]Cell
+	_    [3]Cell
 
 	WakeWord WakeWord
 	_        [7]Cell
@@ -111,7 +112,6 @@ type layout struct {
 	unitWords, used, backed, touched, dirty, room, recordTable int
 	tables, senders                                            [len(tableShift)]int
 
-	fixed   int // what lies before this is backed from the start, and the rest on demand
 	private int // a private heap needs nothing past this
 	size    int
 }
@@ -119,7 +119,7 @@ type layout struct {
 func layoutOf(dataSize int) layout {
 	l := layout{units: dataSize / UnitSize}
 	l.bitmapCells = (l.units + 511) / 512 * 8
-	l.records = min(max(dataSize/1024, minRecords), maxRecords)
+	l.records = recordsFor(dataSize)
 
 	section := func(align, size int) int {
 		start := (l.size + align - 1) / align * align
@@ -140,7 +140,6 @@ func layoutOf(dataSize int) layout {
 	table(largeTable, 4096)
 	senders(largeTable, 64)
 	l.recordTable = section(4096, l.records*int(unsafe.Sizeof(Record{})))
-	l.fixed = l.recordTable + minRecords*int(unsafe.Sizeof(Record{}))
 	table(mediumTable, UnitSize)
 	table(smallTable, UnitSize)
 	l.private = section(UnitSize, 0)
@@ -148,13 +147,6 @@ func layoutOf(dataSize int) layout {
 	senders(smallTable, UnitSize)
 	section(UnitSize, 0)
 	return l
-}
-
-// MetadataSize returns the length of the metadata for dataSize bytes of data,
-// and how much at its start must be backed before the heap is used.
-func MetadataSize(dataSize int) (size, fixed int) {
-	l := layoutOf(dataSize)
-	return l.size, l.fixed
 }
 
 func (s *Slot) Occupied() bool { return s.PID.Load() != 0 }

@@ -13,7 +13,8 @@ type Meta struct {
 	layout layout
 	Bytes  []byte
 	Header *header
-	Units  []Cell
+	least  int    // it has at least so many units
+	Units  []Cell // all that it can have: see NumUnits
 	Used   Bitmap // units in spans; only their owner writes these bits
 	Backed Bitmap // units whose pages are committed; likewise
 	// Touched has the units that an earlier span may have left other than zeros; likewise.
@@ -30,10 +31,11 @@ func section[T any](meta []byte, offset, n int) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&meta[offset])), n)
 }
 
-// NewMeta lays meta, which is long enough, over size bytes of data.
-func NewMeta(meta []byte, size int) *Meta {
-	l := layoutOf(size)
+// NewMeta lays meta, which is long enough, over the data that id describes.
+func NewMeta(meta []byte, id Identity) *Meta {
+	l := layoutOf(id.Greatest())
 	r := &Meta{
+		least:   id.Size >> UnitShift,
 		layout:  l,
 		Bytes:   meta,
 		Header:  headerOf(meta),
@@ -51,8 +53,6 @@ func NewMeta(meta []byte, size int) *Meta {
 	}
 	return r
 }
-
-func (r *Meta) Size() int { return len(r.Units) << UnitShift }
 
 // entryIndex finds the entries of one class. Those of the blocks that start in a
 // unit lie together, in order.
@@ -108,7 +108,7 @@ func (r *Meta) OfferBlock(offset int) {
 
 // NewPrivateMeta is NewMeta for a heap with one peer, over PrivateSize bytes of zeros.
 func NewPrivateMeta(meta []byte, size int) *Meta {
-	r := NewMeta(meta, size)
+	r := NewMeta(meta, Identity{Size: size})
 	r.private = true
 	r.Header.Slots[0].PID.Store(1)
 	r.Header.SlotsUsed.Store(1)
@@ -119,9 +119,9 @@ func NewPrivateMeta(meta []byte, size int) *Meta {
 func PrivateSize(dataSize int) int { return layoutOf(dataSize).private }
 
 // MarkCommitted records in a new segment's metadata that all its data is backed.
-func MarkCommitted(meta []byte, size int) {
-	r := NewMeta(meta, size)
-	r.Backed.SetRange(0, len(r.Units))
+func MarkCommitted(meta []byte, id Identity) {
+	r := NewMeta(meta, id)
+	r.Backed.SetRange(0, r.NumUnits())
 }
 
 // EntryPages yields the whole pages that hold only entries of the units [from, to).
@@ -140,8 +140,8 @@ func (r *Meta) EntryPages(from, to, pageSize int) iter.Seq[[]byte] {
 // MoreRecords commits the next records, and returns the first. It returns 0 if all are in use.
 func (r *Meta) MoreRecords(have int, commit func(offset, size int) error) (int, error) {
 	const size = int(unsafe.Sizeof(Record{}))
-	more := min(minRecords, len(r.Record)-have)
-	if more == 0 {
+	more := min(minRecords, r.RecordLimit()-have)
+	if more <= 0 {
 		return 0, nil
 	}
 	if err := commit(r.layout.recordTable+have*size, more*size); err != nil {

@@ -57,7 +57,7 @@ type nameLayout struct {
 }
 
 // NameLimit returns how many names a segment with dataSize bytes of data can have.
-func NameLimit(dataSize int) int { return layoutOf(dataSize).records / 8 * 7 }
+func NameLimit(dataSize int) int { return recordsFor(dataSize) / 8 * 7 }
 
 func nameLayoutOf(dataSize int) (l nameLayout) {
 	l.entries = NameLimit(dataSize)

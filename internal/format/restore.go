@@ -23,9 +23,9 @@ type StoredBlock struct {
 // Restore fills new metadata, whose fixed part is backed. Commit backs more of it.
 // The transfers count as sent now, by an unknown peer that has left.
 func Restore(meta []byte, id Identity, contents Contents, commit func(offset, size int) error) error {
-	r := NewMeta(meta, id.Size)
+	r := NewMeta(meta, id)
 	r.Header.Recoveries.Store(uint64(contents.Recoveries))
-	r.Touched.SetRange(0, len(r.Units))
+	r.Touched.SetRange(0, r.NumUnits())
 	for i, bits := range contents.Backed {
 		r.Backed[i].prepare(bits)
 	}

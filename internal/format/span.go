@@ -35,7 +35,7 @@ func (s Span) Current() bool { return s.Meta.Unit(s.Head) == s.Word }
 func (s Span) HasBlocks() bool {
 	state, c, n := s.Word.State(), s.Class(), s.Units()
 	return (state == unitOpen || state == UnitBusy) && c.Valid() &&
-		n > 0 && s.Head+n <= len(s.Meta.Units) && c.Size() <= n<<UnitShift
+		n > 0 && s.Head+n <= s.Meta.NumUnits() && c.Size() <= n<<UnitShift
 }
 
 func (s Span) Open() bool { return s.Word.State() == unitOpen && s.HasBlocks() }
@@ -87,7 +87,7 @@ func (s Span) SizeOf(note uint64) int {
 // one that exists throughout the walk.
 func (r *Meta) Spans() iter.Seq[Span] {
 	return func(yield func(Span) bool) {
-		for u := 0; u < len(r.Units); u++ {
+		for u := 0; u < r.NumUnits(); u++ {
 			s := r.SpanFrom(u)
 			if state := s.Word.State(); state == UnitVacant || state == UnitTail {
 				continue
@@ -156,7 +156,7 @@ func (s Span) ClaimTails(have, want int) int {
 // Length counts the units that do belong to s, whatever its head intends.
 func (s Span) Length() int {
 	n := 1
-	for ; s.Head+n < len(s.Meta.Units); n++ {
+	for ; s.Head+n < s.Meta.NumUnits(); n++ {
 		if w := s.Meta.Unit(s.Head + n); w.State() != UnitTail || w.Count() != n {
 			break
 		}

@@ -9,7 +9,7 @@ type View struct {
 }
 
 // NewView returns a view of meta, which is as long as MetadataSize says.
-func NewView(meta []byte, id Identity) View { return View{r: NewMeta(meta, id.Size), id: id.ID} }
+func NewView(meta []byte, id Identity) View { return View{r: NewMeta(meta, id), id: id.ID} }
 
 // Problems returns the invariants that do not hold, at most 100. A peer that is
 // at work, stopped, or dead and not yet recovered causes none.
@@ -64,7 +64,7 @@ type Usage struct {
 func (v View) Usage() Usage {
 	r := v.r
 	usage := Usage{
-		CommittedBytes: int64(r.Backed.Count(0, len(r.Units))) << UnitShift,
+		CommittedBytes: int64(r.Backed.Count(0, r.NumUnits())) << UnitShift,
 		Recoveries:     int64(r.Header.Recoveries.Load()),
 	}
 	usage.Expiries = int64(r.Header.Expiries.Load())
@@ -114,7 +114,7 @@ type Space struct {
 func (v View) Space(stretches int) Space {
 	var space Space
 	size := v.r.Size()
-	step := ((len(v.r.Units)-1)/max(stretches, 1) + 1) << UnitShift
+	step := ((size>>UnitShift-1)/max(stretches, 1) + 1) << UnitShift
 	for at := 0; at < size; at += step {
 		space.Map = append(space.Map, Stretch{Size: int64(min(step, size-at))})
 	}
@@ -124,8 +124,8 @@ func (v View) Space(stretches int) Space {
 		space.LargestFreeRun = max(space.LargestFreeRun, int64(offset-taken))
 	}
 	for s := range v.r.Spans() {
-		// Spans read at different moments can overlap.
-		if !s.HasBlocks() || s.Start() < taken {
+		// Spans read at different moments can overlap, and the segment can grow.
+		if !s.HasBlocks() || s.Start() < taken || s.Start()+s.Units()<<UnitShift > size {
 			continue
 		}
 		for offset, e := range s.Blocks() {

@@ -23,14 +23,38 @@ type Access struct {
 
 // AccessTo finds the shared heap within p. What is for the error.
 func AccessTo(p mpool.Mpool, what string) (Access, error) {
-	h, ok := mpool.As[*Shared](p)
+	access, ok := FindAccess(p)
 	switch {
 	case p == nil:
 		return Access{}, core.ErrNilPool
 	case !ok:
 		return Access{}, fmt.Errorf("mpool: %w: this pool is not shared with other processes, so it has no %s: use the sm component", errors.ErrUnsupported, what)
 	}
-	return Access{h, h.peer}, nil
+	return access, nil
+}
+
+// FindAccess is AccessTo for a caller to whom any pool will do.
+func FindAccess(p mpool.Mpool) (Access, bool) {
+	if h, ok := mpool.As[*Shared](p); ok {
+		return Access{h, h.peer}, true
+	}
+	return Access{}, false
+}
+
+// Resize has grow raise the segment's size, and wakes those who wait for room.
+func (m Access) Resize(grow func() error) error {
+	if err := m.Pool.beginWalk(); err != nil {
+		return err
+	}
+	defer m.Pool.endWalk()
+	err := grow()
+	if m.Pool.wakeWord.Disarm() {
+		m.Peer.Wake()
+	}
+	if area, _ := m.Peer.Queues(false); area != nil { // or else the senders find out when they poll
+		area.WakeBacklog()
+	}
+	return err
 }
 
 // EnterNames is peer.Names. Unless it fails, the metadata stays mapped until Exit. Calls do not nest.

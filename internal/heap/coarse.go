@@ -35,7 +35,7 @@ func doubling(c format.Class) int { return bits.Len(uint(c.Size() - 1)) }
 //
 //go:norace
 func (h *Heap) coarsen(want request) request {
-	afforded := max(h.Limits.Capacity>>format.UnitShift/unitsPerClass, 1)
+	afforded := max(h.LimitsNow().Capacity>>format.UnitShift/unitsPerClass, 1)
 	if h.Limits.Capacity == 0 || afforded >= int(format.ClassOf(format.LargeSize)) ||
 		want.own.Whole() || want.own.Size() == 1<<doubling(want.own) || h.lock() != nil {
 		return want
@@ -75,7 +75,7 @@ func (h *Heap) scarce(c format.Class, afforded int) bool {
 	seen[c] = true
 	units, plenty := 0, plentifulRuns*format.UnitsFor(c.Size())
 	for _, r := range h.allRegions() {
-		end := len(r.Units)
+		end := r.NumUnits()
 		for u := r.Used.NextSet(0, end); u < end && units < plenty; u = r.Used.NextSet(u+1, end) {
 			s := r.SpanFrom(u)
 			if !s.Open() {

@@ -70,6 +70,6 @@ func bytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)
 
 // smallEntries returns the pages with the entries of r's smallest blocks.
 func smallEntries(r *region) []byte {
-	pages := slices.Collect(r.EntryPages(0, len(r.Units), sys.PageSize))
+	pages := slices.Collect(r.EntryPages(0, r.NumUnits(), sys.PageSize))
 	return pages[len(pages)-1]
 }

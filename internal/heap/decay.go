@@ -65,7 +65,7 @@ func (h *Heap) markIdle() {
 		for i := 0; i < len(r.idle) && h.Paged(); i++ {
 			r.idle[i].Store(r.Backed[i].Load() &^ r.Used[i].Load())
 		}
-		vacant += r.idle.Count(0, len(r.Units)) << format.UnitShift
+		vacant += r.idle.Count(0, r.NumUnits()) << format.UnitShift
 	}
 	if vacant <= h.committed/decaySlack {
 		h.forgetIdle()
@@ -75,7 +75,7 @@ func (h *Heap) markIdle() {
 // forgetIdle lets searches for backed units see all of them again.
 func (h *Heap) forgetIdle() {
 	for _, r := range h.allRegions() {
-		if end := len(r.Units); r.idle != nil && r.idle.NextSet(0, end) < end {
+		if end := r.NumUnits(); r.idle != nil && r.idle.NextSet(0, end) < end {
 			r.idle.ClearRange(0, end)
 			r.Header.Releases.Advance()
 		}
@@ -85,6 +85,6 @@ func (h *Heap) forgetIdle() {
 // releaseIdle releases the next idle units, and returns where it stopped.
 func (h *Heap) releaseIdle(r *region, from int) int {
 	// After an error the pages stay, and Trim reports why.
-	next, _, _ := h.releaseAround(r, r.idle.NextSet(from, len(r.Units)), func(at int) uint64 { return r.idle[at>>6].Load() })
+	next, _, _ := h.releaseAround(r, r.idle.NextSet(from, r.NumUnits()), func(at int) uint64 { return r.idle[at>>6].Load() })
 	return next
 }

@@ -49,7 +49,7 @@ func (d remains) releaseData() {
 		}
 	}
 	sys.AvoidHugePages(d.data)
-	for s := range format.NewMeta(d.meta, len(d.data)).BlockSpans() {
+	for s := range format.NewMeta(d.meta, format.Identity{Size: len(d.data)}).BlockSpans() {
 		for _, e := range s.Blocks() {
 			if e.Load().Live() {
 				discardUpTo(s.Start())

@@ -25,7 +25,7 @@ func (h *Heap) gridPlace(v vacancies, position int, want shape) int {
 		}
 		// Only the shorter span gives way, or two sizes would retire each other's for
 		// ever. That is the lesser cost if skipping would split the room of the region.
-		bulky := want.units<<format.UnitShift > minAllowance && want.units > len(v.r.Units)/16
+		bulky := want.units<<format.UnitShift > minAllowance && want.units > v.units/16
 		if (s.Units() < want.units || bulky) && h.retire(s) {
 			h.wakeWaiters()
 			return lineBelow(v.mirror(s.Head, s.Units()))
@@ -35,7 +35,7 @@ func (h *Heap) gridPlace(v vacancies, position int, want shape) int {
 }
 
 // origin is the position of the first unit that a search meets.
-func (v vacancies) origin() int { return v.mirror(0, len(v.r.Units)) }
+func (v vacancies) origin() int { return v.mirror(0, v.units) }
 
 // spanBefore returns the span that ends less than reach units before position.
 func (v vacancies) spanBefore(position, reach int) (format.Span, bool) {

@@ -58,7 +58,7 @@ func (h *private) retireIdle() (bool, error) {
 
 // unused reports whether r can be unmapped. The caller holds Heap.mu.
 func (r *region) unused() bool {
-	return r.Used.NextSet(0, len(r.Units)) == len(r.Units) && !r.mapping.Registered()
+	return r.Used.NextSet(0, r.NumUnits()) == r.NumUnits() && !r.mapping.Registered()
 }
 
 // removeIdle takes the regions that have no span out of the heap.
@@ -70,7 +70,7 @@ func (h *private) removeIdle() (idle []*region, err error) {
 	var kept []*region
 	for _, r := range h.allRegions() {
 		if r.lost() {
-			h.sweepUnits(r, 0, len(r.Units))
+			h.sweepUnits(r, 0, r.NumUnits())
 		}
 		if !r.unused() {
 			kept = append(kept, r)
@@ -80,7 +80,7 @@ func (h *private) removeIdle() (idle []*region, err error) {
 		h.cacheMu.Lock() // see retireLost
 		r.Disown()
 		h.cacheMu.Unlock()
-		h.committed -= r.Backed.Count(0, len(r.Units)) << format.UnitShift
+		h.committed -= r.Backed.Count(0, r.NumUnits()) << format.UnitShift
 	}
 	if len(idle) > 0 {
 		h.setRegions(kept)

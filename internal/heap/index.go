@@ -22,11 +22,11 @@ func newIndex(regions []*region) index {
 	}
 	chunks := 0
 	for _, r := range regions {
-		chunks += r.Size()/format.MaxAlign + 1
+		chunks += r.MaxSize()/format.MaxAlign + 1
 	}
 	x := make(index, min(2<<bits.Len(uint(chunks)), maxIndex))
 	for _, r := range regions {
-		for at := 0; at < min(r.Size(), len(x)*format.MaxAlign); at += format.MaxAlign {
+		for at := 0; at < min(r.MaxSize(), len(x)*format.MaxAlign); at += format.MaxAlign {
 			*x.slot(uintptr(r.base) + uintptr(at)) = r
 		}
 	}
@@ -42,11 +42,11 @@ func (h *Heap) setRegions(regions []*region) {
 
 // regionAt returns the region that has addr, or nil, and the offset there.
 func (h *Heap) regionAt(addr uintptr) (*region, int) {
-	if r := *h.index.Load().slot(addr); r != nil && addr-uintptr(r.base) < uintptr(r.Size()) {
+	if r := *h.index.Load().slot(addr); r != nil && addr-uintptr(r.base) < uintptr(r.MaxSize()) {
 		return r, int(addr - uintptr(r.base))
 	}
 	for _, r := range h.allRegions() {
-		if offset := addr - uintptr(r.base); offset < uintptr(r.Size()) {
+		if offset := addr - uintptr(r.base); offset < uintptr(r.MaxSize()) {
 			return r, int(offset)
 		}
 	}

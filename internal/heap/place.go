@@ -186,7 +186,7 @@ func (h *Heap) takeOffered(c format.Class, want request) (raw.Buffer, bool) {
 		if _, ok := r.nextOffer(c); !ok || r.lost() {
 			continue
 		}
-		room, end := r.Room(c), len(r.Units)
+		room, end := r.Room(c), r.NumUnits()
 		for head := room.NextSet(0, end); head < end; head = room.NextSet(head+1, end) {
 			b, ok, hasFree := h.takeFrom(r, r.SpanFrom(head), c, want)
 			if ok {
@@ -229,7 +229,7 @@ func (r *region) nextOffer(c format.Class) (head int, ok bool) {
 	if offers == r.offersSeen[c].Load() {
 		return 0, false
 	}
-	room, last, end := r.Room(c), int(r.lastOffer[c].Load()), len(r.Units)
+	room, last, end := r.Room(c), int(r.lastOffer[c].Load()), r.NumUnits()
 	if head = room.NextSet(last, end); head == end {
 		if head = room.NextSet(0, last); head == last {
 			r.offersSeen[c].Store(offers)

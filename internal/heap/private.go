@@ -114,7 +114,7 @@ func (h *private) mapRegion(size int, want request) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.Paged() {
-		r.Backed.SetRange(0, len(r.Units))
+		r.Backed.SetRange(0, r.NumUnits())
 		h.grew(size)
 	}
 	h.setRegions(append(slices.Clone(h.allRegions()), r))

@@ -21,7 +21,7 @@ func (h *Heap) AddStats(stats *mpool.Stats) error {
 	}
 	defer h.endWalk()
 	for _, r := range h.allRegions() {
-		stats.CommittedBytes += int64(r.Backed.Count(0, len(r.Units))) << format.UnitShift
+		stats.CommittedBytes += int64(r.Backed.Count(0, r.NumUnits())) << format.UnitShift
 		live, transit := r.CountBlocks()
 		stats.LiveBuffers += live.Buffers
 		stats.LiveBytes += live.Bytes

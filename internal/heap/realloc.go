@@ -22,7 +22,7 @@ func (h *Heap) Realloc(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 	if err != nil {
 		return mpool.Buffer{}, err
 	}
-	if err := h.Limits.Check(size, 0); err != nil {
+	if err := h.CheckRequest(size, 0); err != nil {
 		return mpool.Buffer{}, err
 	}
 	switch {

@@ -21,6 +21,7 @@ type alone struct {
 }
 
 func (a alone) Settings() peer.Settings   { return a.settings }
+func (a alone) Size() int                 { return a.settings.Size }
 func (alone) IsLocked(int) (bool, error)  { return false, nil }
 func (alone) TryLock(int) (bool, error)   { return true, nil }
 func (alone) Unlock(int) error            { return nil }
@@ -32,7 +33,7 @@ func (alone) Unlinked() bool              { return false }
 // onlyPeer returns a shared heap whose mappings the test can tamper with.
 func onlyPeer(t *testing.T, size int) *Shared {
 	t.Helper()
-	metaSize, _ := format.MetadataSize(size)
+	metaSize := format.Identity{Size: size}.MetadataSize()
 	segment := alone{settings: peer.Settings{Identity: format.Identity{ID: 1, Size: size}, Meta: must(sys.MapSparse(metaSize))}}
 	h := must(core.New(configOf(size, true), func(p *core.Pool) (*Shared, error) { return Join(p, segment) }))
 	t.Cleanup(func() { ok(t, errors.Join(h.Finalize(), sys.Unmap(segment.settings.Meta))) })

@@ -86,7 +86,7 @@ func (h *Heap) moveStart(form shape, b raw.Buffer, size int) (raw.Buffer, error)
 	if !ok {
 		return raw.Buffer{}, errNoRoom
 	}
-	was, below := s, vacancies{r: r, fromTop: true}
+	was, below := s, vacancies{r: r, units: r.NumUnits(), fromTop: true}
 	head := below.end() - below.next(below.end()-s.Head, below.end(), ^uint64(0))
 	head = sys.RoundUp(max(head, s.Head+s.Units()-form.units), format.UnitsFor(align))
 	if head >= s.Head {
@@ -118,7 +118,7 @@ func (h *Heap) moveStart(form shape, b raw.Buffer, size int) (raw.Buffer, error)
 // head. After an error the span is as it was.
 func (h *Heap) lengthen(r *region, s *format.Span, units int) error {
 	was, from, to := *s, s.Head+s.Units(), s.Head+units
-	if to > len(r.Units) {
+	if to > r.NumUnits() {
 		return errNoRoom
 	}
 	for u := r.Used.NextSet(from, to); u < to; u = r.Used.NextSet(u+1, to) {

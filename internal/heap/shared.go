@@ -10,6 +10,7 @@ import (
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/peer"
 	"github.com/mcapool/mcapool/internal/pins"
+	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -20,16 +21,17 @@ type Shared struct {
 	peer   *peer.Peer
 	region *region
 	grain  int // of Trim
+	payers payers
 }
 
 // Join maps a segment, and attaches to it as a new peer.
 func Join(pool *core.Pool, segment peer.Segment) (*Shared, error) {
 	settings := segment.Settings()
-	m, err := pool.MapRegion(settings.Size)
+	m, err := pool.MapSegment(segment.Size, settings.Greatest())
 	if err != nil {
 		return nil, err
 	}
-	r := &region{Meta: *format.NewMeta(settings.Meta, settings.Size)}
+	r := &region{Meta: *format.NewMeta(settings.Meta, settings.Identity)}
 	h := &Shared{Heap: newHeap(pool), region: r, grain: max(format.UnitSize, pool.PageSize, settings.HugePageSize)}
 	h.supply, h.wakeWord = h, &r.Header.WakeWord
 	r.bind(h.Heap, m)
@@ -43,7 +45,19 @@ func Join(pool *core.Pool, segment peer.Segment) (*Shared, error) {
 	}
 	h.peers, h.slot, h.held = h.peer, h.peer.Slot, format.HeldBy(h.peer.Slot)
 	h.setRegions([]*region{r})
+	if settings.Size < settings.Greatest() {
+		pool.Grown = h.size
+	}
 	return h, nil
+}
+
+// size returns 0 once the pool is closed.
+func (h *Shared) size() int {
+	if h.lockCache() == nil {
+		return 0
+	}
+	defer proc.UnlockP()
+	return h.region.Size()
 }
 
 // Share implements mpool.SharePool.
@@ -57,6 +71,15 @@ func (h *Shared) Share(b mpool.Buffer) (mpool.Handle, error) {
 
 // Transfer implements mpool.SharePool.
 func (h *Shared) Transfer(buffer mpool.Buffer) (mpool.Handle, error) {
+	payer := Access{h, h.peer}.PayerOf(buffer)
+	handle, err := h.transfer(buffer)
+	if err == nil && payer != nil {
+		payer.Sent(buffer)
+	}
+	return handle, err
+}
+
+func (h *Shared) transfer(buffer mpool.Buffer) (mpool.Handle, error) {
 	buffer, err := h.transferable(buffer)
 	if err != nil {
 		return mpool.Handle{}, err
@@ -134,7 +157,7 @@ func (h *Shared) refuse(want request, cause error) (raw.Buffer, error) {
 		}
 	}
 	if full {
-		cause = h.Limits.Full(want.size)
+		cause = h.LimitsNow().Full(want.size)
 	}
 	if errors.Is(cause, mpool.ErrNoMemory) {
 		cause = h.peer.Explain(cause)

@@ -44,12 +44,12 @@ func (h *Heap) endStep() {
 // pool is closed. Step returns where to go on.
 func (h *Heap) inSteps(step func(r *region, from int) int) {
 	for _, r := range h.allRegions() {
-		for u := 0; u < len(r.Units); h.endStep() {
+		for u, end := 0, 1; u < end; h.endStep() {
 			if h.lock() != nil {
 				return
 			}
-			if r.Gone() {
-				u = len(r.Units)
+			if end = r.NumUnits(); r.Gone() {
+				u = end
 			} else {
 				u = step(r, u)
 			}
@@ -61,8 +61,8 @@ func (h *Heap) inSteps(step func(r *region, from int) int) {
 func (h *Heap) sweepInSteps() {
 	h.flushCaches()
 	h.inSteps(func(r *region, from int) int {
-		from = r.Dirty.NextSet(from, len(r.Units))
-		to := min(from+sweepRun, len(r.Units))
+		from = r.Dirty.NextSet(from, r.NumUnits())
+		to := min(from+sweepRun, r.NumUnits())
 		if _, retired := h.sweepUnits(r, from, to); retired > 0 {
 			h.wakeWaiters()
 		}

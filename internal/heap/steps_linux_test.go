@@ -24,13 +24,13 @@ func TestTrimLetsAWaitingAllocInAfterEachShortRun(t *testing.T) {
 		h.sweepInSteps()
 		r, release, runs, servedAfter := h.allRegions()[0], h.Release, 0, make(chan int, 1)
 		h.Release = func(region core.Region, offset, bytes int) error {
-			if claimed := r.Used.Count(0, len(r.Units)) << format.UnitShift; claimed > size/16+format.UnitSize {
+			if claimed := r.Used.Count(0, r.NumUnits()) << format.UnitShift; claimed > size/16+format.UnitSize {
 				t.Errorf("Trim keeps %d bytes at once", claimed)
 			}
 			if runs++; runs == 1 {
 				go func() {
 					b := must(h.Alloc(64, 0))
-					servedAfter <- r.Backed.Count(0, len(r.Units)) << format.UnitShift
+					servedAfter <- r.Backed.Count(0, r.NumUnits()) << format.UnitShift
 					_ = h.Free(b)
 					close(servedAfter)
 				}()

@@ -16,11 +16,11 @@ const maxRounds = 16
 func (h *Heap) sweep() (found bool, retired int) {
 	h.flushCaches()
 	for _, r := range h.allRegions() {
-		swept, bytes := h.sweepUnits(r, 0, len(r.Units))
+		swept, bytes := h.sweepUnits(r, 0, r.NumUnits())
 		found, retired = found || swept, retired+bytes
 		slots := r.Slots()
 		for i := range slots { // a peer may have stopped in the middle of a unit
-			if u := slots[i].Sweeping.Load() - 1; u < uint64(len(r.Units)) {
+			if u := slots[i].Sweeping.Load() - 1; u < uint64(r.NumUnits()) {
 				retired += h.sweepSpan(r.SpanAt(int(u)))
 			}
 		}
@@ -142,7 +142,10 @@ func (h *Heap) searchUntilQuiet(want request) (b raw.Buffer, err error) {
 }
 
 func (h *Heap) anyDirty() bool {
-	return slices.ContainsFunc(h.allRegions(), func(r *region) bool { return r.Dirty.NextSet(0, len(r.Units)) < len(r.Units) })
+	return slices.ContainsFunc(h.allRegions(), func(r *region) bool {
+		end := r.NumUnits()
+		return r.Dirty.NextSet(0, end) < end
+	})
 }
 
 // offersOf changes whenever a span of the class is put on offer.

@@ -33,10 +33,10 @@ func (h *Heap) releaseUnused(pages bool) (freed bool, err error) {
 // releaseVacant releases each whole page that is vacant and backed.
 func (h *Heap) releaseVacant() (released bool, err error) {
 	h.inSteps(func(r *region, from int) int {
-		first := format.FirstBit(from, len(r.Units), func(at int) uint64 { return r.Backed[at>>6].Load() &^ r.Used[at>>6].Load() })
+		first := format.FirstBit(from, r.NumUnits(), func(at int) uint64 { return r.Backed[at>>6].Load() &^ r.Used[at>>6].Load() })
 		next, ok, failure := h.releaseAround(r, first, func(at int) uint64 { return ^r.Used[at>>6].Load() })
 		if released = released || ok; failure != nil {
-			err, next = errors.Join(err, failure), len(r.Units)
+			err, next = errors.Join(err, failure), r.NumUnits()
 		}
 		return next
 	})
@@ -46,13 +46,13 @@ func (h *Heap) releaseVacant() (released bool, err error) {
 // releaseAround releases the chosen units of the trim run that has unit u, and
 // returns the end of that run. Chosen is a bitmap, as format.FirstBit takes one.
 func (h *Heap) releaseAround(r *region, u int, chosen func(at int) uint64) (end int, released bool, err error) {
-	if u == len(r.Units) {
+	if u == r.NumUnits() {
 		return u, false, nil
 	}
 	grain, run := h.supply.trimRun()
 	grain, run = format.UnitsFor(grain), format.UnitsFor(run)
 	u &^= run - 1
-	for end = min(u+run, len(r.Units)); u < end && err == nil; {
+	for end = min(u+run, r.NumUnits()); u < end && err == nil; {
 		from := sys.RoundUp(format.FirstBit(u, end, chosen), grain)
 		u = format.FirstBit(from, end, func(at int) uint64 { return ^chosen(at) })
 		if to := u &^ (grain - 1); from < to && r.Backed.NextSet(from, to) < to {

@@ -54,19 +54,20 @@ const (
 )
 
 // search remembers that no run of units starts before position, for as long as
-// header.Releases stays the same. Filling a region is then linear in its size.
+// header.Releases and the size stay the same. Filling a region is then linear in its size.
 type search struct {
-	releases        uint64
-	units, position int
+	releases            uint64
+	of, units, position int // of is the region's units
 }
 
 // vacancies is a region's vacant units, numbered from the end where the search starts.
 type vacancies struct {
 	r                   *region
+	units               int // of the region, when the search began
 	fromTop, backedOnly bool
 }
 
-func (v vacancies) end() int { return (len(v.r.Units) + 63) &^ 63 }
+func (v vacancies) end() int { return (v.units + 63) &^ 63 }
 
 // mirror converts between a run's position and its first unit, either way.
 func (v vacancies) mirror(start, units int) int {
@@ -86,7 +87,7 @@ func (v vacancies) word(position int) uint64 {
 			w &^= v.r.idle[first>>6].Load()
 		}
 	}
-	if n := len(v.r.Units) - first; n < 64 {
+	if n := v.units - first; n < 64 {
 		w &= 1<<n - 1
 	}
 	if v.fromTop {
@@ -127,13 +128,13 @@ func (h *Heap) claimRun(r *region, want shape, on constraints) (format.Span, boo
 	if r.Size() < h.Limits.Capacity || h.Limits.Capacity == 0 {
 		on &^= onGrid // the region is not the whole pool, so no count of blocks depends on it
 	}
-	v := vacancies{r, want.fromTop(), on == backedOnly}
+	v := vacancies{r, r.NumUnits(), want.fromTop(), on == backedOnly}
 	last := &r.searches[on][want.kind()]
 	if want.avoid != (Zone{}) {
 		last = new(search) // what it passes over is vacant for others
 	}
-	now := search{releases: r.Header.Releases.Load(), units: want.units, position: last.position}
-	if last.releases != now.releases || last.units > now.units {
+	now := search{releases: r.Header.Releases.Load(), of: v.units, units: want.units, position: last.position}
+	if last.releases != now.releases || last.of != now.of || last.units > now.units {
 		now.position = 0
 	}
 	defer func() { *last = now }()

@@ -57,11 +57,12 @@ func (a *Area) claimUnused() (int, error) {
 
 // grow backs more entries than were used, and their buckets.
 func (a *Area) grow(used int) error {
-	if used == len(a.Entry) {
-		return fmt.Errorf("%w: the pool has %d names, which is the most for its size: delete some, or raise sm.size, which allows up to %d",
+	limit := format.NameLimit(a.Meta.Size())
+	if used >= limit {
+		return fmt.Errorf("%w: the pool has %d names, which is the most for its size: delete some, or resize the pool, since a larger sm.size allows up to %d",
 			mpool.ErrNoMemory, used, format.MaxNames)
 	}
-	more := min(used+min(max(used, leastStep), greatestStep), len(a.Entry))
+	more := min(used+min(max(used, leastStep), greatestStep), limit)
 	err := a.Commit(format.Extent(a, a.Entry[used:more]))
 	if from, to := format.BucketsFor(used), format.BucketsFor(more); err == nil && from < to {
 		err = a.Commit(format.Extent(a, a.Bucket[from:to]))

@@ -110,7 +110,7 @@ func rankUnits(r *format.Meta, orphans []format.InTransit, backedOnly bool) []in
 	for i, t := range orphans {
 		rankAt[t.Offset] = i + 1
 	}
-	ranks := make([]int, len(r.Units))
+	ranks := make([]int, r.NumUnits())
 	for u := range ranks {
 		if r.Unit(u).State() != format.UnitVacant || backedOnly && !r.Backed.Has(u) {
 			ranks[u] = math.MaxInt

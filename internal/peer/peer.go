@@ -40,6 +40,10 @@ import (
 // A Segment is the files of a shared pool, as one peer has them open.
 type Segment interface {
 	Settings() Settings
+	// Size returns the size that the segment has now.
+	Size() int
+	// ResizeCommand returns the command that would give it another, if there is one.
+	ResizeCommand(size int) string
 
 	// The slots' locks are dropped by the kernel when their holder dies.
 	IsLocked(slot int) (bool, error)
@@ -66,7 +70,7 @@ type Segment interface {
 // Settings is what does not change while a peer is attached.
 type Settings struct {
 	format.Identity
-	Meta []byte        // as long as format.MetadataSize says, with the fixed part backed
+	Meta []byte        // as long as MetadataSize says, with the fixed part backed
 	TTL  time.Duration // of this peer's transfers; 0 is none, and see format.Never
 	Name string        // for messages; empty if the segment has none
 

@@ -96,7 +96,7 @@ func (p *Peer) StopQueues() [][]byte {
 }
 
 // Backlog is the limit on the bytes that wait in queues.
-func (p *Peer) Backlog() int { return cmp.Or(p.settings.Backlog, p.settings.Size/2) }
+func (p *Peer) Backlog() int { return cmp.Or(p.settings.Backlog, p.pool.LimitsNow().Capacity/2) }
 
 // lenderOf returns nil unless b is a loan, or once was.
 func (p *Peer) lenderOf(b raw.Buffer) Lender {

@@ -173,7 +173,7 @@ func (p *Peer) advance(job *recovery) bool {
 		expiring.Store(1)
 		r.Header.Earliest.Store(0)
 	}
-	for work := 0; job.unit < len(r.Units); job.unit++ {
+	for work := 0; job.unit < r.NumUnits(); job.unit++ {
 		if work++; work > stepBlocks {
 			return true
 		}

@@ -30,7 +30,7 @@ func (e *refusal) Unwrap() error { return e.cause }
 
 func (e *refusal) Error() string {
 	if e.text.Load() == nil {
-		text := e.cause.Error()
+		text := e.cause.Error() + e.peer.adviseResize(e.cause)
 		unheld := e.peer.countUnheld()
 		transit := unheld.transit
 		text += describeQueues(unheld.queues)
@@ -44,6 +44,15 @@ func (e *refusal) Error() string {
 		e.text.CompareAndSwap(nil, &text)
 	}
 	return *e.text.Load()
+}
+
+// adviseResize is for a pool that has reached its size, and can grow.
+func (p *Peer) adviseResize(cause error) string {
+	size, full := core.FullAt(cause)
+	if !full || size >= p.settings.Greatest() {
+		return ""
+	}
+	return ", which " + cmp.Or(p.ResizeCommand(min(2*size, p.settings.Greatest())), "sm.Resize") + " does while the pool is in use"
 }
 
 // describeQueues names the few that hold most.

@@ -50,7 +50,7 @@ func (p *Peer) Import(handle mpool.Handle) (mpool.Buffer, error) {
 		err = core.ErrClosed
 	case name.Segment != p.settings.ID && name.Segment != 0:
 		err = p.foreign(handle)
-	case name.Segment == 0 || offset >= p.settings.Size || !w.Class().Valid():
+	case name.Segment == 0 || offset >= p.meta.MaxSize() || !w.Class().Valid():
 		err = notAHandle(handle)
 	case w.State() == format.BlockTransit && record == 0:
 		b, err = p.receive(offset, w)

@@ -18,7 +18,7 @@ func (f *Files) areaSize(size int) int {
 func (f *Files) namesAt() int { return f.metaSize() + f.areaSize(format.QueueAreaSize) }
 
 func (f *Files) areasEnd() int {
-	size, _ := format.NameAreaSize(f.Identity.Size)
+	size, _ := format.NameAreaSize(f.Identity.Greatest())
 	return f.namesAt() + f.areaSize(size)
 }
 
@@ -72,11 +72,11 @@ func (f *Files) MapQueues() (*format.QueueArea, error) {
 
 // MapNames implements peer.Segment.
 func (f *Files) MapNames() (*format.NameArea, error) {
-	_, fixed := format.NameAreaSize(f.Identity.Size)
+	_, fixed := format.NameAreaSize(f.Identity.Greatest())
 	if err := f.mapArea(&f.names, f.namesAt(), f.areasEnd(), fixed); err != nil {
 		return nil, err
 	}
-	return format.NewNameArea(f.names, f.Identity.Size), nil
+	return format.NewNameArea(f.names, f.Identity.Greatest()), nil
 }
 
 // CommitQueues implements peer.Segment.
@@ -106,7 +106,7 @@ func (f *Files) viewAreas(use func(format.Areas) error) (err error) {
 			areas.Queues = format.NewQueueArea(mem[f.metaSize():])
 		}
 		if names {
-			areas.Names = format.NewNameArea(mem[f.namesAt():], f.Identity.Size)
+			areas.Names = format.NewNameArea(mem[f.namesAt():], f.Identity.Greatest())
 		}
 	}
 	return f.catchFault(func() error { return use(areas) })

@@ -119,10 +119,13 @@ func (f *Files) startMeta(o Options) (err error) {
 }
 
 // writeHeader sizes and maps an empty f.meta, and makes it a new segment's.
-func (f *Files) writeHeader(o Options) error {
-	f.Identity = format.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, MadeUpName: o.MadeUpName, TransitTTL: o.TransitTTL}
+func (f *Files) writeHeader(o Options) (err error) {
+	f.Identity = format.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, MadeUpName: o.MadeUpName, TransitTTL: o.TransitTTL, OnDemand: o.OnDemand}
 	if o.Size == 0 {
 		f.Identity.Size = sys.RoundUp(DefaultSize, f.Volume.PageSize)
+	}
+	if f.Identity.MaxSize, err = f.maxSizeFor(o, f.Identity.Size); err != nil {
+		return err
 	}
 	if err := f.checkHugePages(o); err != nil {
 		return err
@@ -161,8 +164,7 @@ func (f *Files) finishCreating(o Options) error {
 	if f.lacks(f.Volume, f.needed(o)-f.Volume.PageSize) {
 		return f.explainShortage(o, mpool.ErrNoMemory)
 	}
-	_, fixed := format.MetadataSize(f.Identity.Size)
-	err := f.CommitMeta(0, fixed)
+	err := f.Identity.CommitFixed(f.CommitMeta)
 	if err == nil {
 		err = f.prepareData(o)
 	}
@@ -183,16 +185,16 @@ func (f *Files) prepareData(o Options) error {
 	if o.OnDemand {
 		return sys.Unmap(mem)
 	}
-	if err = f.back(f.dataVolume(), f.data, 0, mem); err == nil {
-		format.MarkCommitted(f.mapped, f.Identity.Size)
+	if err = f.back(f.dataVolume(), f.data, 0, mem[:f.Identity.Size]); err == nil {
+		format.MarkCommitted(f.mapped, f.Identity)
 	}
 	return errors.Join(err, sys.Unmap(mem))
 }
 
 // needed returns what a new segment takes of its file system at once.
 func (f *Files) needed(o Options) int {
-	_, size := format.MetadataSize(f.Identity.Size)
-	if size = sys.RoundUp(size, f.Volume.PageSize); !o.OnDemand {
+	size := f.Identity.FixedMetadata(f.Volume.PageSize)
+	if !o.OnDemand {
 		size += f.Identity.Size
 	}
 	return size
@@ -226,7 +228,7 @@ func CreateUnnamed(o Options) (_ *Files, err error) {
 	if f.Volume, err = sys.VolumeOf(sys.ProcPath(f.meta), unnamedDir); err != nil {
 		return nil, sys.Failed(err, "examining a memfd, which needs /proc")
 	}
-	o.Size = sys.RoundUp(o.Size, max(f.Volume.PageSize, format.UnitSize))
+	o.roundSizes(f.Volume)
 	if err := f.startMeta(o); err != nil {
 		return nil, err
 	}

@@ -46,10 +46,7 @@ type Files struct {
 func (f *Files) metaPath() string { return f.stem + metaSuffix }
 func (f *Files) dataPath() string { return f.stem + dataSuffix }
 
-func (f *Files) metaSize() int {
-	size, _ := format.MetadataSize(f.Identity.Size)
-	return sys.RoundUp(size, f.Volume.PageSize)
-}
+func (f *Files) metaSize() int { return sys.RoundUp(f.Identity.MetadataSize(), f.Volume.PageSize) }
 
 // corrupt adds the file and the remedy to what is wrong with it.
 func corrupt(file *os.File, err error) error {
@@ -225,7 +222,7 @@ func (f *Files) removeNames() (err error) {
 	}
 	// Another user's files stay, but their room need not.
 	if f.data != nil {
-		_ = sys.Punch(f.data, 0, f.Identity.Size) // or else it goes when they start afresh
+		_ = sys.Punch(f.data, 0, f.Identity.Greatest()) // or else it goes when they start afresh
 	}
 	return nil
 }

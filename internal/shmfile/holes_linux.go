@@ -47,8 +47,7 @@ func fill[A format.Area](mapArea func() (A, error), commit func(offset, size int
 
 func (f *Files) fillMeta(view format.View) error {
 	// The view reads this part, and on tmpfs even reading a hole takes a page.
-	_, fixed := format.MetadataSize(f.Identity.Size)
-	if err := f.CommitMeta(0, fixed); err != nil {
+	if err := f.Identity.CommitFixed(f.CommitMeta); err != nil {
 		return err
 	}
 	return view.CommitMeta(f.CommitMeta)

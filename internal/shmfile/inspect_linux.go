@@ -217,7 +217,7 @@ func (f *Files) catchFault(use func() error) (err error) {
 		switch cause := recover().(type) {
 		case nil:
 		case interface{ Addr() uintptr }:
-			_, fixed := format.MetadataSize(f.Identity.Size)
+			fixed := f.Identity.FixedMetadata(f.Volume.PageSize)
 			err = cmp.Or(checkLength(f.meta, f.metaSize()), f.hasHoles(f.Volume.NoRoom(f.meta, fixed)))
 		default:
 			err = corrupt(f.meta, fmt.Errorf("%w: reading it failed: %v", mpool.ErrCorrupt, cause))

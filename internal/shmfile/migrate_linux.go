@@ -30,7 +30,7 @@ func (f *Files) awaitOldPeers(head format.Head) error {
 // The rename is the one step that changes the segment, so a kill leaves either version
 // whole. It also turns away a version 1 peer that has read the old header already:
 // once that has its lock, it finds that the name leads elsewhere.
-func (f *Files) migrate() error {
+func (f *Files) migrate(o Options) error {
 	_, contents, err := f.readVersion1()
 	if err != nil {
 		return err
@@ -44,6 +44,9 @@ func (f *Files) migrate() error {
 		return err
 	}
 	next := &Files{Identity: f.Identity, Volume: f.Volume, stem: f.stem}
+	if next.Identity.MaxSize, err = f.maxSizeFor(o, f.Identity.Size); err != nil {
+		return err
+	}
 	if next.meta, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
 		return cannotCreate(err)
 	}
@@ -93,8 +96,7 @@ func (f *Files) restore(old *os.File, contents format.Contents) error {
 	if err := f.mapMeta(); err != nil {
 		return err
 	}
-	_, fixed := format.MetadataSize(f.Identity.Size)
-	if err := f.CommitMeta(0, fixed); err != nil {
+	if err := f.Identity.CommitFixed(f.CommitMeta); err != nil {
 		return err
 	}
 	f.Identity.Write(f.mapped)

@@ -58,7 +58,7 @@ func Open(o Options) (*Files, error) {
 	if err := checkPlacement(o, volume); err != nil {
 		return nil, err
 	}
-	o.Size = sys.RoundUp(o.Size, max(volume.PageSize, format.UnitSize))
+	o.roundSizes(volume)
 	path := stem(o.Dir, o.Name+nodeSuffix(volume))
 	backed := func() (blocks int64) {
 		for _, suffix := range [...]string{dataSuffix, nextSuffix} {
@@ -96,6 +96,11 @@ func Open(o Options) (*Files, error) {
 	return f, nil
 }
 
+func (o *Options) roundSizes(v sys.Volume) {
+	grain := max(v.PageSize, format.UnitSize)
+	o.Size, o.MaxSize = sys.RoundUp(o.Size, grain), sys.RoundUp(o.MaxSize, grain)
+}
+
 func badDir(err error) error {
 	if sys.Passing(err) {
 		return sys.Failed(err, "examining sm.dir")
@@ -123,7 +128,7 @@ func (f *Files) attach(o Options) (err error) {
 		return errAgain
 	}
 	f.joined = true
-	if err := f.checkOptions(o); err != nil {
+	if err := f.checkOptions(o, head.Version); err != nil {
 		return err
 	}
 	if f.data, err = openTrusted(f.dataPath(), o); errors.Is(err, errAbsent) {
@@ -135,7 +140,7 @@ func (f *Files) attach(o Options) (err error) {
 		return err
 	}
 	if head.Version != format.Version {
-		return cmp.Or(f.migrate(), errMigrated)
+		return cmp.Or(f.migrate(o), errMigrated)
 	}
 	if err := f.mapMeta(); err != nil {
 		return err
@@ -143,7 +148,7 @@ func (f *Files) attach(o Options) (err error) {
 	if err := f.admitOthers(); err != nil {
 		return err
 	}
-	return f.fillHoles()
+	return cmp.Or(f.tidyAfterResize(), f.fillHoles())
 }
 
 // enter takes the presence byte, exclusively if it can, and reads the header.
@@ -176,10 +181,20 @@ func (f *Files) admitOthers() error {
 	return err
 }
 
-func (f *Files) checkOptions(o Options) error {
-	if o.Size != 0 && o.Size != f.Identity.Size {
-		return fmt.Errorf("%w: sm.size is %s, but segment %q exists with %s: leave the size out to take the segment's, or choose another sm.name",
-			mpool.ErrInvalid, quantity.Bytes(o.Size), o.Name, quantity.Bytes(f.Identity.Size))
+// checkOptions accepts any size that the segment may have had.
+func (f *Files) checkOptions(o Options, version int) error {
+	id := f.Identity
+	if o.Size != 0 && (o.Size < id.FirstSize || o.Size > id.Size) {
+		remedy := "choose another sm.name"
+		if o.Size > id.Size && o.Size <= id.Greatest() {
+			remedy = "run " + f.ResizeCommand(o.Size) + " first"
+		}
+		return fmt.Errorf("%w: sm.size is %s, but segment %q exists with %s: leave the size out to take the segment's, or %s",
+			mpool.ErrInvalid, quantity.Bytes(o.Size), o.Name, quantity.Bytes(id.Size), remedy)
+	}
+	if o.MaxSize != 0 && o.MaxSize != id.Greatest() && version == format.Version {
+		return fmt.Errorf("%w: sm.max_size is %s, but segment %q was created with %s: leave it out to take the segment's, or choose another sm.name",
+			mpool.ErrInvalid, quantity.Bytes(o.MaxSize), o.Name, quantity.Bytes(id.Greatest()))
 	}
 	if o.Persist && !f.Identity.Persist {
 		return fmt.Errorf("%w: sm.persist is on, but segment %q was created without it: set it for the creator too", mpool.ErrInvalid, o.Name)

@@ -13,9 +13,9 @@ import (
 	"github.com/mcapool/mcapool/internal/sys"
 )
 
-// MapData maps all the data, under this peer's NUMA policy.
+// MapData maps all the data that the segment can have, under this peer's NUMA policy.
 func (f *Files) MapData(align int) ([]byte, error) {
-	mem, err := sys.MapShared(int(f.data.Fd()), 0, f.Identity.Size, align)
+	mem, err := sys.MapShared(int(f.data.Fd()), 0, f.Identity.Greatest(), align)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (f *Files) CheckRoom(size int) error {
 // inDemand explains how a pool that is open can lack pages.
 func (f *Files) inDemand(err error) error {
 	if shortage, ok := errors.AsType[*sys.NoRoomError](err); ok {
-		shortage.Context = fmt.Sprintf("; sm.size is %s, of which only a part is committed", quantity.Bytes(f.Identity.Size))
+		shortage.Context = fmt.Sprintf("; sm.size is %s, of which only a part is committed", quantity.Bytes(f.Size()))
 	}
 	return err
 }

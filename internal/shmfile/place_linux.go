@@ -52,6 +52,7 @@ func (f *Files) placeJoinedHuge(mem []byte) error {
 	if err := f.placement.Apply(mem); err != nil || f.placement.Bound() == nil {
 		return err
 	}
+	mem = mem[:f.Identity.Size]
 	if backed, err := f.backedBytes(); err != nil || backed < len(mem) {
 		return err
 	}

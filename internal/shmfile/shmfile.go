@@ -40,7 +40,7 @@ const (
 // The bytes of the metadata file that are locked.
 const (
 	presenceByte  = 0
-	pagesByte     = 1 // shared by peers that pin the data, exclusive while one releases pages
+	pagesByte     = 1 // shared by peers that pin the data, exclusive while one releases pages or resizes
 	firstSlotByte = 64
 
 	// From here on, a byte is shared for each child between its Export and its Inherit.
@@ -56,6 +56,7 @@ type Options struct {
 	Dir, Name  string
 	MadeUpName bool // the user chose none
 	Size       int  // 0 takes the segment's, or DefaultSize
+	MaxSize    int  // 0 takes the segment's, or the default
 	Mode       fs.FileMode
 	GID        int // -1 for the process's own
 	AttachOnly bool

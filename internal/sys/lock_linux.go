@@ -43,11 +43,17 @@ func IsLocked(f *os.File, at int) (bool, error) { return AnyLocked(f, at, 1) }
 
 // AnyLocked is IsLocked for n bytes.
 func AnyLocked(f *os.File, at, n int) (bool, error) {
+	kind, err := OthersLock(f, at, n)
+	return kind != Unlocked, err
+}
+
+// OthersLock returns the kind of some lock that another description has on the n bytes.
+func OthersLock(f *os.File, at, n int) (LockKind, error) {
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(at), Len: int64(n)}
 	if err := FcntlLock(f, unix.F_OFD_GETLK, &lock); err != nil {
-		return false, Failed(err, "testing a lock on %s", f.Name())
+		return Unlocked, Failed(err, "testing a lock on %s", f.Name())
 	}
-	return lock.Type != unix.F_UNLCK, nil
+	return LockKind(lock.Type), nil
 }
 
 // FcntlLock retries on EINTR, which even the commands that do not wait can return.

@@ -26,6 +26,14 @@ var (
 )
 
 func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
+	p, err := buildWithoutQuota(source, spec, options)
+	if err != nil {
+		return nil, err
+	}
+	return withQuota(p, options.Quota)
+}
+
+func buildWithoutQuota(source Source, spec Spec, options Options) (mpool.Mpool, error) {
 	config, err := configure(source, spec, options)
 	if err != nil {
 		return nil, err
@@ -79,7 +87,7 @@ func assemble(config core.Config, spec Spec, allocator Allocator) (mpool.Mpool, 
 
 // configure checks what a component has given, and puts it in the core's terms.
 func configure(source Source, spec Spec, o Options) (c core.Config, err error) {
-	if err := errors.Join(spec.check(), o.checkCache()); err != nil {
+	if err := errors.Join(spec.check(), o.checkLimits()); err != nil {
 		return c, err
 	}
 	c = core.Config{

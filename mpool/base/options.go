@@ -35,6 +35,10 @@ type Options struct {
 	// recently used first. 0 means no limit.
 	CacheSize, CacheCount int
 
+	// Quota, if it is not 0, limits the bytes that this peer has allocated and not yet freed or
+	// sent, as a budget of package mpool/budget named "quota" would.
+	Quota int
+
 	// NUMA places the pages on nodes, before they are committed or pinned.
 	NUMA NUMA
 

@@ -16,7 +16,7 @@ import (
 // for a source that does not pin its own memory.
 func Validate(spec Spec, options Options) error {
 	placement := numa.Check(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar)
-	return errors.Join(spec.check(), options.checkCache(), options.checkKeys(), placement)
+	return errors.Join(spec.check(), options.checkLimits(), options.checkKeys(), placement)
 }
 
 func (s Spec) check() error {
@@ -30,7 +30,10 @@ func (s Spec) check() error {
 	return nil
 }
 
-func (o Options) checkCache() error {
+func (o Options) checkLimits() error {
+	if o.Quota < 0 {
+		return fmt.Errorf("%w: quota is %d: give a number of bytes, or 0 for no limit", mpool.ErrInvalid, o.Quota)
+	}
 	if o.CacheSize < 0 || o.CacheCount < 0 {
 		return fmt.Errorf("%w: cache_size is %d and cache_count %d: neither may be negative, and 0 is no limit",
 			mpool.ErrInvalid, o.CacheSize, o.CacheCount)

@@ -91,7 +91,7 @@ func (s *Sender) allocBlock(ctx context.Context, size int) (mpool.Buffer, error)
 // messages could otherwise leave no gap for a result. It is three quarters of what the limit
 // leaves. The rest lies above it, where the heap puts small blocks.
 func (h *hub) keptClear() heap.Zone {
-	units := len(h.Meta.Units)
+	units := h.Pool.LimitsNow().Capacity >> format.UnitShift
 	spare := max(units-format.UnitsFor(h.Peer.Backlog()), 0)
 	return heap.Zone{From: units - spare, To: units - spare/4}
 }
@@ -101,7 +101,12 @@ func (h *hub) keptClear() heap.Zone {
 func (s *Sender) replace(ctx context.Context, b mpool.Buffer, zone heap.Zone) (mpool.Buffer, error) {
 	h, size := s.hub, len(b.Bytes())
 	s.watchers.Ended(b)
+	recharge := func(mpool.Buffer) {}
+	if payer := h.PayerOf(b); payer != nil {
+		recharge = payer.Detach(b)
+	}
 	if err := (heap.Blocks{Heap: h.Pool.Heap}).FreeUnhinted(b); err != nil {
+		recharge(mpool.Buffer{})
 		return mpool.Buffer{}, err
 	}
 	var outside raw.Buffer
@@ -119,7 +124,7 @@ func (s *Sender) replace(ctx context.Context, b mpool.Buffer, zone heap.Zone) (m
 	if o.kind != 0 {
 		err = s.await(ctx, s.replacing, o, attempt, nil)
 	}
-	switch {
+	switch recharge(outside.Public()); {
 	case err != nil:
 		return mpool.Buffer{}, err
 	case outside.Origin == nil:

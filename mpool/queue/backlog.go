@@ -41,7 +41,7 @@ func blockSize(size int) int {
 func (h *hub) charge(b raw.Buffer, shared bool) int {
 	size := max(blockSize(b.Size), format.BlockWord(b.Word).Class().Size())
 	if shared {
-		return max(size, h.Meta.Size()/len(h.Meta.Record))
+		return max(size, h.Meta.Size()/h.Meta.RecordLimit())
 	}
 	return size
 }

@@ -79,12 +79,7 @@ func (s *segment) fails(err, kind error, phrases ...string) {
 	testenv.WantError(s.T, err, kind, phrases...)
 }
 
-// soon returns a context for a call that is expected to wait in vain.
-func (s *segment) soon() context.Context {
-	ctx, cancel := context.WithTimeout(s.ctx, 20*time.Millisecond)
-	s.Cleanup(cancel)
-	return ctx
-}
+func (s *segment) soon() context.Context { return testenv.Soon(s.T) }
 
 func must[T any](v T, err error) T {
 	if err != nil {

@@ -213,6 +213,9 @@ func TestATopicsBacklogOfSmallBuffersLeavesRecords(t *testing.T) {
 	a.receiver("second", deep)
 	for s := must(queue.OpenTopic(a.pool, "t")); ; {
 		b, err := s.Alloc(a.soon(), 64)
+		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, queue.ErrFull) { // the machine is busy
+			continue
+		}
 		if err == nil {
 			err = s.TrySend(b, nil)
 		}

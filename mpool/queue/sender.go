@@ -127,9 +127,12 @@ func (s *Sender) check(b mpool.Buffer, header []byte) error {
 func (s *Sender) send(b mpool.Buffer, header []byte) (obstacle, error) {
 	content := mq.Content{Block: format.Block{Size: len(b.Bytes())}, Header: header, Time: format.UnixMilli()}
 	s.hub.checkPeers(content.Time)
+	payer := s.hub.PayerOf(b)
 	s.mu.Lock()
 	o, err := s.sendLocked(raw.OpenBuffer(b), &content)
-	s.mu.Unlock()
+	if s.mu.Unlock(); payer != nil && o.kind == 0 && err == nil {
+		payer.Sent(b)
+	}
 	return o, err
 }
 

@@ -21,6 +21,8 @@ func init() {
 				Help: "what peers meet by; if empty, made of the user, the job and the pool's name, or else the executable"},
 			{Name: "sm.size", Type: param.Size, PoolSize: true, Default: "0",
 				Help: "bytes of data; 0 takes the segment's size, and creates one of 32 MiB"},
+			{Name: "sm.max_size", Type: param.Size, Default: "0",
+				Help: "what mpoolctl resize can raise a new segment to; 0 is 16 times the size, where that costs only address space"},
 			{Name: "sm.dir", Type: param.String, Default: shmfile.DefaultDir, Help: "the directory of the segment's files"},
 			{Name: "sm.mode", Type: param.FileMode, Default: "0600", Help: "the files' permissions; 0660 if only the group is set"},
 			{Name: "sm.group", Type: param.String, Help: "the files' group, whose members' segments are trusted"},
@@ -56,6 +58,7 @@ func optionsOf(v param.Values, pool base.Options) Options {
 	options := Options{
 		Name:       v.String("sm.name"),
 		Size:       v.Size("sm.size"),
+		MaxSize:    v.Size("sm.max_size"),
 		Dir:        v.String("sm.dir"),
 		Group:      v.String("sm.group"),
 		AttachOnly: !v.Bool("sm.create"),

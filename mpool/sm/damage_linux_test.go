@@ -40,9 +40,10 @@ func FuzzReadHead(f *testing.F) {
 			return
 		}
 		id := head.Identity
-		if size, fixed := format.MetadataSize(id.Size); id.ID == 0 || id.Size <= 0 || id.TransitTTL < 0 || fixed <= 0 || size < fixed {
+		if size, fixed := id.MetadataSize(), id.FixedMetadata(4096); id.ID == 0 || id.Size <= 0 || id.TransitTTL < 0 || fixed <= 0 || size < fixed {
 			t.Fatalf("accepted %+v, whose metadata has %d bytes, %d of them fixed", id, size, fixed)
 		}
+		id.Size = id.FirstSize // which is what a new segment has
 		written := make([]byte, fixtureSize)
 		id.Write(written)
 		format.SetPhase(written, format.Ready)
@@ -77,7 +78,7 @@ func FuzzNoDamagedWordMakesAPeerFaultOrLoop(f *testing.F) {
 	}
 	var targets []target
 	for _, sound := range loadFixtures(f) {
-		for _, at := range wordsInUse(sound.meta[:min(len(sound.meta), queueAreaAt())], format.HeadSize-8) {
+		for _, at := range wordsInUse(sound.meta[:min(len(sound.meta), queueAreaAt())], format.HeadSize-16) {
 			targets = append(targets, target{sound, false, at})
 		}
 		for _, at := range wordsInUse(sound.nameArea, 0) {

@@ -246,7 +246,7 @@ func TestDamageThatWouldLeadOutOfBoundsIsErrCorrupt(t *testing.T) {
 		"a receiver's endpoint that seems unused": {unsafe.Offsetof(a.Endpoint), 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			options := sm.Options{Name: fixtureName, Dir: t.TempDir(), Size: fixtureSize}
+			options := sm.Options{Name: fixtureName, Dir: t.TempDir(), Size: fixtureSize, MaxSize: fixtureMaxSize}
 			pool := open(t, options)
 			r := must(queue.OpenReceiver(pool, "jobs", queue.Options{}))
 			for i := range 2 {
@@ -288,7 +288,7 @@ func TestQueuesThatWereCutShortAreAnError(t *testing.T) {
 
 func TestAQueueOpensOnAFullFileSystemOnceThereIsRoomAndThenNeedsNoMore(t *testing.T) {
 	testenv.WithPrivateMounts(t, func() {
-		options := sm.Options{Name: fixtureName, Dir: smallTmpfs(t), Size: fixtureSize}
+		options := sm.Options{Name: fixtureName, Dir: smallTmpfs(t), Size: fixtureSize, MaxSize: fixtureMaxSize}
 		pool, other := open(t, options), open(t, options)
 		ballast := fill(t, options.Dir)
 		var s *queue.Sender

@@ -58,26 +58,29 @@ func copyOf(t *testing.T, dir string) fixture {
 	read := func(at, size int64) []byte { return must(io.ReadAll(io.NewSectionReader(file, at, size))) }
 	return fixture{
 		meta:     read(0, int64(queueAreaAt()+int(unsafe.Offsetof(area.Chunk)+24*unsafe.Sizeof(area.Chunk[0])))),
-		nameArea: read(nameAreaAt(), 5*format.UnitSize),
+		nameArea: read(nameAreaAt(), 10*format.UnitSize),
 		data:     readFile(t, fixturePath(dir, "data")),
 		queues:   storedQueues{MetaLength: must(file.Stat()).Size()},
 		names:    storedNames{AreaAt: nameAreaAt()},
 	}
 }
 
+const fixtureMaxSize = 2 * fixtureSize
+
 func nameAreaAt() int64 {
 	return int64(queueAreaAt() + sys.RoundUp(format.QueueAreaSize, format.UnitSize))
 }
 
 func queueAreaAt() int {
-	size, _ := format.MetadataSize(fixtureSize)
+	size := format.Identity{Size: fixtureSize, MaxSize: fixtureMaxSize}.MetadataSize()
 	return size
 }
 
 func populateAndDie(t *testing.T, segment, fixture string) {
 	t.Helper()
-	options := sm.Options{Name: fixtureName, Dir: segment, Size: fixtureSize, Persist: true}
+	options := sm.Options{Name: fixtureName, Dir: segment, Size: fixtureSize / 2, MaxSize: fixtureMaxSize, Persist: true}
 	producer, consumer := open(t, options), open(t, options)
+	testenv.Must(t, sm.Resize(producer, fixtureSize))
 	blocks := populate(t, producer)
 	for _, b := range blocks {
 		if !b.InTransit {

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
@@ -69,6 +69,9 @@ func (o Options) check() error {
 	if o.Size < 0 || o.Size > format.MaxRegion {
 		refuse("sm.size is %s: use at most %s", quantity.Bytes(o.Size), quantity.Bytes(format.MaxRegion))
 	}
+	if o.MaxSize < 0 || o.MaxSize > format.MaxRegion || o.MaxSize != 0 && o.MaxSize < o.Size {
+		refuse("sm.max_size is %s: use from sm.size to %s, or 0 for the default", quantity.Bytes(o.MaxSize), quantity.Bytes(format.MaxRegion))
+	}
 	if o.Backlog < 0 || o.Backlog > format.MaxRegion {
 		refuse("sm.backlog is %s: use at most the pool's size, or 0 for half of it", quantity.Bytes(o.Backlog))
 	}
@@ -103,7 +106,7 @@ func (o Options) check() error {
 // resolve fills in the defaults.
 func (o Options) resolve(pool string) (shmfile.Options, error) {
 	resolved := shmfile.Options{
-		Size: o.Size, Mode: cmp.Or(o.Mode, 0o600), GID: -1, MadeUpName: o.Name == "",
+		Size: o.Size, MaxSize: o.MaxSize, Mode: cmp.Or(o.Mode, 0o600), GID: -1, MadeUpName: o.Name == "",
 		AttachOnly: o.AttachOnly, Persist: o.Persist, OnDemand: o.OnDemand, TransitTTL: o.TransitTTL, Backlog: o.Backlog,
 	}
 	var err error
@@ -149,12 +152,17 @@ func inherit() (mpool.Mpool, error) {
 }
 
 func export(pool mpool.Mpool, cmd *exec.Cmd) error {
-	if pool == nil {
-		return core.ErrNilPool
+	if _, err := heap.AccessTo(pool, "peers"); err != nil {
+		return err
 	}
-	s, ok := base.SourceOf(pool).(*source)
-	if !ok {
-		return fmt.Errorf("mpool: %w: this pool is not shared with other processes: use the sm component", errors.ErrUnsupported)
+	return base.SourceOf(pool).(*source).export(cmd)
+}
+
+func resize(pool mpool.Mpool, size int) error {
+	access, err := heap.AccessTo(pool, "size that can be raised")
+	if err != nil {
+		return err
 	}
-	return s.export(cmd)
+	s := base.SourceOf(pool).(*source)
+	return access.Resize(func() error { return s.Resize(size, s.data) })
 }

@@ -18,4 +18,5 @@ func (Options) check() error { return nil }
 
 func open(Options, string) (mpool.Mpool, error) { return nil, available() }
 func inherit() (mpool.Mpool, error)             { return nil, available() }
+func resize(mpool.Mpool, int) error             { return available() }
 func export(mpool.Mpool, *exec.Cmd) error       { return available() }

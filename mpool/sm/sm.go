@@ -42,6 +42,10 @@ type Options struct {
 	// segment that exists, and creates one of 32 MiB.
 	Size int
 
+	// MaxSize is what [Resize] can raise the size to. It is fixed when the segment is created. The
+	// default is 16 times the size, or on huge pages, under ulimit -v or -f and under mlockall, the size itself.
+	MaxSize int
+
 	// Dir holds the files. The default is /dev/shm.
 	Dir string
 
@@ -82,6 +86,13 @@ type Options struct {
 // Open joins the segment that options name, creating it if there is none. Each
 // call makes a peer of its own, even within one process.
 func Open(options Options) (mpool.Mpool, error) { return open(options, "") }
+
+// Resize raises the size of a shared pool, up to its MaxSize, while its peers run. Addresses and handles
+// stay valid, and waiters wake. Peers whose Size is the old one or the new can join.
+//
+// An error changes nothing. It is [mpool.ErrTooLarge] above MaxSize, [mpool.ErrNoMemory] if the file system
+// lacks the room, [mpool.ErrInvalid] below the present size, and [mpool.ErrUnavailable] while a peer has a registrar.
+func Resize(pool mpool.Mpool, size int) error { return resize(pool, size) }
 
 // Export arranges for cmd's process to join pool with [Inherit]. It adds to
 // cmd.Env and cmd.ExtraFiles, so call it after setting those, and start cmd

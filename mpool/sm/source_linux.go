@@ -33,9 +33,11 @@ var (
 // may have been dropped, or have been finalized with blocks that it cannot give up.
 var unclosed sync.Map
 
-func (s *source) Map(_, align int) (_ base.Region, err error) {
+func (s *source) Map(size, align int) (_ base.Region, err error) {
 	unclosed.Store(s, nil)
-	s.data, err = s.MapData(align)
+	if s.data, err = s.MapData(align); err == nil && size < len(s.data) { // it is pinned, so it will not grow
+		s.data, err = s.data[:size], sys.Unmap(s.data[size:])
+	}
 	return base.Region{Bytes: s.data}, err
 }
 
@@ -58,18 +60,19 @@ func (s *source) Commit(r base.Region, offset, size int) error {
 func (s *source) Release(_ base.Region, offset, size int) error { return s.ReleaseData(offset, size) }
 
 func (s *source) Privatize(leaked [][]byte) error {
-	private, err := sys.MapSparse(len(s.data))
+	data := s.data[:s.Size()] // the rest holds no leak, and might not fit under strict overcommit
+	private, err := sys.MapSparse(len(data))
 	if err == nil {
 		for _, mem := range leaked {
 			copy(private[raw.Addr(mem)-raw.Addr(s.data):], mem)
 		}
-		if err = sys.Replace(s.data, private); err == nil {
+		if err = sys.Replace(data, private); err == nil {
 			return nil
 		}
 		err = errors.Join(err, sys.Unmap(private))
 	}
 	// Losing the contents is better than letting a late writer reach another peer's block.
-	if blankErr := sys.Blank(s.data); blankErr != nil {
+	if blankErr := sys.Blank(data); blankErr != nil {
 		return errors.Join(core.ErrStillShared, blankErr)
 	}
 	return err

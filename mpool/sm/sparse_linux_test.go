@@ -184,7 +184,7 @@ func TestASparseCopyRaisesNoSIGBUSOnceItIsOpen(t *testing.T) {
 func TestASparseCopyOfASegmentThatItsQueuesKeepOpensWhole(t *testing.T) {
 	testenv.WithPrivateMounts(t, func() {
 		dir := smallTmpfs(t)
-		options := sm.Options{Name: fixtureName, Dir: dir, Size: fixtureSize}
+		options := sm.Options{Name: fixtureName, Dir: dir, Size: fixtureSize, MaxSize: fixtureMaxSize}
 		original := open(t, options)
 		must(queue.OpenReceiver(original, "jobs", queue.Options{}))
 		testenv.Must(t, must(queue.OpenSender(original, "jobs", queue.Options{})).TrySend(must(original.Alloc(100_000, 0)), nil))
@@ -208,7 +208,7 @@ func TestASparseCopyOfASegmentThatItsNamesKeepOpensWhole(t *testing.T) {
 	testenv.WithPrivateMounts(t, func() {
 		const names = 65 // the table then has room for 128, and most of that is still zeros
 		dir := smallTmpfs(t)
-		options := sm.Options{Name: fixtureName, Dir: dir, Size: fixtureSize}
+		options := sm.Options{Name: fixtureName, Dir: dir, Size: fixtureSize, MaxSize: fixtureMaxSize}
 		original, header := open(t, options), make([]byte, store.MaxHeader)
 		b := must(original.Alloc(100_000, 0))
 		for i := range names {

@@ -80,9 +80,7 @@ func TestANameIsMissingDuringItsLoadAndAPutWins(t *testing.T) {
 		if names := must(b.List("")); len(names) != 0 {
 			t.Errorf("List gives %v", names)
 		}
-		soon, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-		defer cancel()
-		b.fails(errOf(b.GetOrLoad(soon, "k", b.load("never"))), context.DeadlineExceeded, "process "+strconv.Itoa(os.Getpid()), `"k"`)
+		b.fails(errOf(b.GetOrLoad(testenv.Soon(t), "k", b.load("never"))), context.DeadlineExceeded, "process "+strconv.Itoa(os.Getpid()), `"k"`)
 		b.put("k", "put")
 		return a.load("loaded")()
 	}))

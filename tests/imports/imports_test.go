@@ -38,7 +38,7 @@ var layers = [][]string{
 	{"internal/core", "internal/mq", "internal/names"},
 	{"internal/peer"},
 	{"internal/heap", "internal/direct"},
-	{"internal/debug"},
+	{"internal/debug", "mpool/budget"},
 	{"internal/rawfile"},
 	{"internal/shmfile"},
 	{"mpool/base"},

@@ -92,6 +92,17 @@ func targets() (all []target) {
 		add(work, "Boost's find, hashed", most, prefix, sm, "boost-hash")
 	}
 	add("Get + Free among 100,000 names", "ours among 10,000", 2, "Store/names=", []string{"100000/processes=1/pool=sm"}, "10000/processes=1/pool=sm")
+	for _, pool := range both {
+		for _, goroutines := range []int{1, 2} {
+			add(fmt.Sprintf("%s: alloc + free in a budget, %s", pool, count(goroutines, "goroutine", "goroutines")), "ours without", 1.5,
+				fmt.Sprintf("Budget/pool=%s/goroutines=%d/in=", pool, goroutines), []string{"budget"}, "pool")
+		}
+	}
+	add("shared alloc + free from C", "Boost, default", 1.5, "FromC/pool=", sm, "boost-rbtree")
+	for i, by := range []string{"multiprocessing", "shared_memory", "pyzmq"} {
+		add("round trip in Python, 64 B", by, 1, "Python/size=64/by=", queue, by)
+		add("round trip in Python, 1 MiB", by, []float64{1.0 / 10, 1.0 / 3, 1.0 / 3}[i], "Python/size=1048576/by=", queue, by)
+	}
 	for _, c := range [][2]string{{"size10x", "10 times the pool"}, {"peers64", "64 peers"}} {
 		add("churn with "+c[1], "ours without", 1.5, "Scale/op=churn/pool=sm/case=", []string{c[0]}, "base")
 		add("refusal with "+c[1], "ours without", 1.5, "Scale/op=refuse/pool=sm/case=", []string{c[0]}, "base")

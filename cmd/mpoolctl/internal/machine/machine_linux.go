@@ -51,8 +51,7 @@ func (r *Report) examineDir(dir string, size int) {
 	}
 	r.SMDir.FreeBytes = new(int64(room))
 	size = sys.RoundUp(min(size, format.MaxRegion), max(volume.PageSize, format.UnitSize))
-	_, metadata := format.MetadataSize(size)
-	if need := size + sys.RoundUp(metadata, volume.PageSize); room < need {
+	if need := size + (format.Identity{Size: size}).FixedMetadata(volume.PageSize); room < need {
 		enlarge := "enlarge it (docker run --shm-size, mount -o remount,size=)"
 		if volume.Huge {
 			enlarge = "reserve more huge pages (sysctl vm.nr_hugepages, and the mount's size=)"

@@ -1,0 +1,56 @@
+package budget
+
+import (
+	"context"
+	"errors"
+
+	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/mpool"
+)
+
+// AllocContext implements [mpool.AllocContextPool]. It waits for room in the budget, by the rules
+// of [mpool.AllocContext], and keeps that while it waits for the pool.
+func (b *Budget) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {
+	err := core.CheckContext(ctx)
+	if err == nil && b.core != nil { // or it would wait with a request that the pool refuses at once
+		err = b.core.CheckWait(ctx, size, align)
+	}
+	if err == nil {
+		err = b.await(ctx, size)
+	}
+	if err != nil {
+		return mpool.Buffer{}, b.countRefusal(err)
+	}
+	buffer, err := mpool.AllocContext(ctx, b.pool, size, align)
+	return b.settle(size, buffer, err)
+}
+
+// await is reserve that waits.
+func (b *Budget) await(ctx context.Context, size int) error {
+	if room := b.room.Load(); room == nil || !room.HeldBack() || size <= 0 || int64(size) > b.limit {
+		if err := b.reserve(size); err == nil || !errors.Is(err, mpool.ErrNoMemory) {
+			return err
+		}
+	}
+	b.room.CompareAndSwap(nil, core.NewWaitingRoom())
+	b.waiters.Add(1)
+	defer b.waiters.Add(-1)
+	_, err := b.room.Load().Wait(ctx, core.Request{
+		Size: size,
+		Alloc: func(size, _ int) (mpool.Buffer, error) {
+			if err := b.reserve(size); err != nil {
+				return mpool.Buffer{}, err
+			}
+			return raw.Buffer{Size: size}.Public(), nil // which stands for the reservation
+		},
+		Free: func(mpool.Buffer) error {
+			b.release(size)
+			return nil
+		},
+	})
+	if errors.Is(err, mpool.ErrClosed) {
+		return b.checkOpen()
+	}
+	return err
+}
