@@ -10,7 +10,7 @@
 //
 //   - A program in docs/examples/NAME. It is run without arguments in a copy of
 //     its directory, must succeed, and must print what output.txt holds if it has
-//     such a file.
+//     such a file. One with peers in Python is run by a test in its directory.
 //   - A test file, where the block lies in an Example with an Output comment.
 //
 // A block in another language is compared with its source if it names one.

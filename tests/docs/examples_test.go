@@ -17,13 +17,16 @@ import (
 
 const examplesDir = "docs/examples"
 
+// withPython are the examples that need peers in other languages. Their own tests run them.
+var withPython = []string{"inference", "topython"}
+
 func TestEveryExampleProgramRuns(t *testing.T) {
 	entries, err := fs.ReadDir(repository, examplesDir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, entry := range entries {
-		if !entry.IsDir() {
+		if !entry.IsDir() || slices.Contains(withPython, entry.Name()) {
 			continue
 		}
 		t.Run(entry.Name(), func(t *testing.T) {

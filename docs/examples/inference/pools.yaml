@@ -1,0 +1,5 @@
+mpool:
+  components: sm
+  sm:
+    name: inference
+    size: 256MiB
