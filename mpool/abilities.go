@@ -279,7 +279,7 @@ type LocatePool interface {
 	Locate(b Buffer) (Location, error)
 }
 
-// Locate tells a program in any language where to map b. That program has no
+// Locate tells a program that is not a peer where to map b. That program has no
 // hold, so keep b until it has finished. If the file has no name, or has lost it, the
 // path is under /proc and lasts until Finalize. A pool whose memory is in no file answers
 // [errors.ErrUnsupported].

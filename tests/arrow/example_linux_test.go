@@ -33,11 +33,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	location, err := mpool.Locate(pool, buffer) // Path, Offset and Size
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(ids, location.Size)
+	fmt.Println(ids, len(buffer.Bytes()))
 
 	ids.Release()
 	if err := pool.Finalize(); err != nil {
