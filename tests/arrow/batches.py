@@ -1,7 +1,8 @@
 """Record batches as messages, in Arrow's IPC file format. example_batch_linux_test.go has the same in Go."""
 
-import mcapool
 import pyarrow as pa
+
+import mcapool
 
 
 def read(buffer: mcapool.Buffer) -> pa.RecordBatch:

@@ -3,8 +3,9 @@
 import sys
 
 import batches
-import mcapool
 import pyarrow as pa
+
+import mcapool
 
 with mcapool.open(sys.argv[1], dir=sys.argv[2]) as pool:
     inbox, outbox = pool.receiver("to-python"), pool.sender("to-go")
