@@ -1,6 +1,7 @@
 package adapt_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -8,7 +9,9 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 
+	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/adapt"
 	"github.com/mcapool/mcapool/mpool/anon"
 )
@@ -59,4 +62,34 @@ func ExampleNewBufferPool() {
 		log.Fatal(err)
 	}
 	// Output: hello
+}
+
+func ExampleChunkedBuffer() {
+	pool, err := anon.Open(anon.Options{Size: 16 << 20})
+	if err != nil {
+		log.Fatal(err)
+	}
+	readAll := func(ctx context.Context, r io.Reader) (mpool.Buffer, error) {
+		body, err := adapt.NewChunkedBuffer(ctx, pool, adapt.ChunkedOptions{})
+		if err != nil {
+			return mpool.Buffer{}, err
+		}
+		defer body.Close()
+		if _, err := body.ReadFrom(r); err != nil {
+			return mpool.Buffer{}, err
+		}
+		return body.Detach() // one Buffer, to send or free
+	}
+	b, err := readAll(context.Background(), strings.NewReader(strings.Repeat("hello", 1e6)))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%d %s\n", len(b.Bytes()), b.Bytes()[:5])
+	if err := pool.Free(b); err != nil {
+		log.Fatal(err)
+	}
+	if err := pool.Finalize(); err != nil {
+		log.Fatal(err)
+	}
+	// Output: 5000000 hello
 }
