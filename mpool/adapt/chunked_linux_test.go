@@ -38,7 +38,7 @@ func newChunked(t *testing.T, pool mpool.Mpool, options adapt.ChunkedOptions) *a
 	return b
 }
 
-// openDebug returns a pool that finds overruns, and whose blocks are not on page boundaries by luck.
+// openDebug returns a pool that finds overruns.
 func openDebug(t *testing.T) mpool.Mpool {
 	t.Helper()
 	pool, err := anon.Open(anon.Options{Pool: base.Options{Debug: true}})
@@ -186,8 +186,7 @@ func (r slowReader) Read(p []byte) (int, error) {
 	return r.Reader.Read(p[:min(len(p), 64<<10)])
 }
 
-// A bubble panics if all its goroutines wait for good. No buffer here has a deadline, and
-// one that fails is closed only at the end.
+// No buffer here has a deadline, and one that fails is closed only at the end.
 func TestBuffersThatFillOnePoolDoNotDeadlockAndSomeFinish(t *testing.T) {
 	body := noise(3 << 20)
 	for name, drain := range map[string]func(mpool.Mpool, *adapt.ChunkedBuffer) (bool, error){
@@ -389,4 +388,27 @@ func TestDetachSucceedsThoughItsOwnChunksSplitThePoolsRoom(t *testing.T) {
 	testenv.Must(t, err)
 	wantBytes(t, whole.Bytes(), want[5:])
 	testenv.Must(t, pool.Free(whole))
+}
+
+// Small chunks lie on page boundaries whatever is asked for, so this takes a large alignment.
+func TestReadersAndWritersSeeAlignedChunks(t *testing.T) {
+	const align = 1 << 20
+	pool := openAnon(t, 16<<20)
+	before, err := pool.Alloc(align/2, 0)
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, pool.Free(before)) }()
+	aligned := ioFunc(func(p []byte) (int, error) {
+		if uintptr(unsafe.Pointer(&p[0]))%align != 0 || len(p)%align != 0 {
+			t.Errorf("got %d bytes at %p", len(p), p)
+		}
+		return len(p), nil
+	})
+	b := newChunked(t, pool, adapt.ChunkedOptions{Align: align, MaxWait: time.Millisecond})
+	_, err = io.CopyN(b, aligned, 3*align)
+	testenv.Must(t, err)
+	_, err = b.WriteTo(aligned)
+	testenv.Must(t, err)
+	// The last read is into Go memory, since the pool is full.
+	_, err = b.ReadFrom(aligned)
+	testenv.WantError(t, err, mpool.ErrNoMemory)
 }

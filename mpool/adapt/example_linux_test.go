@@ -74,7 +74,7 @@ func ExampleChunkedBuffer() {
 		if err != nil {
 			return mpool.Buffer{}, err
 		}
-		defer body.Close()
+		defer func() { _ = body.Close() }()
 		if _, err := body.ReadFrom(r); err != nil {
 			return mpool.Buffer{}, err
 		}
