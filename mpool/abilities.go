@@ -117,10 +117,16 @@ func AllocZeroed(p Mpool, size, align int) (Buffer, error) {
 		return Buffer{}, errNilPool
 	}
 	b, err := p.Alloc(size, align)
-	if err == nil {
-		clear(b.Bytes())
+	if err != nil {
+		return b, err
 	}
-	return b, err
+	// The buffer is asked, since a wrapper without Unwrap hides that its pool is opaque.
+	if b.origin == nil || b.origin.clear == nil {
+		clear(b.Bytes())
+	} else if err := b.origin.clear(b.Bytes()); err != nil {
+		return Buffer{}, errors.Join(err, p.Free(b))
+	}
+	return b, nil
 }
 
 // AllocContextPool is a pool that supports [AllocContext].

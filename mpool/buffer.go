@@ -19,11 +19,12 @@ type Buffer struct {
 
 // origin is the part of a region that its buffers can see.
 type origin struct {
-	keys atomic.Pointer[keys]
+	keys  atomic.Pointer[keys]
+	clear func([]byte) error // nil unless the memory is opaque
 }
 
 // Bytes returns the memory. Its length and capacity are the size asked for. It
-// must not be used once the hold has ended.
+// must not be used once the hold has ended, nor read or written if the pool [IsOpaque].
 func (b Buffer) Bytes() []byte {
 	// The checks in unsafe.Slice cannot fail here, and cost a twentieth of Alloc and Free.
 	return *(*[]byte)(unsafe.Pointer(&struct {

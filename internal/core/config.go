@@ -19,6 +19,8 @@ type Config struct {
 	// ZeroPages says that new pages and released ones read as zeros. A SharedSource's are
 	// new when the segment is created, not when a later peer maps it.
 	ZeroPages bool
+	// SourceCopy is nil unless the memory is opaque: see opaque.go.
+	SourceCopy func(dst, src []byte) error
 
 	Limits    Limits
 	PageSize  int
@@ -27,6 +29,7 @@ type Config struct {
 	// Registrar is the value that Pin pins with.
 	Registrar      any
 	Pin            pins.Pinner
+	Mlocks         bool // Pin is mlock
 	CloseRegistrar bool
 	CacheLimits    pins.Limits
 

@@ -188,7 +188,7 @@ func (m *Mapping) keepReleased(edge int) {
 	const zones = 32
 	hugePage := sys.PageSize / 8 * sys.PageSize // what one page table maps
 	_, shared := m.pool.Source.(SharedSource)   // see peer.Settings.HugePageSize
-	if shared || m.pool.PageSize > sys.PageSize || (raw.Addr(m.Data)+uintptr(edge))%uintptr(hugePage) == 0 {
+	if shared || m.pool.Opaque() || m.pool.PageSize > sys.PageSize || (raw.Addr(m.Data)+uintptr(edge))%uintptr(hugePage) == 0 {
 		return
 	}
 	zone := sys.RoundUp((len(m.Data)+zones-1)/zones, format.MaxAlign)

@@ -58,6 +58,7 @@ type Pool struct {
 	waits    atomic.Int64
 	Waker    wake.Waker
 	waiting  waiting
+	copies   sync.RWMutex // read-locked during SourceCopy
 }
 
 // unfinalized keeps some pools from the collector: see New.
@@ -67,6 +68,10 @@ var unfinalized sync.Map
 // registrar are still the caller's to close.
 func New[A Allocator](config Config, build func(*Pool) (A, error)) (A, error) {
 	p := &Pool{Config: config, Pins: pins.NewTable(config.Pin, config.CacheLimits), Line: alone{}}
+	p.Pins.Mlocks = config.Mlocks
+	if p.Opaque() {
+		p.Pins.Guard.SetOpaque()
+	}
 	allocator, err := build(p)
 	if err != nil {
 		p.Pins.Guard.Close()
@@ -205,6 +210,7 @@ func (p *Pool) Finalize() (err error) {
 		unfinalized.Delete(p)
 		err = p.Pins.Close(ErrClosed)
 		p.Closed.Store(true)
+		p.awaitCopies()
 		err = errors.Join(err, p.allocator.Shutdown())
 		if p.CloseRegistrar {
 			err = errors.Join(err, CloseIfCloser(p.Registrar))

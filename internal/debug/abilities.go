@@ -64,7 +64,7 @@ func (p *Pool) Transfer(b mpool.Buffer) (mpool.Handle, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r := p.recordOf(b); r != nil {
-		if err := r.checkGuard("Transfer", at); err != nil {
+		if err := p.checkGuard(r, "Transfer", at); err != nil {
 			return mpool.Handle{}, err
 		}
 	}
@@ -104,7 +104,7 @@ func (p *Pool) CheckHold(b mpool.Buffer) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r := p.recordOf(b); r != nil {
-		return r.checkGuard("Send, Put or Ack", at)
+		return p.checkGuard(r, "Send, Put or Ack", at)
 	}
 	return nil
 }

@@ -88,7 +88,7 @@ func (p *Pool) track(b mpool.Buffer, size int, at site) (mpool.Buffer, error) {
 	}
 	r := &record{buffer: b, made: at}
 	r.room, r.align = p.options.Blocks.Shape(b)
-	fill(r.guard(), guardByte)
+	p.setGuard(r)
 	p.live[b] = r
 	return b, nil
 }
@@ -144,7 +144,7 @@ func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 		resized, err := p.inner.Realloc(b, size)
 		return resized, p.explain(b, err)
 	}
-	if err := r.checkGuard("Realloc", at); err != nil {
+	if err := p.checkGuard(r, "Realloc", at); err != nil {
 		return mpool.Buffer{}, err
 	}
 	padded := min(size+guardSize, max(r.room, size))
@@ -171,12 +171,23 @@ func (p *Pool) Realloc(b mpool.Buffer, size int) (mpool.Buffer, error) {
 }
 
 func (p *Pool) move(from *record, to mpool.Buffer, at site) (mpool.Buffer, error) {
-	reissued, err := p.options.Blocks.Reissue(from.buffer)
-	if err != nil {
+	fail := func(err error) (mpool.Buffer, error) {
 		delete(p.live, to)
 		return mpool.Buffer{}, errors.Join(err, p.inner.Free(to))
 	}
-	copy(to.Bytes(), reissued.Bytes())
+	// A copy that can fail comes before the buffer is stale. Any other comes after, when no peer can write to it.
+	if p.core.Opaque() {
+		if err := p.core.CopyBytes(to.Bytes(), from.buffer.Bytes()); err != nil {
+			return fail(err)
+		}
+	}
+	reissued, err := p.options.Blocks.Reissue(from.buffer)
+	if err != nil {
+		return fail(err)
+	}
+	if !p.core.Opaque() {
+		copy(to.Bytes(), reissued.Bytes())
+	}
 	delete(p.live, from.buffer)
 	p.retire(from, reissued, at)
 	return to, nil
@@ -192,7 +203,7 @@ func (p *Pool) Free(b mpool.Buffer) error {
 		return p.explain(b, p.inner.Free(b))
 	}
 	delete(p.live, b)
-	err := r.checkGuard("Free", at)
+	err := p.checkGuard(r, "Free", at)
 	if reissued, notLast := p.options.Blocks.Reissue(b); notLast == nil {
 		p.retire(r, reissued, at)
 	} else {

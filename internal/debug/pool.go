@@ -55,13 +55,17 @@ type Pool struct {
 	live       map[mpool.Buffer]*record
 	quarantine quarantine
 	findings   findings
-	retried    int64 // refusals that the caller never saw
+	retried    int64  // refusals that the caller never saw
+	readBack   []byte // where opaque memory is copied to be checked
 }
 
 // Wrap returns inner, which is built on a core, in debug mode.
 func Wrap(inner mpool.Mpool, options Options) *Pool {
 	p := &Pool{inner: inner, options: options, live: map[mpool.Buffer]*record{}, quarantine: quarantine{byAddr: map[uintptr]*freed{}}}
 	p.core = inner.(interface{ Core() *core.Pool }).Core()
+	if p.core.Opaque() {
+		p.readBack = make([]byte, readBackSize)
+	}
 	options.Profile.follow(p.usage)
 	return p
 }
@@ -106,7 +110,7 @@ func (p *Pool) close() (found, closed error) {
 	defer p.mu.Unlock()
 	p.flush()
 	for _, r := range p.live {
-		p.findings.add(r.checkGuard("Finalize", site{}))
+		p.findings.add(p.checkGuard(r, "Finalize", site{}))
 	}
 	p.closed = true
 	return p.findings.take(), p.inner.Finalize()

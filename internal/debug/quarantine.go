@@ -31,12 +31,12 @@ func (f *freed) poisoned() []byte {
 }
 
 // checkPoison reports a write and mends the poison, so that it is reported once.
-func (f *freed) checkPoison() error {
-	i, value := firstOther(f.poisoned(), poisonByte)
+func (p *Pool) checkPoison(f *freed) error {
+	i, value, err := p.firstOther(f.poisoned(), poisonByte)
 	if i < 0 {
-		return nil
+		return err
 	}
-	fill(f.poisoned(), poisonByte)
+	p.findings.add(p.core.Fill(f.poisoned(), poisonPattern))
 	return fmt.Errorf("%w: write after free: found %#02x at offset %d of %v: something kept its slice%v%v",
 		mpool.ErrCorrupt, value, i, f.record, f.made, f.ended)
 }
@@ -66,9 +66,10 @@ func (q *quarantine) remove(f *freed) {
 func (p *Pool) retire(r *record, reissued mpool.Buffer, at site) {
 	r.room, _ = p.options.Blocks.Shape(reissued) // an import had none while it was shared
 	f := &freed{record: r, reissued: reissued, ended: at}
-	fill(f.poisoned(), poisonByte)
+	err := p.core.Fill(f.poisoned(), poisonPattern)
+	p.findings.add(err)
 	shared := p.options.Shared
-	if f.room > p.options.Quarantine || shared == nil && p.waiters.Load() > 0 {
+	if err != nil || f.room > p.options.Quarantine || shared == nil && p.waiters.Load() > 0 {
 		p.findings.add(p.inner.Free(reissued))
 		return
 	}
@@ -85,7 +86,7 @@ func (p *Pool) retire(r *record, reissued mpool.Buffer, at site) {
 func (p *Pool) evict() {
 	f := p.quarantine.order.Front().Value.(*freed)
 	p.quarantine.remove(f)
-	inspect := func() { p.findings.add(f.checkPoison()) }
+	inspect := func() { p.findings.add(p.checkPoison(f)) }
 	if shared := p.options.Shared; shared != nil {
 		p.findings.add(shared.InspectAndFree(f.reissued, inspect))
 		return
@@ -109,14 +110,14 @@ func (p *Pool) inspectNew() {
 	for e := p.quarantine.order.Back(); e != nil && !e.Value.(*freed).inspected; e = e.Prev() {
 		f := e.Value.(*freed)
 		f.inspected = true
-		p.findings.add(p.options.Shared.Inspect(f.reissued, func() { p.findings.add(f.checkPoison()) }))
+		p.findings.add(p.options.Shared.Inspect(f.reissued, func() { p.findings.add(p.checkPoison(f)) }))
 	}
 }
 
 // reused checks a watched block that has been allocated again as b.
 func (p *Pool) reused(b mpool.Buffer) {
 	if f := p.forget(b.Addr()); f != nil && p.options.Shared.Follows(b, f.reissued) {
-		p.findings.add(f.checkPoison())
+		p.findings.add(p.checkPoison(f))
 	}
 }
 

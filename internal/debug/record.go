@@ -17,8 +17,15 @@ const (
 	guardByte  = 0xfd
 	poisonByte = 0xdd
 
+	readBackSize = 256 << 10
+
 	// maxFindings bounds the reports that wait for a call that can return them.
 	maxFindings = 16
+)
+
+var (
+	guardPattern  = bytes.Repeat([]byte{guardByte}, guardSize)
+	poisonPattern = bytes.Repeat([]byte{poisonByte}, 1024)
 )
 
 // record describes one hold.
@@ -26,6 +33,7 @@ type record struct {
 	buffer      mpool.Buffer
 	room, align int // see Blocks.Shape
 	made        site
+	unguarded   bool // the source could not write the guard
 }
 
 // extent returns the buffer and its guard, which may be short or empty.
@@ -39,28 +47,44 @@ func (r *record) guard() []byte { return r.extent()[len(r.buffer.Bytes()):] }
 func (r *record) String() string { return core.Describe(raw.OpenBuffer(r.buffer)) }
 
 // checkGuard reports an overrun and mends the guard, so that it is reported once.
-func (r *record) checkGuard(call string, at site) error {
-	guard := r.guard()
-	i, value := firstOther(guard, guardByte)
-	if i < 0 {
+func (p *Pool) checkGuard(r *record, call string, at site) error {
+	if r.unguarded {
 		return nil
 	}
-	fill(guard, guardByte)
+	i, value, err := p.firstOther(r.guard(), guardByte)
+	if i < 0 {
+		return err
+	}
+	p.setGuard(r)
 	return fmt.Errorf("%w: overrun: %s found %#02x at offset %d, past the end of %v: check the lengths given to unsafe code, C and devices%v%v",
 		mpool.ErrCorrupt, call, value, len(r.buffer.Bytes())+i, r, r.made, at)
 }
 
-func fill(mem []byte, value byte) {
-	if len(mem) == 0 {
-		return
-	}
-	mem[0] = value
-	for n := 1; n < len(mem); n *= 2 {
-		copy(mem[n:], mem[:n])
-	}
+// setGuard leaves a failure for a later call to report, since Realloc cannot go back by now.
+func (p *Pool) setGuard(r *record) {
+	err := p.core.Fill(r.guard(), guardPattern)
+	r.unguarded = err != nil
+	p.findings.add(err)
 }
 
 // firstOther returns the first byte that is not value, or the index -1.
+func (p *Pool) firstOther(mem []byte, value byte) (index int, found byte, err error) {
+	if !p.core.Opaque() {
+		index, found = firstOther(mem, value)
+		return index, found, nil
+	}
+	for offset := 0; offset < len(mem); offset += len(p.readBack) {
+		chunk := p.readBack[:min(len(p.readBack), len(mem)-offset)]
+		if err := p.core.CopyBytes(chunk, mem[offset:]); err != nil {
+			return -1, 0, err
+		}
+		if index, found = firstOther(chunk, value); index >= 0 {
+			return offset + index, found, nil
+		}
+	}
+	return -1, 0, nil
+}
+
 func firstOther(mem []byte, value byte) (index int, found byte) {
 	if bytes.Count(mem, []byte{value}) == len(mem) {
 		return -1, 0

@@ -40,6 +40,7 @@ func New(pool *core.Pool) (*Pool, error) {
 // Search implements core.Allocator.
 func (p *Pool) Search(size, align int) (raw.Buffer, error) {
 	block := &mappedBlock{align: align, mapped: sys.RoundUp(size, p.PageSize)}
+	block.Clear = p.OpaqueClear()
 	total, err := p.reserve(block, size)
 	if err != nil {
 		return raw.Buffer{}, err
@@ -63,7 +64,9 @@ func (p *Pool) Search(size, align int) (raw.Buffer, error) {
 func (p *Pool) AllocZeroed(size, align int) (mpool.Buffer, error) {
 	b, err := p.Alloc(size, align)
 	if !p.ZeroPages {
-		clear(b.Bytes())
+		if err := p.ClearNew(b, b.Bytes()); err != nil {
+			return mpool.Buffer{}, err
+		}
 	}
 	return b, err
 }

@@ -79,8 +79,10 @@ func (p *Pool) move(from, to mpool.Buffer) (mpool.Buffer, error) {
 		return mpool.Buffer{}, err
 	}
 	defer p.calls.RUnlock()
-	copy(to.Bytes(), from.Bytes())
-	if err := block.mapping.Unpin(); err != nil {
+	if err = p.CopyBytes(to.Bytes(), from.Bytes()); err == nil {
+		err = block.mapping.Unpin()
+	}
+	if err != nil {
 		p.attach(block) // an error must leave the buffer as it was
 		return mpool.Buffer{}, errors.Join(err, p.Free(to))
 	}

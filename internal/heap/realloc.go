@@ -71,7 +71,8 @@ func (h *Heap) resize(b raw.Buffer, size int) (mpool.Buffer, error) {
 		return h.resizeInBlock(b, size)
 	}
 	moved, err := h.relocate(b, size)
-	if lacksRoom(err) && c.Whole() {
+	// Opaque contents do not slide: a copy that failed halfway would have overwritten them.
+	if lacksRoom(err) && c.Whole() && !h.Opaque() {
 		if resized, err := h.resizeSpan(b, size, true); !lacksRoom(err) {
 			return resized, err
 		}
@@ -102,7 +103,12 @@ func (h *Heap) move(moved mpool.Buffer, b raw.Buffer) (mpool.Buffer, error) {
 		_ = h.Free(moved) // fails only once the pool is closed, which err then says too
 		return mpool.Buffer{}, err
 	}
-	copy(moved.Bytes(), reissued.Public().Bytes())
+	if !h.Opaque() {
+		copy(moved.Bytes(), reissued.Public().Bytes())
+	} else if err := h.CopyBytes(moved.Bytes(), reissued.Public().Bytes()); err != nil {
+		h.undoReissue(b)
+		return mpool.Buffer{}, errors.Join(err, h.Free(moved))
+	}
 	if err := h.Free(reissued.Public()); err != nil {
 		return mpool.Buffer{}, err
 	}
@@ -149,6 +155,18 @@ func (h *Heap) reissue(b raw.Buffer) (raw.Buffer, error) {
 	}
 	b.Word = uint64(w.Next())
 	return b, nil
+}
+
+// undoReissue makes b the hold on its block again. The heap is private, so no handle comes back to life.
+func (h *Heap) undoReissue(b raw.Buffer) {
+	if _, err := h.lockCacheFor(b); err != nil {
+		return // the pool is closed
+	}
+	defer proc.UnlockP()
+	r, w := regionOf(b), format.BlockWord(b.Word)
+	if e := r.Entry(w.Class(), r.offset(b.Data)); !e.CAS(w.Next(), w) {
+		e.CASMarked(w.Next(), w.Marked())
+	}
 }
 
 // relabel gives a reissued buffer another size. A class other than its own must be

@@ -30,6 +30,7 @@ func (r *region) bind(h *Heap, m *core.Mapping) {
 	r.mapping = m
 	r.base = unsafe.Pointer(unsafe.SliceData(m.Data))
 	r.Keys.Store(m.Keys())
+	r.Clear = h.OpaqueClear()
 	r.Own(h.owner())
 	proc.Releasing(unsafe.Pointer(r))
 }

@@ -14,7 +14,11 @@ func (h *Heap) AllocZeroed(size, align int) (mpool.Buffer, error) {
 	buffer, err := h.Alloc(size, align)
 	b, mem := raw.OpenBuffer(buffer), buffer.Bytes()
 	if format.BlockWord(b.Word)&format.FirstUse == 0 || !h.ZeroPages {
-		clear(mem)
+		if !h.Opaque() {
+			clear(mem)
+		} else if err := h.ClearNew(buffer, mem); err != nil {
+			return mpool.Buffer{}, err
+		}
 		return buffer, err
 	}
 	r := regionOf(b)
@@ -27,7 +31,9 @@ func (h *Heap) AllocZeroed(size, align int) (mpool.Buffer, error) {
 		u = r.Touched.NextClear(from, end)
 		proc.UnlockP()
 		if from < u {
-			clear(mem[max(from<<format.UnitShift-start, 0):min(u<<format.UnitShift-start, size)])
+			if err := h.ClearNew(buffer, mem[max(from<<format.UnitShift-start, 0):min(u<<format.UnitShift-start, size)]); err != nil {
+				return mpool.Buffer{}, err
+			}
 		}
 	}
 	return buffer, nil

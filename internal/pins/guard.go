@@ -20,6 +20,7 @@ type Guard struct {
 
 	mu       sync.Mutex
 	mark     Marker
+	opaque   bool
 	regions  disjoint[struct{}]
 	blocks   map[uintptr]*block
 	withheld int            // blocks that have a release
@@ -60,6 +61,15 @@ func (g *Guard) SetMarker(mark Marker) {
 	defer g.mu.Unlock()
 	g.mark = mark
 }
+
+// SetOpaque says that the CPU cannot touch the regions, so that no pool tries to mlock them.
+func (g *Guard) SetOpaque() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.opaque = true
+}
+
+var errOpaque = fmt.Errorf("mpool: %w: mlock cannot pin memory that the CPU cannot touch: set registrar to one that knows the device", errors.ErrUnsupported)
 
 // Watch adds a region of the pool.
 func (g *Guard) Watch(region []byte) {
@@ -224,6 +234,9 @@ func (g *Guard) enter(p *Pin) error {
 	defer g.mu.Unlock()
 	var blocks []uintptr
 	for _, region := range g.regions.overlapping(p.extent) {
+		if g.opaque && p.table.Mlocks {
+			return errOpaque
+		}
 		more, err := g.blocksOf(region.extent, p.within(region.extent))
 		if err != nil {
 			return err

@@ -46,6 +46,8 @@ type Table struct {
 
 	granted, misses, evictions int64 // granted leaves out the acquisitions of the pins in all
 
+	Mlocks bool // the pinner is mlock; set before the first Register
+
 	Guard Guard // of the pool's own blocks; it is closed after the table
 }
 

@@ -23,6 +23,9 @@ type Buffer struct {
 type Origin struct {
 	Keys atomic.Pointer[Keys] // nil unless the memory is pinned
 
+	// Clear is nil unless the memory is opaque. It is set before the first buffer is cut.
+	Clear func([]byte) error
+
 	// owner identifies the allocator, and is nil once the memory is gone. Only
 	// the owner knows which struct surrounds the Origin.
 	owner unsafe.Pointer

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -21,6 +22,8 @@ func MakeSlice[T any](pool mpool.Mpool, n int) ([]T, mpool.Buffer, error) {
 	switch {
 	case pool == nil:
 		return nil, mpool.Buffer{}, fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
+	case mpool.IsOpaque(pool):
+		return nil, mpool.Buffer{}, errOpaque
 	case n < 0:
 		return nil, mpool.Buffer{}, fmt.Errorf("%w: MakeSlice got the negative length %d", mpool.ErrInvalid, n)
 	case n > math.MaxInt/size:
@@ -40,10 +43,14 @@ func MakeSlice[T any](pool mpool.Mpool, n int) ([]T, mpool.Buffer, error) {
 // The garbage collector does not scan pool memory, so a T with a pointer, string,
 // slice, map, channel, function or interface anywhere in it is [mpool.ErrInvalid].
 // So is a T of size 0, and a buffer that is not a whole number of aligned elements.
+// A buffer of a pool that [mpool.IsOpaque] is [errors.ErrUnsupported].
 func Slice[T any](b mpool.Buffer) ([]T, error) {
 	t := reflect.TypeFor[T]()
 	if err := checkElement(t); err != nil {
 		return nil, err
+	}
+	if origin := raw.OpenBuffer(b).Origin; origin != nil && origin.Clear != nil {
+		return nil, errOpaque
 	}
 	have, size := len(b.Bytes()), int(t.Size())
 	if have%size != 0 {

@@ -17,6 +17,8 @@ const alignment = 64
 // empty is the result of a request for no bytes. It is not tracked.
 var empty = []byte{}
 
+var errOpaque = fmt.Errorf("mpool: %w: the CPU cannot touch this pool's memory, so a slice of it would fault: use another pool, or mpool.Copy", errors.ErrUnsupported)
+
 // A tracker hands out bare slices, and frees only what it has handed out.
 type tracker struct {
 	pool      mpool.Mpool
@@ -31,6 +33,9 @@ type tracker struct {
 func newTracker(pool mpool.Mpool) (*tracker, error) {
 	if _, err := mpool.Lookup(pool, nil); err != nil {
 		return nil, err
+	}
+	if mpool.IsOpaque(pool) {
+		return nil, errOpaque
 	}
 	return &tracker{pool: pool}, nil
 }

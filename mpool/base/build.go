@@ -23,6 +23,8 @@ var (
 	_ mpool.FreeSlicePool   = (*heap.Shared)(nil)
 	_ mpool.AllocZeroedPool = (*heap.Shared)(nil)
 	_ mpool.AllocZeroedPool = (*direct.Pool)(nil)
+	_ mpool.CopyPool        = (*heap.Shared)(nil)
+	_ mpool.CopyPool        = (*direct.Pool)(nil)
 )
 
 func build(source Source, spec Spec, options Options) (mpool.Mpool, error) {
@@ -60,6 +62,8 @@ func assemble(config core.Config, spec Spec, allocator Allocator) (mpool.Mpool, 
 	watch := debug.Options{Quarantine: min(debug.MaxQuarantine, cmp.Or(config.Limits.Capacity/4, debug.MaxQuarantine))}
 	segment, shared := config.Source.(peer.Segment)
 	switch bucket := allocator == "" || allocator == Bucket; {
+	case shared && spec.Opaque != nil:
+		return nil, watch, fmt.Errorf("%w: Spec.Opaque is set, but a shared segment is ordinary memory: leave it nil", mpool.ErrInvalid)
 	case bucket && shared:
 		p, err := core.New(config, func(pool *core.Pool) (*heap.Shared, error) { return heap.Join(pool, segment) })
 		if err == nil {
@@ -87,7 +91,7 @@ func assemble(config core.Config, spec Spec, allocator Allocator) (mpool.Mpool, 
 
 // configure checks what a component has given, and puts it in the core's terms.
 func configure(source Source, spec Spec, o Options) (c core.Config, err error) {
-	if err := errors.Join(spec.check(), o.checkLimits()); err != nil {
+	if err := errors.Join(spec.check(), spec.checkOpaque(o), o.checkLimits()); err != nil {
 		return c, err
 	}
 	c = core.Config{
@@ -113,11 +117,15 @@ func configure(source Source, spec Spec, o Options) (c core.Config, err error) {
 		c.Commit = func(r core.Region, offset, size int) error { return pager.Commit(Region(r), offset, size) }
 		c.Release = func(r core.Region, offset, size int) error { return pager.Release(Region(r), offset, size) }
 	}
+	if spec.Opaque != nil {
+		c.SourceCopy = spec.Opaque.Copy
+	}
 	registrar := o.Registrar
 	if registrar == nil {
 		registrar = Mlock()
 	}
 	c.Registrar = registrar
+	_, c.Mlocks = registrar.(locker)
 	c.Pin = func(mem []byte, access mpool.Access) (raw.Keys, func() error, error) {
 		pinned, err := registrar.Pin(mem, access)
 		pinned.Bytes = mem

@@ -7,7 +7,7 @@ import "time"
 // last of all by Finalize, or by a [New] that fails. If another pool's registration
 // reaches its memory at Finalize, the last calls wait for the end of that.
 type Source interface {
-	// Map returns at least size bytes of writable memory outside the Go heap,
+	// Map returns at least size bytes outside the Go heap, writable unless Spec.Opaque is set,
 	// starting at a multiple of align. Both are multiples of Spec.PageSize.
 	// An error that matches mpool.ErrNoMemory, ENOMEM, ENOSPC or EDQUOT makes the
 	// pool ask for less, or give back idle regions and ask again.
@@ -68,4 +68,16 @@ type Spec struct {
 	// that long, unless they are few. With 0, or for a Source that is not a Pager,
 	// only Trim gives memory back.
 	ReleaseAfter time.Duration
+
+	// Opaque, if set, says that the CPU cannot touch the memory, as with a GPU's. The pool
+	// then reaches it only through this Copier, and refuses [NUMA] placement and [Mlock].
+	Opaque Copier
+}
+
+// A Copier reaches memory that the CPU cannot touch: see [Spec.Opaque].
+type Copier interface {
+	// Copy returns once dst holds the bytes of src. Each lies in one of the source's regions or
+	// in ordinary memory. They have one length, which is not 0, and do not overlap. Copy may be
+	// called from several goroutines at once, until Finalize, and must not call the pool.
+	Copy(dst, src []byte) error
 }

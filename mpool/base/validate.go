@@ -16,7 +16,7 @@ import (
 // for a source that does not pin its own memory.
 func Validate(spec Spec, options Options) error {
 	placement := numa.Check(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar)
-	return errors.Join(spec.check(), options.checkLimits(), options.checkKeys(), placement)
+	return errors.Join(spec.check(), options.checkLimits(), options.checkKeys(), spec.checkOpaque(options), placement)
 }
 
 func (s Spec) check() error {
@@ -26,6 +26,19 @@ func (s Spec) check() error {
 	}
 	if s.PageSize < 0 || s.PageSize > format.MaxRegion || s.PageSize&(s.PageSize-1) != 0 {
 		return fmt.Errorf("%w: page size %d: use a power of two", mpool.ErrInvalid, s.PageSize)
+	}
+	return nil
+}
+
+// checkOpaque refuses what only works on the kernel's own pages.
+func (s Spec) checkOpaque(o Options) error {
+	_, locks := o.Registrar.(locker)
+	switch {
+	case s.Opaque == nil:
+	case locks:
+		return fmt.Errorf("%w: registrar is mlock, but the CPU cannot touch this pool's memory: leave it unset, or name one that knows the device", mpool.ErrInvalid)
+	case o.NUMA.Policy != "" || len(o.NUMA.Nodes) > 0 || o.NUMA.FollowDevice:
+		return fmt.Errorf("%w: numa_policy or numa_nodes is set, but the CPU cannot touch this pool's memory, so the kernel cannot place it: leave them unset", mpool.ErrInvalid)
 	}
 	return nil
 }

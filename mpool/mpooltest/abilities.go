@@ -1,6 +1,7 @@
 package mpooltest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -46,7 +47,7 @@ var abilityChecks = []check{
 			t.Errorf("Free of %d bytes and Trim took CommittedBytes only from %d to %d", size, before, after)
 		}
 		b = p.alloc(size, 0)
-		ok(t, "a buffer allocated after Trim", checkWritable(b, 2))
+		ok(t, "a buffer allocated after Trim", p.checkWritable(b, 2))
 		p.free(b)
 	}},
 
@@ -61,7 +62,7 @@ var abilityChecks = []check{
 			need(t, "Trim", mpool.Trim(peer))
 		}
 		for i, b := range kept {
-			intact(t, "a held buffer after Trim", b, i)
+			p.intact("a held buffer after Trim", b, i)
 		}
 		p.free(kept...)
 		p.wantAllRoom()
@@ -118,6 +119,23 @@ var abilityChecks = []check{
 		ok(t, "the context of calls that had nothing to wait for", ctx.Err())
 	}},
 
+	{"CopyGoesInAcrossAndOut", func(t *testing.T, p *pool) {
+		need(t, "Copy of nothing", mpool.Copy(p, nil, nil))
+		for i, size := range assortedSizes {
+			in, out := make([]byte, size), make([]byte, size+1)
+			p.fill(in, i)
+			first, second := p.alloc(size, 0), p.alloc(size+1, 0)
+			ok(t, "Copy into a buffer", mpool.Copy(p, first.Bytes(), in))
+			ok(t, "Copy to a longer buffer", mpool.Copy(p, second.Bytes(), first.Bytes()))
+			ok(t, "the longer buffer", p.checkFill(second.Bytes()[:size], i))
+			ok(t, "Copy to a shorter slice", mpool.Copy(p, out[:size], second.Bytes()))
+			if !bytes.Equal(out, append(in, 0)) {
+				t.Fatalf("%d bytes came out of the pool other than they went in", size)
+			}
+			p.free(first, second)
+		}
+	}},
+
 	{"LocateNamesTheBytesInAFile", func(t *testing.T, p *pool) {
 		var held []mpool.Buffer
 		for i, size := range assortedSizes {
@@ -132,7 +150,7 @@ var abilityChecks = []check{
 			ok(t, "the file that Locate names", err)
 			mem := make([]byte, size)
 			_, err = f.ReadAt(mem, at.Offset)
-			ok(t, "the bytes that Locate names", errors.Join(err, f.Close(), checkFill(mem, i)))
+			ok(t, "the bytes that Locate names", errors.Join(err, f.Close(), p.checkFill(mem, i)))
 		}
 		p.free(held...)
 	}},

@@ -25,7 +25,7 @@ var allocChecks = []check{
 		largest := cmp.Or(p.limit(), poolSize)
 		try := func(size int) {
 			b := p.alloc(size, 0)
-			ok(t, fmt.Sprintf("a buffer of %d bytes", size), checkWritable(b, size))
+			ok(t, fmt.Sprintf("a buffer of %d bytes", size), p.checkWritable(b, size))
 			p.free(b)
 		}
 		step := 1
@@ -54,7 +54,7 @@ var allocChecks = []check{
 					held = append(held, p.alloc(size, align), p.alloc(size, align))
 				}
 				for _, b := range held {
-					ok(t, fmt.Sprintf("a buffer aligned to %d", align), checkWritable(b, size))
+					ok(t, fmt.Sprintf("a buffer aligned to %d", align), p.checkWritable(b, size))
 				}
 				ok(t, "aligned buffers", checkDisjoint(held))
 				p.free(held...)
@@ -73,7 +73,7 @@ var allocChecks = []check{
 		}
 		ok(t, "held buffers", checkDisjoint(held))
 		for i, b := range held {
-			intact(t, "a buffer after its neighbours were written", b, i)
+			p.intact("a buffer after its neighbours were written", b, i)
 		}
 		p.free(held...)
 	}},
@@ -106,7 +106,7 @@ var allocChecks = []check{
 			refuse(size, maxAlign, mpool.ErrTooLarge)
 		}
 		p.wantLive(1, 100)
-		intact(t, "a buffer after refused calls", b, 1)
+		p.intact("a buffer after refused calls", b, 1)
 		p.free(b)
 		p.wantAllRoom()
 	}},

@@ -83,7 +83,7 @@ var concurrentChecks = []check{
 					if errors.Is(err, mpool.ErrStale) {
 						break
 					}
-					if err := errors.Join(err, checkFill(view.Bytes(), 1), peer.Free(view)); err != nil {
+					if err := errors.Join(err, p.checkFill(view.Bytes(), 1), peer.Free(view)); err != nil {
 						return fmt.Errorf("an import that raced the last Free: %w", err)
 					}
 				}
@@ -180,12 +180,12 @@ func together(t *testing.T, n int, work func(worker int) error) {
 }
 
 // churn keeps two filled buffers, and replaces the older n times.
-func churn(p mpool.Mpool, worker, n int) error {
+func churn(p *pool, worker, n int) error {
 	var held [2]mpool.Buffer
 	for i := range n + len(held) {
 		slot := i % len(held)
 		seed := worker*len(held) + slot
-		if err := errors.Join(checkFill(held[slot].Bytes(), seed), p.Free(held[slot])); err != nil {
+		if err := errors.Join(p.checkFill(held[slot].Bytes(), seed), p.Free(held[slot])); err != nil {
 			return fmt.Errorf("a buffer that one goroutine holds: %w", err)
 		}
 		if i >= n {
@@ -195,7 +195,7 @@ func churn(p mpool.Mpool, worker, n int) error {
 		if err != nil {
 			return fmt.Errorf("allocating in a pool with room: %w", err)
 		}
-		fill(b.Bytes(), seed)
+		p.fill(b.Bytes(), seed)
 		held[slot] = b
 		if i%16 == 0 {
 			runtime.Gosched()

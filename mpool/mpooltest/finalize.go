@@ -44,6 +44,7 @@ var finalizeChecks = []check{
 			"FreeSlice":    mpool.FreeSlice(p, held.Bytes()),
 			"AllocZeroed":  errOf(mpool.AllocZeroed(p, 100, 0)),
 			"AllocContext": errOf(mpool.AllocContext(t.Context(), p, 100, 0)),
+			"Copy":         mpool.Copy(p, held.Bytes(), mem),
 			"Import":       errOf(mpool.Import(p, h)),
 		} {
 			want(t, call+" after Finalize", err, mpool.ErrClosed, errors.ErrUnsupported)
@@ -63,9 +64,9 @@ var finalizeChecks = []check{
 		next := p.otherPool()
 		b := next.filled(mib, 100)
 		for i, leak := range leaks {
-			ok(t, "a leaked buffer", checkWritable(leak, i))
+			ok(t, "a leaked buffer", p.checkWritable(leak, i))
 		}
-		intact(t, "a later pool's buffer, after writes to leaks", b, 100)
+		p.intact("a later pool's buffer, after writes to leaks", b, 100)
 		next.wantRefused("a finalized pool's buffer", leaks[0], mpool.ErrInvalid)
 		next.free(b)
 	}},
@@ -78,16 +79,16 @@ var finalizeChecks = []check{
 			leaks = append(leaks, leaving.filled(size, 0))
 		}
 		want(t, "Finalize with buffers held", leaving.Finalize(), mpool.ErrLeak)
-		ok(t, "a leaked import", checkWritable(leaks[0], 2))
-		intact(t, "a block after a write to a leaked import of it", ours, 1)
+		ok(t, "a leaked import", p.checkWritable(leaks[0], 2))
+		p.intact("a block after a write to a leaked import of it", ours, 1)
 		p.free(ours)
 		p.wantLive(0, 0)
 
 		all := p.filled(p.capacity(), 3)
 		for _, leak := range leaks {
-			ok(t, "a leaked buffer", checkWritable(leak, 4))
+			ok(t, "a leaked buffer", p.checkWritable(leak, 4))
 		}
-		intact(t, "the whole pool, after writes to a peer's leaks", all, 3)
+		p.intact("the whole pool, after writes to a peer's leaks", all, 3)
 		p.free(all)
 	}},
 
@@ -139,15 +140,15 @@ func raceFinalize(t *testing.T, p *pool, round int) {
 
 // useFastPath spends nearly all its time in Alloc and Free. Like useEverything,
 // it writes to a buffer that Free refused, which is a leak and must not fault.
-func useFastPath(p mpool.Mpool, size int) error {
+func useFastPath(p *pool, size int) error {
 	for range 20 {
 		b, err := p.Alloc(size, 0)
 		if err != nil {
 			return err
 		}
-		b.Bytes()[size-1] = 1
+		p.fill(b.Bytes()[size-1:], 0)
 		if err := p.Free(b); err != nil {
-			b.Bytes()[0] = 1
+			p.fill(b.Bytes()[:1], 0)
 			return err
 		}
 	}
@@ -156,7 +157,7 @@ func useFastPath(p mpool.Mpool, size int) error {
 
 // useEverything takes one buffer through each call, up to the first error. It
 // does not read what it wrote: a write may be lost as its page turns private.
-func useEverything(ctx context.Context, p mpool.Mpool, size int) error {
+func useEverything(ctx context.Context, p *pool, size int) error {
 	b, err := mpool.AllocContext(ctx, p, size, 0)
 	if errors.Is(err, errors.ErrUnsupported) {
 		b, err = p.Alloc(size, 0)
@@ -192,7 +193,7 @@ func useEverything(ctx context.Context, p mpool.Mpool, size int) error {
 			if err != nil {
 				return err
 			}
-			fill(view.Bytes(), 0)
+			p.fill(view.Bytes(), 0)
 			return p.Free(view)
 		},
 		func() error {
@@ -206,7 +207,7 @@ func useEverything(ctx context.Context, p mpool.Mpool, size int) error {
 		func() error { return replace(mpool.Buffer{}, p.Free(b)) },
 	} {
 		err := optional(call())
-		fill(b.Bytes(), 0)
+		p.fill(b.Bytes(), 0)
 		if err != nil {
 			return err
 		}

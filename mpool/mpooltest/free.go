@@ -33,7 +33,7 @@ var freeChecks = []check{
 			b := p.filled(size, size)
 			p.wantRefused("a buffer whose block was reused", old, mpool.ErrStale)
 			p.wantLive(1, size)
-			intact(t, "the block's new buffer", b, size)
+			p.intact("the block's new buffer", b, size)
 			p.free(b)
 		}
 	}},
@@ -50,22 +50,22 @@ var freeChecks = []check{
 				for _, stale := range old {
 					p.wantRefused("a buffer whose memory has another size now", stale, mpool.ErrStale)
 				}
-				intact(t, "the memory's new buffer", b, size)
+				p.intact("the memory's new buffer", b, size)
 				p.free(b)
 				old = append(old, b)
 			}
 		}
 	}},
 
-	{"AnotherPoolsBufferIsInvalid", func(t *testing.T, p *pool) {
+	{"AnotherPoolsBufferIsInvalid", func(_ *testing.T, p *pool) {
 		other := p.otherPool()
 		for _, size := range []int{64, 100_000} {
 			// The pools have the same history, so both buffers may well have the
 			// same index and generation.
 			ours, theirs := p.filled(size, 1), other.filled(size, 2)
 			p.wantRefused("another pool's buffer", theirs, mpool.ErrInvalid)
-			intact(t, "this pool's buffer", ours, 1)
-			intact(t, "the other pool's buffer", theirs, 2)
+			p.intact("this pool's buffer", ours, 1)
+			p.intact("the other pool's buffer", theirs, 2)
 			p.free(ours)
 			other.free(theirs)
 		}

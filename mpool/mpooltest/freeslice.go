@@ -10,7 +10,7 @@ import (
 )
 
 var freeSliceChecks = []check{
-	{"FreesTheBufferThatStartsThere", func(t *testing.T, p *pool) {
+	{"FreesTheBufferThatStartsThere", func(_ *testing.T, p *pool) {
 		p.freeSlice(nil)
 		p.freeSlice([]byte{})
 		for _, size := range assortedSizes {
@@ -21,7 +21,7 @@ var freeSliceChecks = []check{
 				p.freeSlice(b.Bytes()[:cut[0]:cut[1]])
 				p.wantLive(1, size)
 				p.wantRefused("a buffer that was freed by its slice", b, mpool.ErrStale)
-				intact(t, "its neighbour", neighbour, 1)
+				p.intact("its neighbour", neighbour, 1)
 				p.free(neighbour)
 			}
 			p.freeSlice(p.alloc(size, 4*kib).Bytes())

@@ -35,7 +35,7 @@ var fullChecks = []check{
 			held := p.exhaust(size)
 			ok(t, "the buffers of a full pool", checkDisjoint(held))
 			for i, b := range held {
-				fill(b.Bytes(), i)
+				p.fill(b.Bytes(), i)
 			}
 			for _, i := range []int{0, len(held) / 2, len(held) - 1} {
 				p.free(held[i])
@@ -43,7 +43,7 @@ var fullChecks = []check{
 				want(t, "Alloc in a pool that is full again", errOf(p.Alloc(size, 0)), mpool.ErrNoMemory)
 			}
 			for i, b := range held {
-				intact(t, "a buffer of a full pool", b, i)
+				p.intact("a buffer of a full pool", b, i)
 			}
 			p.free(held...)
 		}

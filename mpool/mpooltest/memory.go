@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
-	"testing"
 
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -24,17 +23,39 @@ var noise = sync.OnceValue(func() []byte {
 
 func pattern(seed int) []byte { return noise()[seed%period:][:period] }
 
-// fill writes seed's pattern to mem, so that each prefix can be verified by itself.
-func fill(mem []byte, seed int) {
-	for chunk := range slices.Chunk(mem, period) {
-		copy(chunk, pattern(seed))
+// write and read are the suite's only ways to a buffer's bytes. Like fill, checkFill and
+// checkWritable, any goroutine may call them.
+func (p *pool) write(dst, src []byte) {
+	n := min(len(dst), len(src))
+	if p.config.Copy == nil {
+		copy(dst, src)
+	} else if n > 0 {
+		if err := p.config.Copy(dst[:n], src[:n]); err != nil {
+			p.t.Errorf("Config.Copy of %d bytes: %v", n, err)
+		}
 	}
 }
 
-func checkFill(mem []byte, seed int) error {
+func (p *pool) read(mem []byte) []byte {
+	if p.config.Copy == nil {
+		return mem
+	}
+	readable := make([]byte, len(mem))
+	p.write(readable, mem)
+	return readable
+}
+
+// fill writes seed's pattern to mem, so that each prefix can be verified by itself.
+func (p *pool) fill(mem []byte, seed int) {
+	for chunk := range slices.Chunk(mem, period) {
+		p.write(chunk, pattern(seed))
+	}
+}
+
+func (p *pool) checkFill(mem []byte, seed int) error {
 	offset := 0
 	for chunk := range slices.Chunk(mem, period) {
-		if !bytes.HasPrefix(pattern(seed), chunk) {
+		if !bytes.HasPrefix(pattern(seed), p.read(chunk)) {
 			return fmt.Errorf("bytes %d to %d of %d are not what was written", offset, offset+len(chunk), len(mem))
 		}
 		offset += len(chunk)
@@ -42,9 +63,9 @@ func checkFill(mem []byte, seed int) error {
 	return nil
 }
 
-func intact(t *testing.T, what string, b mpool.Buffer, seed int) {
-	t.Helper()
-	ok(t, what, checkFill(b.Bytes(), seed))
+func (p *pool) intact(what string, b mpool.Buffer, seed int) {
+	p.t.Helper()
+	ok(p.t, what, p.checkFill(b.Bytes(), seed))
 }
 
 func checkShape(b mpool.Buffer, size, align int) error {
@@ -82,9 +103,9 @@ func catchFault(f func() error) (err error) {
 	return f()
 }
 
-func checkWritable(b mpool.Buffer, seed int) error {
+func (p *pool) checkWritable(b mpool.Buffer, seed int) error {
 	return catchFault(func() error {
-		fill(b.Bytes(), seed)
-		return checkFill(b.Bytes(), seed)
+		p.fill(b.Bytes(), seed)
+		return p.checkFill(b.Bytes(), seed)
 	})
 }

@@ -135,7 +135,7 @@ func (m *model) compare() {
 	// Holds on one block may share an address, so each block is listed once.
 	first := map[*block]mpool.Buffer{}
 	for _, h := range slices.Backward(m.held) {
-		ok(m.t, "the start of a held buffer", checkFill(h.buffer.Bytes()[:min(h.block.size, 256)], h.block.seed))
+		ok(m.t, "the start of a held buffer", m.peers[0].checkFill(h.buffer.Bytes()[:min(h.block.size, 256)], h.block.seed))
 		first[h.block] = h.buffer
 	}
 	ok(m.t, "held buffers", checkDisjoint(slices.Collect(maps.Values(first))))
@@ -167,7 +167,7 @@ func (m *model) add(peer *pool, buffer mpool.Buffer, b *block) {
 func (m *model) addFilled(peer *pool, buffer mpool.Buffer, size, align int) {
 	m.fills++
 	m.add(peer, buffer, &block{size: size, align: align, seed: m.fills})
-	fill(buffer.Bytes(), m.fills)
+	m.peers[0].fill(buffer.Bytes(), m.fills)
 }
 
 func (m *model) drop(h hold) {
@@ -193,14 +193,14 @@ func (m *model) realloc(h hold, size int) {
 	case !m.refused(err):
 		ok(m.t, "Realloc", err)
 		ok(m.t, "Realloc", checkShape(b, size, h.block.align))
-		ok(m.t, "a resized buffer", checkFill(b.Bytes()[:min(size, h.block.size)], h.block.seed))
+		ok(m.t, "a resized buffer", m.peers[0].checkFill(b.Bytes()[:min(size, h.block.size)], h.block.seed))
 		m.drop(h)
 		m.addFilled(h.peer, b, size, h.block.align)
 	}
 }
 
 func (m *model) free(h hold) {
-	intact(m.t, "a buffer about to be freed", h.buffer, h.block.seed)
+	m.peers[0].intact("a buffer about to be freed", h.buffer, h.block.seed)
 	h.peer.free(h.buffer)
 	m.drop(h)
 }
@@ -249,5 +249,5 @@ func (m *model) open(h handle, peer *pool) {
 		b = new(*b)
 	}
 	m.add(peer, buffer, b)
-	intact(m.t, "an imported buffer", buffer, b.seed)
+	m.peers[0].intact("an imported buffer", buffer, b.seed)
 }

@@ -37,6 +37,10 @@ type Config struct {
 	// Attach returns another peer of p, which came from Open and has not been
 	// finalized. It is nil for private pools.
 	Attach func(t *testing.T, p mpool.Mpool) mpool.Mpool
+
+	// Copy is how the suite reaches memory that the CPU cannot touch, and is nil for any other.
+	// It is called as a base.Copier is, but also for leaked buffers after Finalize.
+	Copy func(dst, src []byte) error
 }
 
 // A check is one rule, tested on a pool of its own.

@@ -57,6 +57,9 @@ func finalizeAtEnd(t *testing.T, c Config, m mpool.Mpool) *pool {
 			t.Errorf("Finalize with every buffer freed: %v", err)
 		}
 	})
+	if mpool.IsOpaque(m) && c.Copy == nil {
+		t.Fatal("mpooltest: the CPU cannot touch this pool's memory, and Config.Copy is nil: set it to the source's copy")
+	}
 	return &pool{Mpool: m, t: t, config: c}
 }
 
@@ -99,7 +102,7 @@ func (p *pool) alloc(size, align int) mpool.Buffer {
 func (p *pool) filled(size, seed int) mpool.Buffer {
 	p.t.Helper()
 	b := p.alloc(size, 0)
-	fill(b.Bytes(), seed)
+	p.fill(b.Bytes(), seed)
 	return b
 }
 

@@ -11,14 +11,14 @@ var reallocChecks = []check{
 	{"KeepsContentsAndAlignment", func(t *testing.T, p *pool) {
 		for _, align := range []int{0, 256, 4 * kib, 256 * kib} {
 			b := p.alloc(1, align)
-			fill(b.Bytes(), 1)
+			p.fill(b.Bytes(), 1)
 			for _, size := range []int{63, 65, 1000, 5000, 70_000, 400_000, 200_000, 4 * kib, 100, 1} {
 				old := len(b.Bytes())
 				neighbour := p.filled(old, 0)
 				b = p.realloc(b, size, align)
-				ok(t, fmt.Sprintf("Realloc from %d to %d bytes", old, size), checkFill(b.Bytes()[:min(old, size)], old))
-				fill(b.Bytes(), size)
-				intact(t, "a neighbour of the resized buffer", neighbour, 0)
+				ok(t, fmt.Sprintf("Realloc from %d to %d bytes", old, size), p.checkFill(b.Bytes()[:min(old, size)], old))
+				p.fill(b.Bytes(), size)
+				p.intact("a neighbour of the resized buffer", neighbour, 0)
 				p.wantLive(2, old+size)
 				p.free(neighbour)
 			}
@@ -68,7 +68,7 @@ var reallocChecks = []check{
 			held = append(held, p.realloc(p.filled(size, i), size/64, 0))
 		}
 		for i, b := range held {
-			intact(t, "a buffer that was shrunk", b, i)
+			p.intact("a buffer that was shrunk", b, i)
 		}
 		p.free(held...)
 	}},
@@ -87,15 +87,15 @@ var reallocChecks = []check{
 		if len(rest) < len(small)*3/4 {
 			t.Errorf("%d buffers fit beside one that shrank to %d bytes, and %d in the empty pool", len(rest), len(b.Bytes()), len(small))
 		}
-		intact(t, "a buffer that was shrunk", b, 1)
+		p.intact("a buffer that was shrunk", b, 1)
 		p.free(append(rest, b)...)
 	}},
 
-	{"ShrinkingWorksInAFullPool", func(t *testing.T, p *pool) {
+	{"ShrinkingWorksInAFullPool", func(_ *testing.T, p *pool) {
 		capacity := p.capacity()
 		for _, size := range []int{capacity - 1, capacity / 4 * 3, capacity / 4, 1} {
 			b := p.realloc(p.filled(capacity, size), size, 0)
-			intact(t, "a buffer that was shrunk in a full pool", b, size)
+			p.intact("a buffer that was shrunk in a full pool", b, size)
 			p.free(b)
 		}
 		p.wantAllRoom()
@@ -104,7 +104,7 @@ var reallocChecks = []check{
 	{"OfTheZeroBufferAllocates", func(t *testing.T, p *pool) {
 		p.realloc(mpool.Buffer{}, 0, 0)
 		b := p.realloc(mpool.Buffer{}, 100, 0)
-		ok(t, "the new buffer", checkWritable(b, 1))
+		ok(t, "the new buffer", p.checkWritable(b, 1))
 		p.wantLive(1, 100)
 		p.free(b)
 	}},
@@ -133,7 +133,7 @@ var reallocChecks = []check{
 			p.free(rest...)
 		}
 		p.wantLive(1, 1000)
-		intact(t, "a buffer that Realloc refused", b, 1)
+		p.intact("a buffer that Realloc refused", b, 1)
 		p.free(b)
 	}},
 }

@@ -12,13 +12,13 @@ var registerChecks = []check{
 	{"ReportsTheRangeAskedFor", func(t *testing.T, p *pool) {
 		b := p.alloc(20_000, 0)
 		for _, mem := range [][]byte{make([]byte, 20_000), b.Bytes()} {
-			fill(mem, 1)
+			p.fill(mem, 1)
 			for _, part := range [][]byte{mem, mem[:1], mem[4095:4097], mem[13:10_000]} {
 				r := p.register(part)
 				ok(t, "Deregister", p.Deregister(r))
 				want(t, "a second Deregister", p.Deregister(r), mpool.ErrStale)
 			}
-			ok(t, "memory that was registered", checkFill(mem, 1))
+			ok(t, "memory that was registered", p.checkFill(mem, 1))
 		}
 		p.free(b)
 	}},

@@ -17,9 +17,9 @@ var shareChecks = []check{
 		for _, size := range assortedSizes {
 			b := p.filled(size, 1)
 			view := peer.receive(p.share(b), size)
-			intact(t, "an imported buffer", view, 1)
-			fill(view.Bytes(), 2)
-			intact(t, "a buffer that a peer wrote", b, 2)
+			p.intact("an imported buffer", view, 1)
+			p.fill(view.Bytes(), 2)
+			p.intact("a buffer that a peer wrote", b, 2)
 			p.wantLive(1, size)
 			peer.wantLive(1, size)
 			peer.free(view)
@@ -33,7 +33,7 @@ var shareChecks = []check{
 		p.wantAllRoom()
 	}},
 
-	{"EachImportIsAHoldOfItsOwn", func(t *testing.T, p *pool) {
+	{"EachImportIsAHoldOfItsOwn", func(_ *testing.T, p *pool) {
 		peer := p.attach()
 		holders := []*pool{p, p, peer, peer}
 		for last := range holders {
@@ -50,7 +50,7 @@ var shareChecks = []check{
 			}
 			p.free(p.filled(1000, 2))
 			p.wantLive(1, 1000)
-			intact(t, "a block with one hold left", holds[last], 1)
+			p.intact("a block with one hold left", holds[last], 1)
 			peer.free(peer.receive(h, 1000))
 			holders[last].free(holds[last])
 			peer.wantGone("a block whose last hold was freed", h)
@@ -70,12 +70,12 @@ var shareChecks = []check{
 			p.free(b, p.receive(h, 1000))
 			view = importer.realloc(view, 999, 0)
 			b = p.receive(importer.transfer(view), 999)
-			intact(t, "a block that its last holder resized and transferred", b, 1)
+			p.intact("a block that its last holder resized and transferred", b, 1)
 			p.free(b)
 		}
 	}},
 
-	{"ATransferIsImportedOnce", func(t *testing.T, p *pool) {
+	{"ATransferIsImportedOnce", func(_ *testing.T, p *pool) {
 		peer := p.attach()
 		for _, receiver := range []*pool{peer, p} {
 			for _, size := range assortedSizes {
@@ -86,7 +86,7 @@ var shareChecks = []check{
 				got := receiver.receive(h, size)
 				p.wantGone("a transfer that was imported", h)
 				peer.wantGone("a transfer that was imported", h)
-				intact(t, "a transferred block", got, 1)
+				p.intact("a transferred block", got, 1)
 				receiver.free(got)
 			}
 		}
@@ -110,8 +110,8 @@ var shareChecks = []check{
 
 		p.free(p.filled(1000, 3))
 		got := p.receive(h, 1000)
-		intact(t, "a transferred block whose sender left", got, 1)
-		intact(t, "an imported block whose producer left", view, 2)
+		p.intact("a transferred block whose sender left", got, 1)
+		p.intact("an imported block whose producer left", view, 2)
 		p.free(got, view)
 		p.wantAllRoom()
 	}},
@@ -195,7 +195,7 @@ var shareChecks = []check{
 				want(t, fmt.Sprintf("Import of a handle with bit %d flipped", bit), err, mpool.ErrInvalid, mpool.ErrStale)
 			}
 			got := peer.receive(h, 1000)
-			intact(t, "a block after garbled imports", got, 1)
+			p.intact("a block after garbled imports", got, 1)
 			peer.free(got)
 			if err := p.Free(b); !errors.Is(err, mpool.ErrStale) {
 				ok(t, "Free", err)
@@ -204,10 +204,10 @@ var shareChecks = []check{
 		}
 	}},
 
-	{"APeersBufferIsInvalid", func(t *testing.T, p *pool) {
+	{"APeersBufferIsInvalid", func(_ *testing.T, p *pool) {
 		b := p.filled(1000, 1)
 		p.attach().wantRefused("a buffer that another peer holds", b, mpool.ErrInvalid)
-		intact(t, "the buffer", b, 1)
+		p.intact("the buffer", b, 1)
 		p.free(b)
 	}},
 }

@@ -43,7 +43,7 @@ var zeroedChecks = []check{
 		// The page of a held buffer stays, with whatever lies beside it.
 		kept := p.filled(100, 1)
 		p.zeroAcrossSizes(func() { need(t, "Trim", mpool.Trim(p)) })
-		intact(t, "a held buffer", kept, 1)
+		p.intact("a held buffer", kept, 1)
 		p.free(kept)
 	}},
 
@@ -71,7 +71,7 @@ var zeroedChecks = []check{
 				ok(t, "Trim", optional(mpool.Trim(peer)))
 			case 1, 2, 3:
 				held[i] = peer.realloc(held[i], size(), 0)
-				fill(held[i].Bytes(), i)
+				p.fill(held[i].Bytes(), i)
 			default:
 				peer.free(held[i])
 				held[i] = peer.zeroed(size(), 0)
@@ -90,10 +90,10 @@ func (p *pool) zeroed(size, align int) mpool.Buffer {
 	if err := cmp.Or(err, checkShape(b, size, align)); err != nil {
 		p.t.Fatalf("AllocZeroed(%d, %d): %v", size, align, err)
 	}
-	if n := size - bytes.Count(b.Bytes(), []byte{0}); n > 0 {
+	if n := size - bytes.Count(p.read(b.Bytes()), []byte{0}); n > 0 {
 		p.t.Fatalf("AllocZeroed(%d, %d): %d bytes are not zero", size, align, n)
 	}
-	fill(b.Bytes(), size)
+	p.fill(b.Bytes(), size)
 	return b
 }
 
