@@ -130,7 +130,7 @@ func configure(source Source, spec Spec, o Options) (c core.Config, err error) {
 		pinned, err := registrar.Pin(mem, access)
 		pinned.Bytes = mem
 		keys := raw.Keys{Local: pinned.LKey, Remote: pinned.RKey, Native: pinned.Native}
-		return keys, func() error { return registrar.Unpin(pinned) }, err
+		return keys, func() error { return registrar.Unpin(pinned) }, classifyPin(err, len(mem))
 	}
 	c.Placement, err = numa.Resolve(o.NUMA.Policy, o.NUMA.Nodes, o.NUMA.FollowDevice, o.Registrar)
 	return c, err

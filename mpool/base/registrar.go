@@ -3,8 +3,11 @@ package base
 import (
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/mcapool/mcapool/internal/mlock"
+	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -12,7 +15,8 @@ import (
 // several goroutines at once, and pins may overlap.
 type Registrar interface {
 	// Pin pins mem with the given rights. An error that matches
-	// mpool.ErrNoMemory makes the pool drop idle pins and try again. Any other but
+	// mpool.ErrNoMemory makes the pool drop idle pins and try again, and so does ENOMEM
+	// if it comes without another of mpool's errors. Any other but
 	// errors.ErrUnsupported drops the cached pins that overlap mem.
 	Pin(mem []byte, access mpool.Access) (Pinned, error)
 
@@ -26,6 +30,24 @@ type Pinned struct {
 	Bytes      []byte // what Pin was given; the pool fills it in
 	LKey, RKey uint32
 	Native     any // what mpool.Registration.Native returns
+}
+
+// classifyPin makes the kernel's usual answer at the memlock limit match mpool.ErrNoMemory.
+// ENOMEM has other causes too, so a registrar that names a kind of error is believed.
+func classifyPin(err error, size int) error {
+	if !errors.Is(err, syscall.ENOMEM) {
+		return err
+	}
+	for _, kind := range []error{
+		mpool.ErrNoMemory, mpool.ErrTooLarge, mpool.ErrInvalid, mpool.ErrStale, mpool.ErrClosed,
+		mpool.ErrLeak, mpool.ErrCorrupt, mpool.ErrUnavailable, errors.ErrUnsupported,
+	} {
+		if errors.Is(err, kind) {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: pinning %s: %w: the memlock limit is %s: raise it with ulimit -l, or grant CAP_IPC_LOCK",
+		mpool.ErrNoMemory, quantity.Bytes(size), err, sys.MemlockLimit())
 }
 
 // Mlock returns the registrar that keeps pages in RAM. Its keys are zero, and
