@@ -30,6 +30,9 @@ func TestEveryExampleProgramRuns(t *testing.T) {
 			continue
 		}
 		t.Run(entry.Name(), func(t *testing.T) {
+			if entry.Name() == "uring" {
+				testenv.NeedIOUring(t)
+			}
 			e := buildExample(t, entry.Name())
 			got := e.run(t)
 			want, err := os.ReadFile(filepath.Join(e.dir, "output.txt"))

@@ -1,0 +1,3 @@
+mpool:
+  registrar: uring
+  size: 1MiB
