@@ -44,7 +44,7 @@ measure() {
 }
 
 slow='Deliver|Recover'
-slowest='Footprint|Scale|Latency|Stall|Application|Waiting'
+slowest='Body|Footprint|Scale|Latency|Stall|Application|Waiting'
 for round in $(seq "$rounds"); do
 	echo "Round $round of $rounds"
 	skip=

@@ -37,12 +37,14 @@ func (all Watchers) Check(b mpool.Buffer) error {
 	return nil
 }
 
+// Began comes before the caller has b.
 func (all Watchers) Began(b mpool.Buffer) {
 	for _, w := range slices.Backward(all) {
 		w.HoldBegan(b)
 	}
 }
 
+// Ended follows the end of b's hold.
 func (all Watchers) Ended(b mpool.Buffer) {
 	for _, w := range all {
 		w.HoldEnded(b)

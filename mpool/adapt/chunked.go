@@ -58,6 +58,8 @@ func NewChunkedBuffer(ctx context.Context, pool mpool.Mpool, options ChunkedOpti
 		return nil, fmt.Errorf("%w: the context is nil: use context.Background", mpool.ErrInvalid)
 	case pool == nil:
 		return nil, fmt.Errorf("%w: the pool is nil: check the error from Open", mpool.ErrInvalid)
+	case mpool.IsOpaque(pool):
+		return nil, errOpaque
 	case options.MaxWait < 0:
 		return nil, fmt.Errorf("%w: ChunkedOptions.MaxWait is %v: give a positive time, or 0 for a second", mpool.ErrInvalid, options.MaxWait)
 	}

@@ -270,6 +270,7 @@ func TestWhatWouldTouchOpaqueMemoryIsRefused(t *testing.T) {
 		refused(ordinary.Register(b.Bytes(), mpool.LocalWrite))
 		refused(adapt.NewArrowAllocator(p))
 		refused(adapt.NewBufferPool(p, 0))
+		refused(adapt.NewChunkedBuffer(t.Context(), p, adapt.ChunkedOptions{}))
 		refused(adapt.Slice[int32](b))
 		_, _, err := adapt.MakeSlice[int32](p, 1)
 		refused(nil, err)

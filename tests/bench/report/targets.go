@@ -98,6 +98,15 @@ func targets() (all []target) {
 				fmt.Sprintf("Budget/pool=%s/goroutines=%d/in=", pool, goroutines), []string{"budget"}, "pool")
 		}
 	}
+	for _, sizes := range []string{"same", "mixed"} {
+		for _, figure := range [][2]string{{"time", "ns/body"}, {"resident memory", "resident-B"}} {
+			prefix := "Body/sizes=" + sizes + "/pool="
+			all = append(all, target{
+				work: fmt.Sprintf("reading 7 MB bodies of %s sizes: %s", sizes, figure[0]), peer: "bytebufferpool", most: 1,
+				ours: []series{{prefix + "anon", figure[1]}}, theirs: series{prefix + "bytebufferpool", figure[1]},
+			})
+		}
+	}
 	add("shared alloc + free from C", "Boost, default", 1.5, "FromC/pool=", sm, "boost-rbtree")
 	for i, by := range []string{"multiprocessing", "shared_memory", "pyzmq"} {
 		add("round trip in Python, 64 B", by, 1, "Python/size=64/by=", queue, by)
