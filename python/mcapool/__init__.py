@@ -7,6 +7,7 @@ its messages are delivered again. Time-outs are in seconds, and None waits for e
 from . import _fork  # noqa: F401, for its hooks
 from ._buffer import Buffer, Registration
 from ._errors import (
+    AllocTimedOutError,
     ClosedError,
     CorruptError,
     EmptyError,
@@ -28,6 +29,7 @@ from ._queue import Message, QueueStats, Receiver, Sender
 from ._store import Entry, Store
 
 __all__ = [
+    "AllocTimedOutError",
     "Buffer",
     "ClosedError",
     "CorruptError",
@@ -57,3 +59,6 @@ __all__ = [
     "open",
     "open_config",
 ]
+
+for _name in __all__:  # tracebacks, help and pickles then have the public names
+    globals()[_name].__module__ = __name__

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from . import _c
 from ._c import lib
 from ._errors import TIMEOUT, AllocTimedOutError, StaleError
-from ._resource import Local, Peer, Resource, Simple, lock
+from ._resource import Local, Peer, Resource, lock, untrack
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -22,30 +22,36 @@ def _array_type(size: int) -> Any:
     return ctypes.c_ubyte * size
 
 
-def _nothing() -> None:
-    return None
+_nothing: Callable[[], Any] = type(None)
+
+
+def _stale() -> StaleError:
+    return StaleError("this buffer has ended: it was freed, sent, acknowledged or transferred")
 
 
 class Hold(Resource):
     """A hold on a block. Its views are of an array that refers to it, so it ends only after them."""
 
-    __slots__ = ("afterwards", "readers", "writers")
-    rank = 2
+    __slots__ = ("buffer", "readers", "writers")
+    buffer: "weakref.ref[Buffer]"  # is set with the first view
+    rank = 1
 
     def __init__(self, peer: Peer, raw: _c.Buffer) -> None:
-        self.readers: Callable[[], Any] = _nothing  # weak references to those arrays
-        self.writers: Callable[[], Any] = _nothing
-        self.afterwards: Resource | None = None  # is dropped when it has ended
-        super().__init__(peer, raw)
+        self.readers = self.writers = _nothing  # weak references to those arrays
+        Resource.__init__(self, peer, lib.free, raw)
 
     def viewed(self) -> bool:
         return self.readers() is not None or self.writers() is not None
 
-    def view(self, writable: bool) -> memoryview:
+    def view(self, buffer: "Buffer", writable: bool) -> memoryview:
         array = self.writers() if writable else self.readers()
         if array is None:
-            array = _array_type(self.raw.size).from_address(self.raw.data)
-            array.hold = self
+            raw = self.raw
+            if not raw.data or self.weak() is None:  # the collector has ended it, or is about to
+                raise _stale()
+            array = _array_type(raw.size).from_address(raw.data)
+            array.hold, self.buffer = self, weakref.ref(buffer)
+            untrack(array)
             if writable:
                 self.writers = weakref.ref(array)
             else:
@@ -58,15 +64,11 @@ class Hold(Resource):
         _c.check(lib.share(self.raw, handle) or getattr(lib, "import")(self.peer.raw, handle.text, twin.raw))
         return twin
 
-    def _end(self) -> int:
-        return lib.free(self.raw) if self.raw.data else 0
-
     def close(self) -> None:
         if not self.viewed():
-            self.end()
-
-    def __del__(self) -> None:
-        self.end()  # even if close came first, while another thread was waiting to fill it in
+            Resource.close(self)
+        elif (buffer := self.buffer()) is not None:
+            buffer._hold = None  # which leaves the hold to its views
 
 
 class Buffer(Local):
@@ -106,7 +108,7 @@ class Buffer(Local):
             writable = self._writable
         with lock:
             hold = self._held()
-            return hold.view(writable) if self._size else memoryview(bytearray() if writable else b"")
+            return hold.view(self, writable) if self._size else memoryview(bytearray() if writable else b"")
 
     def array(
         self, dtype: "DTypeLike" = "uint8", shape: int | Sequence[int] = -1, *, writable: bool | None = None
@@ -121,8 +123,9 @@ class Buffer(Local):
 
     def free(self) -> None:
         """Ends the buffer. Its memory goes with its last view."""
-        self._held()
-        self._free()
+        with lock:
+            hold, self._hold = self._held(), None
+        hold.close()
 
     def _free(self) -> None:
         with lock:
@@ -133,28 +136,26 @@ class Buffer(Local):
     def realloc(self, size: int) -> None:
         """Resizes the buffer, which may move. It must have no view, and its block no other holder."""
         _c.size("size", size)
-        hold = self._take("realloc", with_readers=False)
-        try:
-            _c.check(lib.realloc(self._peer.raw, hold.raw, size))
-            self._writable = True
-        finally:
-            self._hold, self._size = hold, hold.raw.size
+        with lock:
+            hold = self._unviewed("realloc")
+            try:
+                _c.check(lib.realloc(self._peer.raw, hold.raw, size))
+                self._writable = True
+            finally:
+                self._size = hold.raw.size
 
     def share(self) -> str:
         """Returns a handle that any peer may import while somebody holds the block."""
         handle = _c.Handle()
-        _c.check(lib.share(self._publish("share").raw, handle))
+        self._publish("share", lambda raw: lib.share(raw, handle))
         return str(handle.text, "ascii")
 
     def transfer(self) -> str:
         """Turns the buffer, which must have no view, into a handle that one import turns back."""
-        handle, hold = _c.Handle(), self._take("transfer", with_readers=False)
-        try:
-            _c.check(lib.transfer(hold.raw, handle))
-        except BaseException:
-            if hold.raw.data or not self._size:
-                self._hold = hold
-            raise
+        handle = _c.Handle()
+        with lock:
+            _c.check(lib.transfer(self._unviewed("transfer").raw, handle))
+            self._hold = None
         return str(handle.text, "ascii")
 
     def _held(self) -> Hold:
@@ -162,29 +163,28 @@ class Buffer(Local):
         if self._peer.closed:
             self._peer.check()
         if hold is None:
-            raise StaleError("this buffer has ended: it was freed, sent, acknowledged or transferred")
+            raise _stale()
         return hold
 
-    def _publish(self, call: str) -> Hold:
-        """Returns the hold for a call after which others may read the block."""
-        with lock:
-            hold = self._held()
-            if hold.writers() is not None:
-                raise BufferError(
-                    f"cannot {call} a buffer while a writable view or array of it is alive: del that first"
-                )
-            self._writable = False
+    def _unwritten(self, verb: str) -> Hold:
+        hold = self._held()
+        if hold.writers() is not None:
+            raise BufferError(f"cannot {verb} a buffer while a writable view or array of it is alive: del that first")
         return hold
 
-    def _take(self, call: str, with_readers: bool) -> Hold:
-        """Returns the hold for a call that ends it. If the call fails, the caller puts it back."""
-        with lock:
-            hold = self._held()
-            if hold.writers() is not None or not with_readers and hold.readers() is not None:
-                which = "a writable" if with_readers else "a"
-                raise BufferError(f"cannot {call} a buffer while {which} view or array of it is alive: del that first")
-            self._hold = None
+    def _unviewed(self, verb: str) -> Hold:
+        hold = self._held()
+        if hold.viewed():
+            raise BufferError(f"cannot {verb} a buffer while a view or array of it is alive: del that first")
         return hold
+
+    def _publish(self, verb: str, call: Callable[[_c.Buffer], int]) -> None:
+        """Makes a call after which others may read the block."""
+        with lock:
+            hold, writable, self._writable = self._unwritten(verb), self._writable, False
+            if result := call(hold.raw):
+                self._writable = writable
+                raise _c.error(result)
 
 
 def checked(buffer: Buffer) -> Buffer:
@@ -193,48 +193,53 @@ def checked(buffer: Buffer) -> Buffer:
     return buffer
 
 
+def _failure(result: int) -> Exception:
+    return _c.error(result, AllocTimedOutError if result == TIMEOUT else None)
+
+
 def allocate(peer: Peer, call: Callable[[int, _c.Buffer], int], timeout: float | None) -> Buffer:
     """Makes a call that allocates, and is given a time-out."""
     hold, left = Hold(peer, _c.Buffer()), _c.milliseconds(timeout)
     result = call(left if 0 <= left <= _c.SLICE_MS else _c.SLICE_MS, hold.raw)
     if result == TIMEOUT and not 0 <= left <= _c.SLICE_MS:
-        hold = _Waiter(peer, call, left - _c.SLICE_MS if left > 0 else -1).finish()
+        _Waiter(hold, call, left - _c.SLICE_MS if left > 0 else -1).finish()
     elif result:
-        raise _c.error(result, AllocTimedOutError if result == TIMEOUT else None)
+        raise _failure(result)
     return Buffer(hold, True)
 
 
 class _Waiter(threading.Thread):
-    """Waits for room in long calls, since each goes to the back of the line. Its caller can answer Ctrl-C meanwhile."""
+    """Waits for room in long calls, since each goes to the back of the line. Its caller can answer Ctrl-C."""
 
     SLICE_MS = 10_000  # how long it may outlast that caller
 
-    def __init__(self, peer: Peer, call: Callable[[int, _c.Buffer], int], left: int) -> None:
+    def __init__(self, hold: Hold, call: Callable[[int, _c.Buffer], int], left: int) -> None:
         super().__init__(name="mcapool alloc", daemon=True)
-        self._call, self._left, self._wanted = call, left, True
-        self._hold: Hold | None = Hold(peer, _c.Buffer())
-        self._failure: Exception | None = None
+        self._hold, self._call, self._left = hold, call, left
+        self._wanted = True
+        self._failures: list[Exception] = []
 
     def run(self) -> None:
-        hold, left = self._hold, self._left
-        while hold and self._wanted:
-            last = 0 <= left <= self.SLICE_MS
-            result = self._call(left if last else self.SLICE_MS, hold.raw)
+        while self._wanted:
+            last = 0 <= self._left <= self.SLICE_MS
+            result = self._call(self._left if last else self.SLICE_MS, self._hold.raw)
             if result != TIMEOUT or last:
-                self._failure = _c.error(result, AllocTimedOutError if result == TIMEOUT else None) if result else None
-                return
-            left -= self.SLICE_MS
+                self._failures += [_failure(result)] if result else []
+                break
+            self._left -= self.SLICE_MS
+        if not self._wanted:
+            self._hold.end()
 
-    def finish(self) -> Hold:
+    def finish(self) -> None:
         try:
             self.start()
             while self.is_alive():
                 self.join(_c.SLICE_MS / 1000)  # a signal may come to a thread that is not Python's
-            if self._failure or not self._hold:
-                raise self._failure or AssertionError
-            return self._hold
+                self._hold.peer.check()  # views may keep a closed pool from ending the wait
         finally:
-            self._wanted, self._hold, self._failure = False, None, None
+            self._wanted = False
+        if self._failures:
+            raise self._failures.pop()
 
 
 class Registration(Local):
@@ -242,7 +247,7 @@ class Registration(Local):
 
     __slots__ = ("_resource", "lkey", "rkey")
 
-    def __init__(self, resource: Simple) -> None:
+    def __init__(self, resource: Resource) -> None:
         self._resource = resource
         self.lkey: int = resource.raw.lkey
         self.rkey: int = resource.raw.rkey

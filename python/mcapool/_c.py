@@ -107,16 +107,20 @@ _PARAMETERS: dict[str, list[Any]] = {
 class _Library:
     """Has the functions without their prefix. It is loaded at the first call, since that starts threads."""
 
-    def __getattr__(self, name: str) -> Any:
+    last_error: Callable[[], bytes]
+
+    def __getattr__(self, name: str) -> Callable[..., int]:
         if name not in _PARAMETERS:
             raise AttributeError(name)
         path = os.environ.get("MCAPOOL_LIBRARY") or os.path.join(os.path.dirname(__file__), "libmcapool.so")
         try:
             library = ctypes.CDLL(path)
             functions = {short: library["mcapool_" + short] for short in _PARAMETERS}
+            # It keeps the GIL, so that no thread finalizes a pool while another is half-way through a destructor.
+            functions["free"] = ctypes.PyDLL(path)["mcapool_free"]
         except (OSError, AttributeError) as error:
             raise UnavailableError(
-                f"mcapool cannot load its C library: {error}: install the wheel, or set MCAPOOL_LIBRARY to libmcapool.so"
+                f"mcapool cannot load its C library: {error}: install the wheel, or set MCAPOOL_LIBRARY to its path"
             ) from error
         for short, function in functions.items():
             function.argtypes = _PARAMETERS[short]
@@ -130,7 +134,8 @@ lib = _Library()
 
 def error(result: int, kind: type[Error] | None = None) -> Error:
     """Returns the exception for this thread's last call."""
-    return (kind or BY_RESULT.get(result, Error))(lib.last_error().decode(errors="backslashreplace"))
+    message = lib.last_error().decode(errors="backslashreplace")
+    return BY_RESULT.get(result, Error)(message) if kind is None else kind(message)
 
 
 def check(result: int) -> None:

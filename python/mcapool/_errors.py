@@ -67,21 +67,22 @@ class AllocTimedOutError(TimedOutError, NoMemoryError):
     """An allocation has waited in vain."""
 
 
-OTHER, NO_MEMORY, STALE, CLOSED, EMPTY, FULL, TIMEOUT, FORKED = 1, 2, 5, 6, 12, 13, 14, 15
+STALE, CLOSED, LEAK, NOT_EXIST, EMPTY, TIMEOUT, FORKED = 5, 6, 7, 11, 12, 14, 15
 
 BY_RESULT: dict[int, type[Error]] = {
-    NO_MEMORY: NoMemoryError,
+    1: Error,
+    2: NoMemoryError,
     3: TooLargeError,
     4: InvalidError,
     STALE: StaleError,
     CLOSED: ClosedError,
-    7: LeakError,
+    LEAK: LeakError,
     8: CorruptError,
     9: UnavailableError,
     10: UnsupportedError,
-    11: NotExistError,
+    NOT_EXIST: NotExistError,
     EMPTY: EmptyError,
-    FULL: FullError,
+    13: FullError,
     TIMEOUT: TimedOutError,
     FORKED: ForkedError,
 }

@@ -10,22 +10,25 @@ import mmap
 import os
 
 from ._buffer import Hold
-from ._resource import lock, peers
+from ._c import lib
+from ._resource import Peer, lock, peers
 
 _copies: list[tuple[int, bytes]] = []
 
-_mprotect = ctypes.CDLL(None).mprotect
+_libc = ctypes.CDLL(None)
+_mprotect = _libc.mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def _peers() -> list[Peer]:
+    return [peer for weak in peers.copy() if (peer := weak()) is not None]
 
 
 def _before() -> None:
     lock.acquire()
-    holds = [
-        member for peer in peers.copy() for member in peer.living() if isinstance(member, Hold) and member.viewed()
-    ]
-    blocks = {hold.raw.data: hold.raw.size for hold in holds}
-    for address, size in blocks.items():
-        _copies.append((address, bytes((ctypes.c_ubyte * size).from_address(address))))
+    holds = [member for peer in _peers() for member in peer.living() if isinstance(member, Hold)]
+    arrays = {ctypes.addressof(array): array for hold in holds if (array := hold.readers() or hold.writers())}
+    _copies.extend((address, bytes(array)) for address, array in arrays.items())
 
 
 def _in_parent() -> None:
@@ -34,7 +37,7 @@ def _in_parent() -> None:
 
 
 def _in_child() -> None:
-    for peer in peers:
+    for peer in _peers():
         peer.closed = peer.inherited = True
     peers.clear()
     while _copies:
@@ -46,8 +49,13 @@ def _in_child() -> None:
 
 
 def _at_exit() -> None:
-    for peer in peers.copy():
-        peer.close()
+    """Has the C library finalize what the interpreter never drops, such as the array of a daemon thread.
+
+    Until then the pools stay open, for other exit handlers and for destructors.
+    """
+    for peer in _peers():
+        if peer.raw.id:  # a structure of one word is passed as a pointer is
+            _libc["__cxa_atexit"](lib.finalize, ctypes.c_void_p(peer.raw.id), None)
 
 
 os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -10,7 +10,7 @@ from . import _c
 from ._buffer import Buffer, Hold, Registration, allocate
 from ._c import lib
 from ._queue import QueueStats, Receiver, Sender
-from ._resource import Local, Peer, Presence, Simple
+from ._resource import Local, Peer, Resource
 from ._store import Store, walk
 
 
@@ -60,7 +60,7 @@ class Pool(Local):
 
     def __init__(self, call: Callable[[_c.Id], int]) -> None:
         self._peer = Peer()
-        self.store = Store(Presence(self._peer))
+        self.store = Store(self._peer.begin())
         _c.check(call(self._peer.raw))
 
     def __enter__(self) -> "Pool":
@@ -70,7 +70,7 @@ class Pool(Local):
         self.close()
 
     def close(self) -> None:
-        """Frees the buffers, gives the messages back and closes the rest. The memory of a view stays while that does."""
+        """Frees the buffers, gives the messages back and closes the rest. A view keeps its memory."""
         self._peer.close()
 
     def _open(self) -> _c.Id:
@@ -101,18 +101,12 @@ class Pool(Local):
     ) -> Registration:
         """Pins anything that gives a writable memoryview, with the pool's registrar or else with mlock."""
         view = memoryview(memory).cast("B")
-        kept = [(ctypes.c_ubyte * len(view)).from_buffer(view)]
-
-        def deregister(raw: _c.Registration) -> int:
-            result: int = lib.deregister(raw)
-            kept.clear()
-            return result
-
-        resource = Simple(self._peer, deregister, _c.Registration())
+        resource = Resource(self._peer, lib.deregister, _c.Registration())
+        resource.keeps = array = (ctypes.c_ubyte * len(view)).from_buffer(view)
         access = sum(
             bool(right) << bit for bit, right in enumerate((local_write, remote_read, remote_write, remote_atomic))
         )
-        _c.check(lib.register(self._peer.raw, kept[0], len(view), access, resource.raw))
+        _c.check(lib.register(self._peer.raw, array, len(view), access, resource.raw))
         return Registration(resource)
 
     def stats(self) -> Stats:
@@ -131,7 +125,7 @@ class Pool(Local):
         transient: bool = False,
         attach_only: bool = False,
     ) -> Sender:
-        """Creates the queue or attaches to it. The creator's options are the queue's: a later caller may leave them out."""
+        """Creates the queue or attaches to it. The creator's options are the queue's: others may leave them out."""
         options = _options(topic, depth, max_deliveries, drop_oldest, transient, attach_only)
         return Sender(self._attach(lib.open_sender, lib.sender_close, queue, options))
 
@@ -150,14 +144,14 @@ class Pool(Local):
         options = _options(topic, depth, max_deliveries, drop_oldest, transient, attach_only)
         return Receiver(self._attach(lib.open_receiver, lib.receiver_close, queue, options))
 
-    def _attach(self, begin: Any, end: Any, queue: str, options: _c.QueueOptions) -> Simple:
-        resource = Simple(self._peer, end)
+    def _attach(self, begin: Any, end: Any, queue: str, options: _c.QueueOptions) -> Resource:
+        resource = Resource(self._peer, end, _c.Id())
         _c.check(begin(self._peer.raw, _c.text("queue", queue), options, ctypes.sizeof(options), resource.raw))
         return resource
 
     def topic(self, name: str) -> Sender:
         """Returns a sender to all the queues that have this topic at each send."""
-        resource = Simple(self._peer, lib.sender_close)
+        resource = Resource(self._peer, lib.sender_close, _c.Id())
         _c.check(lib.open_topic(self._peer.raw, _c.text("topic", name), resource.raw))
         return Sender(resource)
 
@@ -199,7 +193,7 @@ def open(name: str, **parameters: str | int | bool | os.PathLike[str] | None) ->
 
 
 def open_config(path: str | os.PathLike[str] | None = None, name: str = "") -> Pool:
-    """Opens the pool that a config file and the MPOOL_* variables describe: the default one, or one by its name there."""
+    """Opens the pool that a config file and the MPOOL_* variables describe: the default one, or a named one."""
     file = None if path is None else _c.text("path", os.fspath(path))
     return Pool(lambda out: lib.open_config(file, _c.text("name", name), out))
 

@@ -4,13 +4,17 @@ import ctypes
 import dataclasses
 import os
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from . import _c
 from ._buffer import Buffer, Hold, allocate, checked
 from ._c import lib
 from ._errors import ClosedError, NoMemoryError, StaleError, TimedOutError
-from ._resource import Local, Resource, Simple, lock
+from ._resource import Local, Resource, lock
+
+if TYPE_CHECKING:
+    import asyncio
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +40,7 @@ class QueueStats:
 class _End(Local):
     __slots__ = ("__weakref__", "_resource")
 
-    def __init__(self, resource: Simple) -> None:
+    def __init__(self, resource: Resource) -> None:
         self._resource = resource
 
     def __exit__(self, *_: object) -> None:
@@ -44,7 +48,8 @@ class _End(Local):
 
     def close(self) -> None:
         """Closes it, and ends the calls that wait in it. Dropping it does the same."""
-        self._resource.end()
+        with lock:
+            self._resource.end()
 
     def _count(self, function: Any) -> int:
         count = ctypes.c_int64()
@@ -74,15 +79,21 @@ class Sender(_End):
         sender, header = self._resource.raw, _c.data(header)
         if buffer is None:
             return _c.check(_c.wait(lambda ms: lib.send(sender, _c.Buffer(), header, len(header), ms), timeout))
-        hold = sent = checked(buffer)._take("send", with_readers=True)
+        hold = sent = None
         try:
-            if hold.readers() is not None:
-                sent = hold.duplicate()
+            with lock:  # the buffer gives no view while the call waits
+                hold = sent = checked(buffer)._unwritten("send")
+                buffer._hold = None
+                if hold.readers() is not None:
+                    sent = hold.duplicate()
             raw = sent.raw
-            _c.check(_c.wait(lambda ms: lib.send(sender, raw, header, len(header), ms), timeout))
+            if result := _c.wait(lambda ms: lib.send(sender, raw, header, len(header), ms), timeout):
+                raise _c.error(result)
         except BaseException:
-            if sent.raw.data or not buffer._size:
+            if sent and (sent.raw.data or not buffer._size):
                 buffer._hold = hold
+            if sent and sent is not hold:
+                sent.end()
             raise
         sent.leave()
 
@@ -94,21 +105,8 @@ class Sender(_End):
 class _Lease(Resource):
     """A message that has not been acknowledged."""
 
-    __slots__ = ("acknowledged", "receiver")
+    __slots__ = ()
     rank = -1
-
-    def __init__(self, receiver: Simple) -> None:
-        self.receiver: Simple | None = receiver
-        self.acknowledged = False
-        super().__init__(receiver.peer, _c.Message())
-
-    def _end(self) -> int:
-        result: int = (lib.ack if self.acknowledged else lib.nack)(self.raw)
-        return result
-
-    def close(self) -> None:
-        if not self.acknowledged:  # or else the hold of some views rests on it
-            self.end()
 
 
 class Message(Local):
@@ -117,10 +115,11 @@ class Message(Local):
     In a with statement it is acknowledged at the end, or given back if there is an exception.
     """
 
-    __slots__ = ("__weakref__", "_lease", "buffer", "delivery", "header")
+    __slots__ = ("__weakref__", "_hold", "_lease", "buffer", "delivery", "header")
 
     def __init__(self, lease: _Lease, hold: Hold) -> None:
         self._lease: _Lease | None = lease
+        self._hold = hold.weak  # views keep it even if the buffer is freed or sent
         self.buffer = Buffer(hold, False)
         self.header: bytes = lease.raw.header.read()
         self.delivery: int = lease.raw.delivery
@@ -132,65 +131,78 @@ class Message(Local):
         return self
 
     def __exit__(self, exception: object, *_: object) -> None:
-        if self._lease is None or self._lease.peer.inherited:
+        lease = self._lease
+        if lease is None or lease.peer.inherited:
             return
         if exception is None:
-            self.ack()
-        else:
-            self._take().end()
+            return self.ack()
+        self._lease = None
+        try:
             self.buffer._free()
+        finally:
+            lease.end()
 
     def ack(self) -> None:
         """Ends the message and its buffer. Views of that stay valid."""
         with lock:
-            lease, hold, self.buffer._hold = self._take(), self.buffer._hold, None
-        if hold is not None and hold.raw.id == lease.raw.buffer.id and hold.viewed():
-            try:
-                twin = hold.duplicate()
-            except NoMemoryError:  # there is no record for a second hold, so the message keeps the block until then
-                hold.afterwards, lease.acknowledged = lease, True
-                return
-            hold.raw, twin.raw = twin.raw, hold.raw
-        try:
-            _c.check(lib.ack(lease.raw))
-        finally:
+            lease, hold, self.buffer._hold = self._take(), self._hold(), None
+            if hold is not None and hold.viewed():
+                try:
+                    twin = hold.duplicate()
+                except NoMemoryError:  # there is no record for a second hold, so the ack must wait for the views
+                    lease.__del__, hold.keeps = partial(lib.ack, lease.raw), lease
+                    lease.peer.members.discard(lease.weak)
+                    return
+                hold.raw, hold.__del__, twin.raw, twin.__del__ = twin.raw, twin.__del__, hold.raw, hold.__del__
+                hold = twin
+            if result := lib.ack(lease.raw):
+                raise _c.error(result)
             lease.leave()
+            if hold is not None and not hold.raw.data:
+                hold.leave()
 
     def nack(self) -> None:
         """Gives the message back, to be delivered again. Its buffer stays the caller's."""
-        lease = self._take()
-        try:
+        with lock:
+            lease = self._take()
             _c.check(lib.nack(lease.raw))
-        finally:
             lease.leave()
 
     def _take(self) -> _Lease:
-        with lock:
-            lease = self._lease
-            if lease is None:
-                raise StaleError("this message was already acknowledged or given back: do either once")
-            if lease.peer.closed:
-                lease.peer.check()
-            self._lease = None
+        lease = self._lease
+        if lease is None:
+            raise StaleError("this message was already acknowledged or given back: do either once")
+        if lease.peer.closed:
+            lease.peer.check()
+        self._lease = None
         return lease
 
 
 class Receiver(_End):
     """Takes messages from one queue. A for or async for loop receives until it is closed."""
 
-    __slots__ = ()
+    __slots__ = ("_watches",)
+
+    def __init__(self, resource: Resource) -> None:
+        super().__init__(resource)
+        self._watches: dict[asyncio.AbstractEventLoop, tuple[int, list[asyncio.Event]]] = {}
 
     def __enter__(self) -> "Receiver":
         return self
 
     def receive(self, timeout: float | None = None) -> Message:
         """Waits for a message, or raises TimeoutError."""
-        receiver, lease = self._resource.raw, _Lease(self._resource)
-        raw = lease.raw
-        hold = Hold(lease.peer, raw.buffer)
-        if result := _c.wait(lambda ms: lib.receive(receiver, ms, raw), timeout):
-            raise _c.error(result)
-        return Message(lease, hold)
+        receiver, raw = self._resource, _c.Message()
+        lease, hold = _Lease(receiver.peer, lib.nack, raw), Hold(receiver.peer, raw.buffer)
+        lease.keeps = receiver
+        try:
+            if result := _c.wait(lambda ms: lib.receive(receiver.raw, ms, raw), timeout):
+                raise _c.error(result)
+            return Message(lease, hold)
+        except BaseException:  # now, and not when a traceback lets go of them
+            hold.end()
+            lease.end()
+            raise
 
     async def receive_async(self, timeout: float | None = None) -> Message:
         """Is receive() for asyncio. It takes no message until it returns one, so cancelling it loses none."""
@@ -205,19 +217,29 @@ class Receiver(_End):
             except TimedOutError:
                 if deadline is not None and loop.time() >= deadline:
                     raise
-            # The loop has one callback for each descriptor, and other tasks may be waiting here too.
+            await self._wait(loop, asyncio.Event(), deadline)
+
+    async def _wait(self, loop: "asyncio.AbstractEventLoop", ready: "asyncio.Event", deadline: float | None) -> None:
+        """Waits in line with the loop's other tasks. The loop wakes the first for as long as there may be a message."""
+        if loop not in self._watches:
             with lock:
-                fd = os.dup(self.fileno())
-            ready = asyncio.Event()
-            timer = None if deadline is None else loop.call_at(deadline, ready.set)
-            try:
-                loop.add_reader(fd, ready.set)
-                await ready.wait()
-            finally:
+                self._resource.peer.check()
+                self._watches[loop] = os.dup(self.fileno()), []  # a copy outlasts close, and is readable after it
+        fd, line = self._watches[loop]
+        timer = None if deadline is None else loop.call_at(deadline, ready.set)
+        line.append(ready)
+        try:
+            if len(line) == 1:
+                loop.add_reader(fd, lambda: line[0].set())
+            await ready.wait()
+        finally:
+            line.remove(ready)
+            if timer:
+                timer.cancel()
+            if not line:
+                del self._watches[loop]
                 loop.remove_reader(fd)
                 os.close(fd)
-                if timer:
-                    timer.cancel()
 
     def __iter__(self) -> Iterator[Message]:
         return self

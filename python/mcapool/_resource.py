@@ -3,33 +3,63 @@
 A resource is made before the call that fills it in, and its destructor ends whatever it then has. So an
 exception at any point, KeyboardInterrupt included, loses nothing. Ending a thing twice is harmless,
 since the library refuses an id that has ended.
+
+No destructor runs Python code: Ctrl-C would cut that short, and the interpreter would then ignore the
+KeyboardInterrupt. Instead __del__ is a slot, in which each object has its call of the C library.
 """
 
+import ctypes
 import threading
-import weakref
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
+from weakref import ref
 
 from . import _c
 from ._c import lib
-from ._errors import CLOSED, FORKED, STALE, ClosedError, ForkedError
+from ._errors import CLOSED, FORKED, LEAK, NOT_EXIST, STALE, ClosedError, Error, ForkedError
 
-# Keeps a new view, or a new member of a peer, apart from the end of its hold, from close and from fork.
+# Keeps a new view apart from the end of its hold, from close and from fork.
 lock = threading.RLock()
 
-peers: "set[Peer]" = set()
+peers: "set[ref[Peer]]" = set()
 
-_ALREADY_ENDED = (STALE, CLOSED, FORKED)
+_ALREADY_ENDED = (STALE, CLOSED, NOT_EXIST, FORKED)  # a message also ends when its queue is deleted
+
+# The collector runs the destructors of a cycle in any order, while the rest of the cycle can still
+# be used. An object that it does not track, with all that this refers to, outlasts the cycle.
+untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
+
+
+class Life:
+    """Finalizes a peer when the last member lets go of it."""
+
+    __slots__ = ("__del__", "__weakref__")
+    __del__: Any
+
+    def __init__(self, peer: _c.Id, results: list[int]) -> None:
+        self.__del__ = partial(results.extend, map(lib.finalize, [peer]))
+        untrack(self)
 
 
 class Peer:
-    """An open pool. It is finalized when the last of its members has ended."""
+    """An open pool."""
+
+    life: "ref[Life]"
 
     def __init__(self) -> None:
         self.raw = _c.Id()
-        self.members: dict[int, weakref.ref[Resource]] = {}
+        self.members: set[ref[Resource]] = set()
         self.closed = False
         self.inherited = False
-        peers.add(self)
+        self._finalized: list[int] = []
+        peers.add(ref(self, peers.discard))
+
+    def begin(self) -> "Resource":
+        """Returns the first member, which only keeps the peer open."""
+        life = Life(self.raw, self._finalized)
+        self.life = ref(life)
+        return Resource(self, bool, _c.Id())
 
     def check(self) -> None:
         if self.inherited:
@@ -40,86 +70,65 @@ class Peer:
             raise ClosedError("the pool is closed: open it again")
 
     def living(self) -> "list[Resource]":
-        return [member for ref in self.members.copy().values() if (member := ref()) is not None]
+        return [member for weak in self.members.copy() if (member := weak()) is not None]
 
     def close(self) -> None:
         """Ends all members but the holds that have views, and raises the first failure."""
         with lock:
             self.closed = True
+            life, members = self.life(), sorted(self.living(), key=lambda member: member.rank)
+        # Another thread's call may yet fill such a hold in. Finalizing frees it, and that is no leak of the caller's.
+        awaited = any(isinstance(member.raw, _c.Buffer) and not member.raw.id for member in members)
         failures = []
-        for member in sorted(self.living(), key=lambda member: member.rank):
+        for member in members:
             try:
                 member.close()
-            except Exception as failure:
+            except Error as failure:
                 failures.append(failure)
+        self._finalized.clear()
+        del life
+        for result in self._finalized:
+            if result and result not in _ALREADY_ENDED and not (awaited and result == LEAK):
+                failures.append(_c.error(result))
         if failures:
             raise failures[0]
 
-    def finalize(self) -> None:
-        self.closed = True
-        peers.discard(self)
-        if self.raw.id and (result := lib.finalize(self.raw)) and result not in _ALREADY_ENDED:
-            raise _c.error(result)
-
 
 class Resource:
-    """A member of a peer."""
+    """A member of a peer: a structure with an id, and the function that ends it."""
 
-    __slots__ = ("__weakref__", "peer", "raw")
+    __slots__ = ("__del__", "__weakref__", "keeps", "life", "peer", "raw", "weak")
+    __del__: Any
+    keeps: object  # is dropped when this has ended
     rank = 0  # a pool that is closed ends its members in this order
 
-    def __init__(self, peer: Peer, raw: Any) -> None:
-        self.peer, self.raw = peer, raw
-        peer.members[id(self)] = weakref.ref(self)
+    def __init__(self, peer: Peer, end: Callable[[Any], int], raw: Any) -> None:
+        self.__del__ = partial(end, raw)
+        self.peer, self.raw, self.life = peer, raw, peer.life()
+        self.weak: ref[Any] = ref(self, peer.members.discard)
+        peer.members.add(self.weak)
         if peer.closed:  # and it may have missed this one
+            self.leave()
             peer.check()
-
-    def _end(self) -> int:
-        raise NotImplementedError
 
     def end(self) -> None:
         """Ends it in the library, unless that has been done."""
-        try:
-            if self.raw.id and (result := self._end()) and result not in _ALREADY_ENDED:
-                raise _c.error(result)
-        finally:
-            self.leave()
+        result = self.__del__() if self.raw.id else 0
+        failure = _c.error(result) if result and result not in _ALREADY_ENDED else None
+        self.leave()
+        if failure:
+            raise failure
 
     def leave(self) -> None:
-        members = self.peer.members
-        if members.pop(id(self), None) and not members:
-            self.peer.finalize()
+        """Follows a call that has ended it."""
+        self.__del__ = int  # which does nothing, and returns the result for success
+        self.keeps = self.life = None
 
     def close(self) -> None:
-        self.end()
-
-    def __del__(self) -> None:
-        if id(self) in self.peer.members:
+        if self.raw.id:
             self.end()
-
-
-class Simple(Resource):
-    """An id, and the function that ends it."""
-
-    __slots__ = ("_function",)
-
-    def __init__(self, peer: Peer, function: Any, raw: Any = None) -> None:
-        self._function = function
-        super().__init__(peer, _c.Id() if raw is None else raw)
-
-    def _end(self) -> int:
-        result: int = self._function(self.raw)
-        return result
-
-
-class Presence(Resource):
-    """Keeps a peer open for a Pool, or for a call in progress."""
-
-    __slots__ = ()
-    rank = 3
-
-    def __init__(self, peer: Peer) -> None:
-        super().__init__(peer, _c.Id())
+        else:  # it keeps its destructor, since another thread may be filling it in
+            self.life = None
 
 
 class Local:

@@ -3,13 +3,14 @@
 import ctypes
 import dataclasses
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from . import _c
 from ._buffer import Buffer, Hold, checked
 from ._c import lib
 from ._errors import EMPTY
-from ._resource import Local, Peer, Presence, Simple
+from ._resource import Local, Peer, Resource
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +29,7 @@ def _span(name: str | bytes) -> tuple[bytes, int]:
 
 def walk(peer: Peer, begin: Callable[[_c.Id], int], step: Any, into: ctypes.Structure) -> Iterator[Any]:
     """Yields the same structure, filled in with each element of a list."""
-    cursor = Simple(peer, lib.cursor_close)
+    cursor = Resource(peer, lib.cursor_close, _c.Id())
     _c.check(begin(cursor.raw))
     while (result := step(cursor.raw, ctypes.byref(into), ctypes.sizeof(into))) != EMPTY:
         _c.check(result)
@@ -40,7 +41,7 @@ class Store(Local):
 
     __slots__ = ("_peer", "_presence")
 
-    def __init__(self, presence: Presence) -> None:
+    def __init__(self, presence: Resource) -> None:
         self._presence, self._peer = presence, presence.peer
 
     def put(self, name: str | bytes, buffer: Buffer | None, header: bytes = b"") -> None:
@@ -49,16 +50,13 @@ class Store(Local):
         It raises BufferError while a writable view is alive.
         """
         self._peer.check()
-        self._store(lambda *rest: lib.store_put(self._peer.raw, *_span(name), *rest), buffer, header)
+        self._store(partial(lib.store_put, self._peer.raw, *_span(name)), buffer, header)
 
     def _store(self, call: Callable[..., int], buffer: Buffer | None, header: bytes) -> None:
         header = _c.data(header)
         if buffer is None:
             return _c.check(call(_c.Buffer(), header, len(header)))
-        writable, hold = checked(buffer)._writable, buffer._publish("store")
-        if result := call(hold.raw, header, len(header)):
-            buffer._writable = writable
-            raise _c.error(result)
+        checked(buffer)._publish("store", lambda raw: call(raw, header, len(header)))
 
     def get(self, name: str | bytes) -> tuple[Buffer, bytes]:
         """Returns a buffer of the caller's own and the header, or raises KeyError."""
@@ -76,18 +74,22 @@ class Store(Local):
     ) -> tuple[Buffer, bytes]:
         """Is get() that calls load for a missing name, and stores the buffer and the header that it returns.
 
-        Of all who miss one name, in any process, one calls load and the rest wait. If it raises or dies, another takes over.
+        Of all who miss one name, in any process, one calls load and the rest wait.
+        If it raises or dies, another takes over.
         """
         pool, span, header = self._peer.raw, _span(name), _c.Header()
-        hold, turn = Hold(self._peer, _c.Buffer()), Simple(self._peer, lib.load_abandon)
+        hold, turn = Hold(self._peer, _c.Buffer()), Resource(self._peer, lib.load_abandon, _c.Id())
+
+        def ask(ms: int) -> int:
+            self._peer.check()
+            return lib.store_get_or_load(pool, *span, ms, hold.raw, header, turn.raw)
+
         try:
             while True:
-                _c.check(
-                    _c.wait(lambda ms: lib.store_get_or_load(pool, *span, ms, hold.raw, header, turn.raw), timeout)
-                )
+                _c.check(_c.wait(ask, timeout))
                 if not turn.raw.id:
                     return Buffer(hold, False), header.read()
-                self._store(lambda *rest: lib.load_finish(turn.raw, *rest), *load())
+                self._store(partial(lib.load_finish, turn.raw), *load())
         finally:
             turn.end()  # now, and not when a traceback lets go of it
 
