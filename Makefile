@@ -116,6 +116,11 @@ guest:
 arrow:
 	@cd tests/arrow && ../../scripts/with-pyarrow.sh "$(CACHE)/pyarrow" $(GOTEST) -bench=. -benchtime=1x ./...
 
+# The Python package. `make python PYTEST='--forks 1000 --seed 7'` forks for longer.
+.PHONY: python
+python:
+	@GO="$(GO)" scripts/with-pyarrow.sh "$(CACHE)/pyarrow" scripts/python.sh $(PYTEST)
+
 # Measures against the peers and rewrites docs/performance.md. It needs an idle machine.
 ROUNDS ?= 6
 bench: packages

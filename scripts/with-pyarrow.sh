@@ -26,7 +26,7 @@ install() {
 }
 
 if ! find_python && ! { install && find_python; }; then
-	echo "Skipping the pyarrow example: no Python here has pyarrow."
+	echo "Skipping what needs pyarrow: no Python here has pyarrow."
 	echo "To run it, install micromamba, or set PYTHON to a Python that has pyarrow."
 fi
 echo "$*"
