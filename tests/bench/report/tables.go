@@ -17,7 +17,9 @@ func targetTable(rows []row) string {
 	var cells [][]string
 	for _, r := range rows {
 		var ours, theirs, ratio, spread, goal string
-		if r.theirMedian > 0 {
+		if strings.HasSuffix(r.theirs.unit, "-B") {
+			ours, theirs = byteSize(r.ourMedian), byteSize(r.theirMedian)
+		} else if r.theirMedian > 0 {
 			ours, theirs = duration(r.ourMedian), duration(r.theirMedian)
 		}
 		if r.ratios != nil {
