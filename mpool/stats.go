@@ -12,9 +12,14 @@ type Stats struct {
 	PinnedBytes    int64 // what this process has pinned through the pool
 	CapacityBytes  int64 // the most data that the pool holds; 0 if it has no limit
 
+	// LargestFreeRunBytes is the longest stretch that no live block's span takes. A larger
+	// buffer is refused, unless a span of its own size class has a free block. It is 0 if the pool has no limit.
+	LargestFreeRunBytes int64
+
 	Peers      int64 // pools attached to the segment, this one included; 1 if private
 	Refusals   int64 // requests for a buffer that this peer answered with ErrNoMemory
 	Waits      int64 // calls of AllocContext on this peer that had to wait, however they ended
+	Waiters    int64 // those that are waiting now
 	Recoveries int64 // dead peers whose memory has been taken back
 
 	// TransitExpiries counts the transfers that were freed without being imported: by
@@ -24,6 +29,9 @@ type Stats struct {
 	// Unlinked says that somebody has removed or replaced a shared pool's files. Its
 	// peers work on, but an Open of its name no longer meets them.
 	Unlinked bool
+
+	// ProfileFailing says that the last attempt to write debug_profile failed. Finalize gives the reason.
+	ProfileFailing bool
 
 	CacheHits      int64 // calls of Register in this process that needed no new pin
 	CacheMisses    int64 // those that made one

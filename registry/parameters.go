@@ -75,7 +75,7 @@ var commonParams = []config.Param{{
 	Help: "give leaks their stacks, and detect overruns and writes after free; slow",
 }, {
 	Name: paramProfile, Type: config.String,
-	Help: "a file for a pprof profile of live buffers, with %p for the process ID; turns debug on unless that is set",
+	Help: "a file for a pprof profile of live buffers, with %p for the process ID, %h for the host and %r for a random tag; turns debug on unless that is set",
 }}
 
 func priorityParam(c Component) config.Param {

@@ -39,6 +39,9 @@ func TestMain(m *testing.M) {
 	if testenv.Role() == rawCreator {
 		createRawAndWait(os.Args[1], os.Args[2])
 	}
+	if testenv.Role() == waiter {
+		waitForEverything()
+	}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "MPOOL") {
 			_ = os.Unsetenv(name)

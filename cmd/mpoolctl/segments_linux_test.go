@@ -3,8 +3,9 @@ package main
 import (
 	"encoding/json"
 	"os"
+	"os/user"
 	"path/filepath"
-	"slices"
+	"reflect"
 	"syscall"
 	"testing"
 
@@ -73,7 +74,12 @@ func TestPeersShowsWhatEachHolds(t *testing.T) {
 		{Slot: 0, PID: os.Getpid(), Alive: true, SharedBuffers: 1, SharedBytes: 1000},
 		{Slot: 1, PID: os.Getpid(), Alive: true, HeldBuffers: 1, HeldBytes: 1000},
 	}
-	if got := decoded[[]peerJSON](t, in(t, dir, "peers", "live", "--json").exits(0)); !slices.Equal(got, want) {
+	me, err := user.Current()
+	testenv.Must(t, err)
+	for i := range want {
+		want[i].Label, want[i].UID, want[i].User, want[i].Waits = filepath.Base(os.Args[0]), new(uint32(os.Geteuid())), me.Username, []waitJSON{}
+	}
+	if got := decoded[[]peerJSON](t, in(t, dir, "peers", "live", "--json").exits(0)); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	in(t, dir, "peers", "dead").exits(0).says(`^0 +\d+ +dead`)
@@ -89,7 +95,7 @@ func TestCheckPassesSoundSegmentsAndFailsDamagedOnes(t *testing.T) {
 	}
 	in(t, dir, "check", "junk").exits(1).says("too few")
 
-	const firstUnitWord = 69632
+	const firstUnitWord = 135168
 	overwrite(t, dir, "kept", firstUnitWord, "\xff")
 	if got := decoded[checkJSON](t, in(t, dir, "check", "kept", "--json").exits(1)); got.OK || len(got.Problems) != 1 {
 		t.Errorf("%+v", got)

@@ -53,7 +53,7 @@ func topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top NAME",
 		Short: "Watch a segment's usage by peer, and a map of its free space",
-		Long: `Top shows what each peer holds, what waits in each queue, what is stored under names, and where the pool is in use. It only reads.
+		Long: `Top shows what each peer holds and waits for, what waits in each queue, what is stored under names, and where the pool is in use. It only reads.
 At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error {
 			if interval < minInterval {

@@ -51,21 +51,44 @@ func (p page) lines(name string, r shmfile.Report) []string {
 	} else if n := r.Names; n != (format.NameUsage{}) {
 		lines = append(lines, fmt.Sprintf("names  %d of %d, %s stored, loading: %d", n.Stored.Buffers, format.NameLimit(r.Size), roughly(n.Stored.Bytes), n.Loading))
 	}
-	lines = slices.Concat(lines, []string{""}, p.drawMap(r.Space.Map), []string{""})
-
-	peers := peersByUse(r)
-	if len(r.Queues) == 0 {
-		return append(lines, p.shorten(peers, p.height-len(lines), "peers")...)
+	tables := []listing{{peersByUse(r), "peers"}}
+	if waits := waitsByKind(r); len(waits) > 1 {
+		tables = append(tables, listing{waits, "peers"})
 	}
-	// Each table has half the room, and what the other leaves.
-	queues, room := queuesByBacklog(r), p.height-len(lines)-1
-	peers = p.shorten(peers, max(room/2, room-len(queues)), "peers")
-	return slices.Concat(lines, peers, []string{""}, p.shorten(queues, room-len(peers), "queues"))
+	if len(r.Queues) > 0 {
+		tables = append(tables, listing{queuesByBacklog(r), "queues"})
+	}
+	// The map gives way if the tables would not fit at their shortest.
+	picture, need := slices.Concat([]string{""}, p.drawMap(r.Space.Map)), len(lines)
+	for _, t := range tables {
+		need += 1 + min(len(t.lines), shortestTable)
+	}
+	if p.height == 0 || need+len(picture) <= p.height {
+		lines = append(lines, picture...)
+	}
+	// Each table has an equal part of the room, and what the others leave.
+	for i, t := range tables {
+		room := p.height - len(lines) - len(tables[i:])
+		part := room / len(tables[i:])
+		for _, later := range tables[i+1:] {
+			room -= min(len(later.lines), max(part, shortestTable))
+		}
+		lines = slices.Concat(lines, []string{""}, p.shorten(t.lines, room, t.command))
+	}
+	return lines
 }
+
+// A listing is one of top's tables, and the command that shows all of it.
+type listing struct {
+	lines   []string
+	command string
+}
+
+const shortestTable = 3
 
 // shorten cuts a table to so many lines. Its heading and one row stay, however small the terminal.
 func (p page) shorten(table []string, room int, command string) []string {
-	if room = max(room, 3); p.height == 0 || len(table) <= room {
+	if room = max(room, shortestTable); p.height == 0 || len(table) <= room {
 		return table
 	}
 	return append(table[:room-1], fmt.Sprintf("and %d more: see mpoolctl %s", len(table)-room+1, command))
@@ -100,7 +123,15 @@ func peersByUse(r shmfile.Report) []string {
 	r.Peers = slices.SortedStableFunc(slices.Values(r.Peers), func(a, b format.PeerUsage) int {
 		return cmp.Compare(b.Held.Bytes+b.Shared.Bytes, a.Held.Bytes+a.Shared.Bytes)
 	})
-	return linesOf(writePeers, r)
+	return linesOf(func(w io.Writer, r shmfile.Report) error { return writePeers(w, r, false) }, r)
+}
+
+// waitsByKind is the table of the peers that wait, with those who wait for room first. As
+// a column of the peers' table it would lie beyond a terminal's edge.
+func waitsByKind(r shmfile.Report) []string {
+	peers := slices.DeleteFunc(slices.Clone(r.Peers), func(p format.PeerUsage) bool { return len(p.Waits) == 0 })
+	slices.SortStableFunc(peers, func(a, b format.PeerUsage) int { return cmp.Compare(a.Waits[0].Kind, b.Waits[0].Kind) })
+	return linesOf(writeWaits, peers)
 }
 
 // queuesByBacklog is the table of queues, with those in which most messages wait first.

@@ -9,7 +9,7 @@ import (
 
 // A Line is the order of the peers that have waiters. Package peer documents it.
 type Line interface {
-	Enter(since time.Time, least int) (first bool, poll time.Duration)
+	Enter(Demand) (first bool, poll time.Duration)
 	Pass(served bool)
 	Leave()
 
@@ -18,15 +18,22 @@ type Line interface {
 	HeldBack() bool
 }
 
+// Demand is what a peer's waiters want.
+type Demand struct {
+	Since        time.Time // when the oldest came
+	Least        int       // none wants fewer bytes
+	Calls, Bytes int       // in all
+}
+
 // alone is the Line of a pool that has no other peers.
 type alone struct{}
 
-func (alone) Enter(time.Time, int) (bool, time.Duration) { return true, PollInterval }
-func (alone) Pass(bool)                                  {}
-func (alone) Leave()                                     {}
-func (alone) TakeTurn() bool                             { return true }
-func (alone) EndTurn(time.Duration)                      {}
-func (alone) HeldBack() bool                             { return false }
+func (alone) Enter(Demand) (bool, time.Duration) { return true, PollInterval }
+func (alone) Pass(bool)                          {}
+func (alone) Leave()                             {}
+func (alone) TakeTurn() bool                     { return true }
+func (alone) EndTurn(time.Duration)              {}
+func (alone) HeldBack() bool                     { return false }
 
 // Others may free and allocate all the time, and never leave enough. After so many
 // wake-ups in a row that served nobody, the dispatcher pauses before each look.
@@ -91,12 +98,12 @@ func (d *dispatcher) round(woken bool) {
 		d.refusals = nil
 		d.mu.Unlock()
 	}
-	oldest, since, least := d.front()
+	oldest, demand := d.front()
 	if oldest == nil {
 		return
 	}
 	// Entering and arming come before the attempts, so that no free is missed.
-	first, _ := line.Enter(since, least)
+	first, _ := line.Enter(demand)
 	wasTurn := d.turn.waiter != nil
 	d.updateTurn(oldest, first, woken)
 	heldBack := line.HeldBack()
@@ -110,14 +117,14 @@ func (d *dispatcher) round(woken bool) {
 		d.fruitless++
 	}
 
-	if oldest, since, least = d.front(); oldest == nil {
+	if oldest, demand = d.front(); oldest == nil {
 		return
 	}
 	if d.turn.waiter != nil && d.turn.waiter != oldest {
 		d.endTurn()
 		d.notify() // for those who were held back
 	}
-	_, poll := line.Enter(since, least)
+	_, poll := line.Enter(demand)
 	if next := time.Now().Add(poll); look || next.Before(d.nextPoll) {
 		d.nextPoll = next
 	}

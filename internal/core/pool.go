@@ -181,6 +181,7 @@ func (p *Pool) Stats() (mpool.Stats, error) {
 		return mpool.Stats{}, err
 	}
 	p.Pins.AddStats(&stats)
+	stats.Waiters = p.countWaiters()
 	return stats, nil
 }
 

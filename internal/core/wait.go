@@ -159,6 +159,16 @@ func (p *Pool) enlist(w *waiter) *waitList {
 	return q
 }
 
+// countWaiters counts the calls that have had to wait, and still do.
+func (p *Pool) countWaiters() (n int64) {
+	p.waiting.mu.Lock()
+	defer p.waiting.mu.Unlock()
+	for _, q := range p.waiting.lists {
+		n += int64(q.waiters.Len() - q.unseen)
+	}
+	return n
+}
+
 // StopWaiting is the first step of Finalize. It has every waiter fail, and returns once
 // no dispatcher will touch the allocator again, or holds a buffer that would count as a leak.
 func (p *Pool) StopWaiting() {

@@ -4,7 +4,6 @@ import (
 	"container/list"
 	"math"
 	"sync"
-	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/proc"
@@ -20,6 +19,7 @@ type waitList struct {
 	mu       *sync.Mutex // waiting.mu, which the methods that do not take it expect to be held
 	waiters  list.List
 	numbered uint64
+	bytes    int       // that the waiters want
 	unseen   int       // waiters that have no refusal yet
 	least    need      // no waiter needs less, in size or in alignment
 	refusals []refusal // since room may last have appeared
@@ -92,6 +92,7 @@ func (q *waitList) add(w *waiter) {
 	}
 	q.numbered++
 	q.unseen++
+	q.bytes += w.Size
 	w.place, w.number, q.least = q.waiters.PushBack(w), q.numbered, q.least.min(w.need())
 	if err := q.refusalOf(w.need()); err != nil {
 		q.refuse(w, err)
@@ -123,6 +124,7 @@ func (q *waitList) remove(w *waiter) {
 	if w.refusal == nil {
 		q.unseen--
 	}
+	q.bytes -= w.Size
 	q.waiters.Remove(w.place)
 	w.place = nil
 }
@@ -168,11 +170,11 @@ func (q *waitList) abandon(w *waiter) error {
 }
 
 // front takes q.mu, and returns what the peer shows the others. The waiter is nil if there is none.
-func (q *waitList) front() (first *waiter, since time.Time, least int) {
+func (q *waitList) front() (first *waiter, d Demand) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if first = q.first(); first != nil {
-		since = first.since
+		d = Demand{first.since, q.least.size, q.waiters.Len(), q.bytes}
 	}
-	return first, since, q.least.size
+	return first, d
 }

@@ -27,13 +27,17 @@ func (p *Pool) Stats() (mpool.Stats, error) {
 		return s, err
 	}
 	s.Refusals -= p.retried
+	s.ProfileFailing = p.options.Profile.failing()
 	if p.options.Shared == nil {
-		for _, f := range p.quarantine.byAddr {
+		quarantined := map[uintptr]bool{}
+		for addr, f := range p.quarantine.byAddr {
 			s.LiveBuffers--
 			s.LiveBytes -= int64(len(f.buffer.Bytes()))
+			quarantined[addr] = true
 		}
+		s.LargestFreeRunBytes, err = p.options.Blocks.LargestFreeRun(s.CapacityBytes, quarantined)
 	}
-	return s, nil
+	return s, err
 }
 
 // Trim implements mpool.TrimPool. It checks and empties the quarantine.

@@ -31,6 +31,7 @@ type Blocks interface {
 	Reissue(b mpool.Buffer) (mpool.Buffer, error)
 	Shorten(b mpool.Buffer, size int) (mpool.Buffer, error)
 	Shape(b mpool.Buffer) (room, align int)
+	LargestFreeRun(capacity int64, quarantined map[uintptr]bool) (int64, error)
 }
 
 // Options describe the pool to watch.

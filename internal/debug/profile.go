@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcapool/mcapool/internal/proc"
@@ -32,36 +34,48 @@ type file struct {
 	leaked  usage // by the pools that are finalized
 	written []byte
 	timer   *time.Timer
+	failing atomic.Bool // is read under a pool's mutex, which comes after this one
 }
 
 // Profile is one pool's part in a profile. A nil Profile does nothing.
 type Profile struct{ file *file }
 
-// OpenProfile starts to write the profile at path, in which %p stands for the
-// process ID. It returns nil for an empty path.
-func OpenProfile(path string) (*Profile, error) {
+// randomTag tells apart the containers of a pod, which have one host name and may all be process 1.
+var randomTag = fmt.Sprintf("%08x", rand.Uint32())
+
+// expand returns the file that path names for this process.
+func expand(path string) string {
+	host, _ := os.Hostname() // it fails only without both uname and /proc
+	path = strings.NewReplacer("%p", strconv.Itoa(os.Getpid()), "%h", strings.ReplaceAll(host, "/", "_"), "%r", randomTag).Replace(path)
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path // the working directory is gone, as writing will report
+}
+
+// OpenProfile starts to write the profile at path, and keeps trying if it cannot.
+// It returns nil for an empty path.
+func OpenProfile(path string) *Profile {
 	if path == "" {
-		return nil, nil
+		return nil
 	}
-	abs, err := filepath.Abs(strings.ReplaceAll(path, "%p", strconv.Itoa(os.Getpid())))
-	if err != nil {
-		return nil, unwritable(path, err)
-	}
+	_ = sys.ReserveStdio() // for the timer, which starts the runtime's poller; writing reports a failure
+	abs := expand(path)
 	files.Lock()
 	defer files.Unlock()
 	f := files.byPath[abs]
 	if f == nil {
 		f = &file{path: abs, pools: map[*Profile]func() usage{}, leaked: usage{}}
-		if err := f.write(); err != nil {
-			return nil, err
-		}
+		_ = f.write() // as in tick
 		files.byPath[abs] = f
 		proc.Outside(func() { f.timer = time.AfterFunc(profileInterval, f.tick) })
 	}
 	p := &Profile{f}
 	f.pools[p] = func() usage { return nil }
-	return p, nil
+	return p
 }
+
+func (p *Profile) failing() bool { return p != nil && p.file.failing.Load() }
 
 func (p *Profile) follow(current func() usage) {
 	if p != nil {
@@ -99,7 +113,8 @@ func (f *file) tick() {
 	}
 }
 
-func (f *file) write() error {
+func (f *file) write() (err error) {
+	defer func() { f.failing.Store(err != nil) }()
 	total := maps.Clone(f.leaked)
 	for _, current := range f.pools {
 		for at, a := range current() {

@@ -21,6 +21,21 @@ func (p Blocks) Reissue(b mpool.Buffer) (mpool.Buffer, error) {
 	return block.buffer.Public(), nil
 }
 
+// LargestFreeRun is that of Stats, once the blocks at those addresses are freed.
+func (p Blocks) LargestFreeRun(capacity int64, quarantined map[uintptr]bool) (int64, error) {
+	if err := p.lock(); err != nil {
+		return 0, err
+	}
+	defer p.mu.Unlock()
+	taken := p.mapped
+	for addr, block := range p.blocks {
+		if quarantined[addr] {
+			taken -= block.mapped
+		}
+	}
+	return max(capacity-int64(taken), 0), nil
+}
+
 // Shorten lowers the recorded size of a buffer that nobody else has seen.
 func (p Blocks) Shorten(b mpool.Buffer, size int) (short mpool.Buffer, err error) {
 	err = p.withBlock(b, func(block *mappedBlock) error {

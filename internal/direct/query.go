@@ -53,5 +53,6 @@ func (p *Pool) AddStats(stats *mpool.Stats) error {
 	}
 	defer p.mu.Unlock()
 	stats.LiveBuffers, stats.LiveBytes, stats.CommittedBytes = int64(len(p.blocks)), int64(p.live), int64(p.mapped)
+	stats.LargestFreeRunBytes = max(stats.CapacityBytes-stats.CommittedBytes, 0)
 	return nil
 }

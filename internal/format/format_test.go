@@ -9,9 +9,10 @@ func TestTheFormatHasItsDocumentedSizes(t *testing.T) {
 	var h header
 	got := []uintptr{
 		unsafe.Offsetof(h.phase), unsafe.Offsetof(h.WakeWord), unsafe.Offsetof(h.Releases), unsafe.Offsetof(h.SlotsUsed),
-		unsafe.Offsetof(h.Offers), unsafe.Offsetof(h.Slots), unsafe.Sizeof(h), unsafe.Sizeof(Entry{}), unsafe.Sizeof(Record{}),
+		unsafe.Offsetof(h.Offers), unsafe.Offsetof(h.Slots), unsafe.Offsetof(h.Info), unsafe.Sizeof(h), unsafe.Sizeof(Entry{}), unsafe.Sizeof(Record{}),
+		unsafe.Offsetof(Slot{}.UID), unsafe.Offsetof(Slot{}.Waiters), unsafe.Offsetof(Slot{}.WaitsUntil), unsafe.Offsetof(PeerInfo{}.Waits),
 	}
-	for i, want := range []uintptr{64, 128, 192, 256, 320, 4096, 69632, 16, 128} {
+	for i, want := range []uintptr{64, 128, 192, 256, 320, 4096, 69632, 135168, 16, 128, 48, 104, 120, 64} {
 		if got[i] != want {
 			t.Errorf("figure %d is %d, want %d", i, got[i], want)
 		}

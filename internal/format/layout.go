@@ -47,6 +47,7 @@ type header struct {
 	_      [216]Cell
 
 	Slots [MaxPeers]Slot
+	Info  [MaxPeers]PeerInfo // by slot
 }
 
 // A Slot is a peer's name, and what it shows the others of its work.
@@ -59,7 +60,8 @@ type Slot struct {
 	Expiring Cell // nonzero while it rebuilds header.Earliest
 
 	Robust Cell // a robust futex: a thread id while the peer is surely alive
-	_      [2]Cell
+	UID    Cell // only for display
+	_      Cell
 
 	Wake Cell // advances to wake the peer; its low half is a futex
 	// The peer's place in the line for room.
@@ -68,7 +70,10 @@ type Slot struct {
 	Least Cell // none of its waiters wants fewer bytes
 
 	QueueWake Cell // like Wake, for its senders and receivers
-	_         [3]Cell
+
+	// These are only for display.
+	Waiters, Wanted Cell // its calls that wait for room, and their bytes, while Lease counts
+	WaitsUntil      Cell // Unix time in milliseconds until which PeerInfo.Waits count
 }
 
 // Entry describes one block. Its place follows from the block's class and offset.
@@ -173,5 +178,6 @@ func (s *Slot) Reset() {
 	s.Sweeping.Store(0)
 	s.Expiring.Store(0)
 	s.Lease.Store(0)
+	s.WaitsUntil.Write(0)
 	s.Work.Store(s.Work.Load()&^1 + 2)
 }

@@ -11,6 +11,9 @@ type View struct {
 // NewView returns a view of meta, which is as long as MetadataSize says.
 func NewView(meta []byte, id Identity) View { return View{r: NewMeta(meta, id), id: id.ID} }
 
+// View is for a peer that looks at the others.
+func (r *Meta) View(areas Areas) View { return View{r: r, Areas: areas} }
+
 // Problems returns the invariants that do not hold, at most 100. A peer that is
 // at work, stopped, or dead and not yet recovered causes none.
 func (v View) Problems() []string {
@@ -46,9 +49,12 @@ func (t *Tally) Add(size int) {
 // PeerUsage is an occupied slot. Its lock says whether the peer is alive.
 type PeerUsage struct {
 	Slot   int
-	PID    int   // as the peer knew itself, in its own PID namespace
-	Held   Tally // by it alone
-	Shared Tally // that it has a hold on, perhaps with others
+	PID    int // as the peer knew itself, in its own PID namespace
+	UID    uint32
+	Label  string // empty in format 1, which has no UID either
+	Waits  []Wait // a dead peer's stay until their lease ends
+	Held   Tally  // by it alone
+	Shared Tally  // that it has a hold on, perhaps with others
 }
 
 // Usage is what a segment holds.
@@ -89,7 +95,8 @@ func (v View) Usage() Usage {
 	}
 	for i, peer := range peers {
 		if pid := r.Header.Slots[i].PID.Load(); pid != 0 {
-			peer.Slot, peer.PID = i, int(pid)
+			peer.Slot, peer.PID, peer.UID = i, int(pid), uint32(r.Header.Slots[i].UID.Load())
+			peer.Label, peer.Waits = r.Header.Info[i].Label(), v.waitsOf(i)
 			usage.Peers = append(usage.Peers, peer)
 		}
 	}
@@ -118,23 +125,17 @@ func (v View) Space(stretches int) Space {
 	for at := 0; at < size; at += step {
 		space.Map = append(space.Map, Stretch{Size: int64(min(step, size-at))})
 	}
-	taken := 0 // where the last span with a live block ends
-	freeUpTo := func(offset int) {
-		space.FreeBytes += int64(offset - taken)
-		space.LargestFreeRun = max(space.LargestFreeRun, int64(offset-taken))
-	}
+	space.FreeBytes, space.LargestFreeRun = v.r.FreeSpace(func(int) bool { return false })
+	taken := 0 // where the last span ends
 	for s := range v.r.Spans() {
 		// Spans read at different moments can overlap, and the segment can grow.
 		if !s.HasBlocks() || s.Start() < taken || s.Start()+s.Units()<<UnitShift > size {
 			continue
 		}
+		taken = s.Start() + s.Units()<<UnitShift
 		for offset, e := range s.Blocks() {
 			if w := e.Load(); !w.Live() || e.expired(w) {
 				continue
-			}
-			if taken <= s.Start() {
-				freeUpTo(s.Start())
-				taken = s.Start() + s.Units()<<UnitShift
 			}
 			for end := offset + s.BlockSize(); offset < end; {
 				n := min(end-offset, step-offset%step)
@@ -143,8 +144,31 @@ func (v View) Space(stretches int) Space {
 			}
 		}
 	}
-	freeUpTo(size)
 	return space
+}
+
+// FreeSpace returns the bytes outside the spans that have a live block, and the longest run of them.
+// A block does not count if ignore says so of its offset.
+func (r *Meta) FreeSpace(ignore func(offset int) bool) (free, largestRun int64) {
+	taken := 0 // where the last such span ends
+	freeUpTo := func(offset int) {
+		free += int64(offset - taken)
+		largestRun = max(largestRun, int64(offset-taken))
+	}
+	for s := range r.Spans() {
+		if !s.HasBlocks() || s.Start() < taken {
+			continue
+		}
+		for offset, e := range s.Blocks() {
+			if w := e.Load(); w.Live() && !e.expired(w) && !ignore(offset) {
+				freeUpTo(s.Start())
+				taken = s.Start() + s.Units()<<UnitShift
+				break
+			}
+		}
+	}
+	freeUpTo(r.Size())
+	return free, largestRun
 }
 
 // CountBlocks counts the blocks that a caller holds or has transferred, and those of them that are in transit.

@@ -95,6 +95,15 @@ func (m Access) Usage() ([]format.QueueUsage, error) {
 	return m.Peer.QueueUsage()
 }
 
+// Peers is peer.Peers.
+func (m Access) Peers() ([]format.PeerUsage, error) {
+	if err := m.Pool.beginWalk(); err != nil {
+		return nil, err
+	}
+	defer m.Pool.endWalk()
+	return m.Peer.Peers()
+}
+
 // NameUsage is peer.NameUsage.
 func (m Access) NameUsage() (usage format.NameUsage, limit int, err error) {
 	if err := m.Pool.beginWalk(); err != nil {

@@ -22,6 +22,15 @@ func (d Blocks) Reissue(buffer mpool.Buffer) (mpool.Buffer, error) {
 	return b.Public(), err
 }
 
+// LargestFreeRun is that of Stats, once the blocks at those addresses are freed.
+func (d Blocks) LargestFreeRun(capacity int64, quarantined map[uintptr]bool) (int64, error) {
+	if err := d.Heap.beginWalk(); err != nil {
+		return 0, err
+	}
+	defer d.Heap.endWalk()
+	return d.Heap.largestFreeRun(capacity, quarantined), nil
+}
+
 // Shorten lowers the recorded size of a buffer that nobody else has seen.
 func (d Blocks) Shorten(buffer mpool.Buffer, size int) (mpool.Buffer, error) {
 	b := raw.OpenBuffer(buffer)

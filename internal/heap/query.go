@@ -28,10 +28,31 @@ func (h *Heap) AddStats(stats *mpool.Stats) error {
 		stats.TransitBuffers += transit.Buffers
 		stats.TransitBytes += transit.Bytes
 	}
+	stats.LargestFreeRunBytes = h.largestFreeRun(stats.CapacityBytes, nil)
 	h.peers.AddStats(stats)
 	metadata, err := h.supply.metadataBytes()
 	stats.MetadataBytes = int64(metadata)
 	return err
+}
+
+// largestFreeRun counts what a private heap has yet to map as one run, with the empty
+// regions, which it would unmap to make room. The blocks at the addresses in quarantined
+// count as free. The caller has begun a walk.
+func (h *Heap) largestFreeRun(capacity int64, quarantined map[uintptr]bool) (largest int64) {
+	if capacity == 0 {
+		return 0
+	}
+	unmapped := capacity
+	for _, r := range h.allRegions() {
+		_, run := r.FreeSpace(func(offset int) bool { return quarantined[uintptr(r.base)+uintptr(offset)] })
+		if size := int64(r.Size()); run < size {
+			unmapped -= size
+		}
+		if !r.lost() {
+			largest = max(largest, run)
+		}
+	}
+	return max(largest, unmapped)
 }
 
 // Lookup implements mpool.LookupPool.

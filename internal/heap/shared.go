@@ -167,6 +167,7 @@ func (h *Shared) refuse(want request, cause error) (raw.Buffer, error) {
 
 // shutdown leaves the metadata for the source to unmap, once no pin reaches a block.
 func (h *Shared) shutdown() error {
+	h.peer.StopWaits()
 	loans := h.peer.StopQueues()
 	h.stop()
 	defer h.mu.Unlock()

@@ -66,10 +66,10 @@ func (l *line) waiting(yield func(int, *format.Slot) bool) {
 	}
 }
 
-// Enter shows since when this peer's oldest waiter has waited, and the least size that any
-// wants. It returns whether the peer is first in line, and when it must enter again.
-func (l *line) Enter(since time.Time, least int) (first bool, poll time.Duration) {
-	mine, ahead, length := uint64(since.UnixMicro()), 0, 0
+// Enter shows what this peer's waiters want.
+// It returns whether the peer is first in line, and when it must enter again.
+func (l *line) Enter(d core.Demand) (first bool, poll time.Duration) {
+	mine, ahead, length := uint64(d.Since.UnixMicro()), 0, 0
 	for i, s := range l.waiting {
 		if theirs := s.Since.Load(); i != l.slot && (theirs < mine || theirs == mine && i < l.slot) {
 			ahead++
@@ -79,7 +79,9 @@ func (l *line) Enter(since time.Time, least int) (first bool, poll time.Duration
 	s, now := &l.meta.Header.Slots[l.slot], proc.Now()
 	poll = pollFor(ahead, length, now)
 	s.Since.Store(mine)
-	s.Least.Store(uint64(least))
+	s.Least.Store(uint64(d.Least))
+	s.Waiters.Write(uint64(d.Calls))
+	s.Wanted.Write(uint64(d.Bytes))
 	s.Lease.Store(millis(now.Add(poll + grace)))
 	if ahead > 0 || !l.wasFirst {
 		l.notBefore.Store(now.UnixNano())

@@ -74,6 +74,9 @@ type Settings struct {
 	TTL  time.Duration // of this peer's transfers; 0 is none, and see format.Never
 	Name string        // for messages; empty if the segment has none
 
+	Label string // and UID: what the tools show of this peer
+	UID   uint32
+
 	Backlog int // this peer's limit on what waits in queues, or 0
 
 	// HugePageSize is set if the kernel backs the data with huge pages where it can. It would
@@ -117,6 +120,7 @@ type Peer struct {
 	orphans     orphanSearch
 
 	line    line
+	waits   waits
 	holds   holds
 	queues  queues
 	names   atomic.Pointer[names.Area] // set under queues.mu

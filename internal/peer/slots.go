@@ -60,6 +60,8 @@ func (p *Peer) occupySlot(i int) error {
 		header.Recoveries.Advance()
 	}
 	header.Slots[i].Reset()
+	header.Info[i].SetLabel(p.settings.Label)
+	header.Slots[i].UID.Write(uint64(p.settings.UID))
 	header.Slots[i].PID.Store(uint64(os.Getpid()))
 	if _, err := p.Recover(); err != nil {
 		return errors.Join(err, p.vacate(i))

@@ -127,9 +127,11 @@ func inspect(dir, name string, more func(*Files, format.View, *Report)) (report 
 }
 
 func (f *Files) findLiving(report *Report) (err error) {
-	for _, peer := range report.Peers {
+	for i, peer := range report.Peers {
 		if report.Alive[peer.Slot], err = sys.IsLocked(f.meta, firstSlotByte+peer.Slot); err != nil {
 			return err
+		} else if !report.Alive[peer.Slot] {
+			report.Peers[i].Waits = nil
 		}
 	}
 	return nil

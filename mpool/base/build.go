@@ -44,16 +44,11 @@ func buildWithoutQuota(source Source, spec Spec, options Options) (mpool.Mpool, 
 		p, _, err := assemble(config, spec, options.Allocator)
 		return p, err
 	}
-	// The profile comes first, since finalizing a pool would close the registrar.
-	profile, err := debug.OpenProfile(options.DebugProfile)
+	p, watch, err := assemble(config, spec, options.Allocator)
 	if err != nil {
 		return nil, err
 	}
-	p, watch, err := assemble(config, spec, options.Allocator)
-	if err != nil {
-		return nil, errors.Join(err, profile.Close())
-	}
-	watch.Profile = profile
+	watch.Profile = debug.OpenProfile(options.DebugProfile)
 	return debug.Wrap(p, watch), nil
 }
 

@@ -48,6 +48,8 @@ type Options struct {
 	Debug bool
 
 	// DebugProfile names a file in which to keep a pprof profile of the live
-	// buffers, with %p for the process ID. It implies Debug.
+	// buffers, with %p for the process ID, %h for the host name and %r for a random tag
+	// of the process. It implies Debug. If the file cannot be written the pool works
+	// on: see mpool.Stats.ProfileFailing.
 	DebugProfile string
 }

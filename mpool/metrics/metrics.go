@@ -2,7 +2,8 @@
 //
 // Register one collector for each pool. Its metrics are the fields of
 // [mpool.Stats], with the pool's name in the label "pool". A shared pool also
-// has metrics for its store, and for each of its queues, with the label "queue".
+// has metrics for its store, for each of its queues, with the label "queue", and
+// for its peers, with the labels "peer" and "uid".
 package metrics
 
 import (
@@ -32,13 +33,20 @@ func (f figure) kind() prometheus.ValueType {
 	return prometheus.GaugeValue
 }
 
-const capacity = "mpool_capacity_bytes"
+// A pool without a limit lacks these two, since a zero would make alerts fire.
+const (
+	capacity       = "mpool_capacity_bytes"
+	largestFreeRun = "mpool_largest_free_run_bytes"
+)
+
+func oneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
 
 func figures(s mpool.Stats) []figure {
-	var unlinked int64
-	if s.Unlinked {
-		unlinked = 1
-	}
 	return []figure{
 		{"mpool_live_buffers", s.LiveBuffers, "Blocks that any peer holds or that are in transit."},
 		{"mpool_live_bytes", s.LiveBytes, "The sizes that were asked for, summed over the live blocks."},
@@ -48,12 +56,15 @@ func figures(s mpool.Stats) []figure {
 		{"mpool_metadata_bytes", s.MetadataBytes, "Pages that describe the blocks, queues and names, on top of the data and its limit."},
 		{"mpool_pinned_bytes", s.PinnedBytes, "Memory that this process has pinned through the pool."},
 		{capacity, s.CapacityBytes, "The most data that the pool holds. Absent if it has no limit."},
+		{largestFreeRun, s.LargestFreeRunBytes, "The longest stretch of free room. Absent if the pool has no limit."},
 		{"mpool_peers", s.Peers, "Pools attached to the segment, this one included."},
 		{"mpool_refusals_total", s.Refusals, "Times that this process was refused memory because the pool was full."},
 		{"mpool_waits_total", s.Waits, "Calls of AllocContext in this process that had to wait for room."},
+		{"mpool_waiters", s.Waiters, "Calls of AllocContext in this process that are waiting for room now."},
 		{"mpool_recoveries_total", s.Recoveries, "Dead peers whose memory has been taken back."},
 		{"mpool_transit_expiries_total", s.TransitExpiries, "Transfers that were freed without being imported."},
-		{"mpool_unlinked", unlinked, "1 if the pool's files were removed while it was open, so that no new peer can meet it."},
+		{"mpool_unlinked", oneIf(s.Unlinked), "1 if the pool's files were removed while it was open, so that no new peer can meet it."},
+		{"mpool_profile_failing", oneIf(s.ProfileFailing), "1 if this process cannot write its debug_profile."},
 		{"mpool_cache_hits_total", s.CacheHits, "Registrations in this process that needed no new pin."},
 		{"mpool_cache_misses_total", s.CacheMisses, "Registrations in this process that made a new pin."},
 		{"mpool_cache_evictions_total", s.CacheEvictions, "Idle pins that this process ended to make room."},
@@ -66,6 +77,7 @@ type collector struct {
 	descs  []*prometheus.Desc // one for each of figures
 	store  []*prometheus.Desc // one for each of storeFigures
 	queues queueDescs
+	peers  peerDescs
 }
 
 // NewCollector returns a collector that calls [mpool.StatsOf] at each scrape.
@@ -82,6 +94,7 @@ func NewCollector(name string, pool mpool.Mpool) prometheus.Collector {
 		descs:  descsOf(figures(mpool.Stats{}), nil, labels),
 		store:  descsOf(storeFigures(format.NameUsage{}, 0), nil, labels),
 		queues: newQueueDescs(labels),
+		peers:  newPeerDescs(labels),
 	}
 }
 
@@ -110,6 +123,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 		out <- desc
 	}
 	c.queues.describe(out)
+	c.peers.describe(out)
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
@@ -118,6 +132,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	var store []figure
 	if err == nil {
 		store, err = readStore(c.pool)
+	}
+	var peers []format.PeerUsage
+	if err == nil {
+		peers, err = readPeers(c.pool)
 	}
 	if err == nil {
 		err = c.queues.collect(c.pool, out)
@@ -128,12 +146,12 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 1)
+	c.peers.collect(peers, out)
 	for i, f := range store {
 		out <- prometheus.MustNewConstMetric(c.store[i], f.kind(), float64(f.value))
 	}
 	for i, f := range figures(stats) {
-		// A capacity of zero would make every "live / capacity" alert fire.
-		if f.value != 0 || f.name != capacity {
+		if stats.CapacityBytes != 0 || f.name != capacity && f.name != largestFreeRun {
 			out <- prometheus.MustNewConstMetric(c.descs[i], f.kind(), float64(f.value))
 		}
 	}

@@ -92,6 +92,7 @@ func TestEveryFieldOfStatsIsADocumentedMetric(t *testing.T) {
 		"CacheMisses": "cache_misses_total", "CacheEvictions": "cache_evictions_total",
 		"TransitBuffers": "transit_buffers", "TransitBytes": "transit_bytes", "Waits": "waits_total",
 		"TransitExpiries": "transit_expiries_total", "Unlinked": "unlinked", "MetadataBytes": "metadata_bytes",
+		"LargestFreeRunBytes": "largest_free_run_bytes", "Waiters": "waiters", "ProfileFailing": "profile_failing",
 	}
 	manual, err := os.ReadFile("../../docs/metrics.md")
 	testenv.Must(t, err)
@@ -128,10 +129,11 @@ func TestEachPoolReportsItsOwnUsageAndRefusals(t *testing.T) {
 		`mpool_up{pool="full"} 1`,
 		`mpool_live_bytes{pool="full"} 65536`,
 		`mpool_capacity_bytes{pool="full"} 65536`,
+		`mpool_largest_free_run_bytes{pool="full"} 0`,
 		`mpool_refusals_total{pool="full"} 1`,
 		`mpool_live_bytes{pool="unlimited"} 0`,
 		`mpool_refusals_total{pool="unlimited"} 0`)
-	if strings.Contains(page, `mpool_capacity_bytes{pool="unlimited"}`) {
+	if strings.Contains(page, `mpool_capacity_bytes{pool="unlimited"}`) || strings.Contains(page, `run_bytes{pool="unlimited"}`) {
 		t.Errorf("a pool without a limit has a capacity:\n%s", page)
 	}
 }

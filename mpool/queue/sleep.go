@@ -130,6 +130,7 @@ func (h *hub) interrupt() {
 func (h *hub) poll(leader *sleeper) bool {
 	w := &h.sleepers
 	h.RecoverSuspects()
+	h.Peer.ShowWaits()
 	w.mu.Lock()
 	followers := slices.Collect(maps.Keys(w.followers))
 	w.mu.Unlock()
@@ -149,6 +150,7 @@ func (h *hub) sleepInBubble(ctx context.Context, s *sleeper) {
 	defer l.Close()
 	for began := time.Now(); !s.fired() && ctx.Err() == nil; {
 		if !l.Poll(pollInterval, began, ctx.Done()) {
+			h.Peer.ShowWaits()
 			if h.RecoverSuspects(); s.ready == nil || s.ready() {
 				return
 			}

@@ -30,6 +30,18 @@ const (
 	noRecord
 )
 
+// wait is how the tools show an obstacle.
+func (o obstacle) wait() format.WaitWord {
+	switch o.kind {
+	case noMessage:
+		return format.QueueWait(format.ForMessage, o.queue.Ref)
+	case noLease:
+		return format.QueueWait(format.ForAck, o.queue.Ref)
+	default:
+		return format.QueueWait(format.ForQueueRoom, o.queue.Ref)
+	}
+}
+
 // explain words an obstacle.
 func (h *hub) explain(o obstacle) error {
 	if o.kind == noMessage {
@@ -86,7 +98,11 @@ func (e *end) await(ctx context.Context, g gate, o obstacle, attempt func() (obs
 	if o, err = e.spin(ctx, &began, attempt); o.kind == 0 {
 		return err
 	}
-	defer func() { e.impatient.Store(proc.Now().Sub(began) > 2*spinTime) }()
+	var noted format.WaitWord
+	defer func() {
+		h.Peer.ChangeWait(noted, 0)
+		e.impatient.Store(proc.Now().Sub(began) > 2*spinTime)
+	}()
 	for o.kind != 0 {
 		if ctx.Err() != nil {
 			return h.gaveUp(ctx, o)
@@ -99,6 +115,8 @@ func (e *end) await(ctx context.Context, g gate, o obstacle, attempt func() (obs
 			e.disarm(armedFor, true)
 			continue
 		}
+		h.Peer.ChangeWait(noted, o.wait())
+		noted = o.wait()
 		h.sleep(ctx, s)
 		e.disarm(armedFor, false)
 		o, err = attempt()

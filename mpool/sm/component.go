@@ -36,6 +36,7 @@ func init() {
 				Help: "how long a transfer waits to be imported, or never to keep even a killed sender's in a full pool; 0 takes the creator's"},
 			{Name: "sm.backlog", Type: param.Size, Default: "0",
 				Help: "how much may wait in all queues before this peer's senders wait; 0 is half the pool"},
+			{Name: "sm.label", Type: param.String, Help: "what mpoolctl and the metrics call this peer; if empty, the name of its program or script"},
 		},
 		Available: func(param.Values) error { return available() },
 		Validate:  validate,
@@ -67,6 +68,7 @@ func optionsOf(v param.Values, pool base.Options) Options {
 		OnDemand:   v.Bool("sm.on_demand"),
 		TransitTTL: v.Duration("sm.transit_ttl"),
 		Backlog:    v.Size("sm.backlog"),
+		Label:      v.String("sm.label"),
 		Pool:       pool,
 	}
 	if v.IsSet("sm.mode") {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
@@ -52,17 +53,17 @@ func open(options Options, pool string) (mpool.Mpool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newPool(files, options.Pool)
+	return newPool(files, options.Label, options.Pool)
 }
 
-func newPool(files *shmfile.Files, options base.Options) (mpool.Mpool, error) {
+func newPool(files *shmfile.Files, label string, options base.Options) (mpool.Mpool, error) {
 	spec := base.Spec{Size: files.Identity.Size, SizeParameter: "sm.size", PageSize: files.Volume.PageSize, ZeroPages: true}
-	return base.New(&source{Files: files}, spec, options)
+	return base.New(&source{Files: files, label: cmp.Or(label, defaultLabel()), uid: outerUID()}, spec, options)
 }
 
 // check reports all that is wrong with the options, before any file is made.
 func (o Options) check() error {
-	var errs []error
+	errs := []error{checkLabel("sm.label", o.Label)}
 	refuse := func(format string, args ...any) {
 		errs = append(errs, fmt.Errorf("%w: %s", mpool.ErrInvalid, fmt.Sprintf(format, args...)))
 	}
@@ -144,11 +145,15 @@ func lookupGroup(name string) (int, error) {
 }
 
 func inherit() (mpool.Mpool, error) {
+	label := os.Getenv(labelVariable)
+	if err := checkLabel(labelVariable, label); err != nil {
+		return nil, err
+	}
 	files, err := shmfile.Inherit()
 	if err != nil {
 		return nil, err
 	}
-	return newPool(files, base.Options{})
+	return newPool(files, label, base.Options{})
 }
 
 func export(pool mpool.Mpool, cmd *exec.Cmd) error {

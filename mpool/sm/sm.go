@@ -79,6 +79,10 @@ type Options struct {
 	// senders wait. 0 is half the pool.
 	Backlog int
 
+	// Label is what mpoolctl, the metrics and errors call this peer: at most 63 bytes of
+	// printable text. The default is the name of the program, or of an interpreter's script.
+	Label string
+
 	// Pool holds the choices that every component has.
 	Pool base.Options
 }
@@ -100,4 +104,5 @@ func Resize(pool mpool.Mpool, size int) error { return resize(pool, size) }
 func Export(pool mpool.Mpool, cmd *exec.Cmd) error { return export(pool, cmd) }
 
 // Inherit joins the pool that the parent process gave to [Export]. It works once.
+// The peer's label is MPOOL_SM_LABEL, or else the default of [Options].
 func Inherit() (mpool.Mpool, error) { return inherit() }

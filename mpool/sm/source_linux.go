@@ -16,7 +16,9 @@ import (
 // source has one region: the segment's data.
 type source struct {
 	*shmfile.Files
-	data []byte
+	data  []byte
+	label string
+	uid   uint32
 
 	mu     sync.Mutex
 	closed bool
@@ -39,6 +41,12 @@ func (s *source) Map(size, align int) (_ base.Region, err error) {
 		s.data, err = s.data[:size], sys.Unmap(s.data[size:])
 	}
 	return base.Region{Bytes: s.data}, err
+}
+
+func (s *source) Settings() peer.Settings {
+	settings := s.Files.Settings()
+	settings.Label, settings.UID = s.label, s.uid
+	return settings
 }
 
 // Path is asked at each Locate, since the file may lose its name at any time.

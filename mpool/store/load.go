@@ -88,33 +88,43 @@ func (s *Store) beginLoad(name string) (isOwn func(*format.NameEntry) bool, err 
 func (s *Store) await(ctx context.Context, name string) error {
 	l := s.heap.Listen()
 	defer l.Close()
+	var noted format.WaitWord
+	defer func() { s.heap.Peer.ChangeWait(noted, 0) }()
 	for began := time.Now(); ; l.Poll(pollInterval, began, ctx.Done()) {
 		s.heap.RecoverSuspects()
-		pid, isLoading, err := s.watchLoad(name)
-		if !isLoading {
+		loader, wait, err := s.watchLoad(name)
+		if wait == 0 {
 			return err
 		}
 		if ctx.Err() != nil {
-			return fmt.Errorf("mpool: %w while waiting for process %d to load %q", ctx.Err(), pid, name)
+			return fmt.Errorf("mpool: %w while waiting for %s to load %q", ctx.Err(), loader, name)
 		}
+		s.heap.Peer.ChangeWait(noted, wait)
+		noted = wait
+		s.heap.Peer.ShowWaits()
 	}
 }
 
-// watchLoad asks for a wake-up, and then returns the process that is loading the name.
-func (s *Store) watchLoad(name string) (pid uint64, isLoading bool, err error) {
+// watchLoad asks for a wake-up, and then describes the peer that is loading the name. The wait is 0 if none is.
+func (s *Store) watchLoad(name string) (loader string, wait format.WaitWord, err error) {
 	area, err := s.heap.EnterNames(true)
 	if err != nil {
-		return 0, false, err
+		return "", 0, err
 	}
 	defer s.heap.Exit()
 	area.AwaitLoads()
+	_, i, err := area.Lookup(name, false)
+	if i < 0 {
+		return "", 0, err
+	}
+	peer, isLoading := area.Entry[i].Loader() // the caller looks again, whatever this is
+	if isLoading && !area.Meta.Header.Slots[peer].Gone() {
+		return area.Meta.DescribePeer(peer), area.LoadWait(i), nil
+	}
 	// A dead loader's entry is not left to recovery, whose peer may be stopped.
-	removed, err := area.Remove(name, func(e *format.NameEntry) bool {
-		var peer int
-		peer, isLoading = e.Loader() // the caller looks again, whatever this is
-		slot := &area.Meta.Header.Slots[peer]
-		pid = slot.PID.Load()
-		return isLoading && slot.Gone()
+	_, err = area.Remove(name, func(e *format.NameEntry) bool {
+		peer, isLoading := e.Loader()
+		return isLoading && area.Meta.Header.Slots[peer].Gone()
 	})
-	return pid, isLoading && !removed && err == nil, err
+	return "", 0, err
 }

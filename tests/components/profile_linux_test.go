@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -65,13 +66,53 @@ func TestGoToolPprofOpensTheProfileOfARunningProgramAndOfItsLeaks(t *testing.T) 
 	}
 }
 
-func TestAProfileThatCannotBeWrittenIsRefusedAtOpen(t *testing.T) {
+func TestAProfileThatCannotBeWrittenShowsInStatsAndAtFinalize(t *testing.T) {
 	dir := t.TempDir()
 	link := filepath.Join(dir, "link")
 	testenv.Must(t, os.Symlink("elsewhere", link))
 	for _, path := range []string{dir, link, filepath.Join(dir, "missing", "file")} {
-		_, err := registry.Open(must(config.Load(config.Set("mpool", "anon"), config.Set("mpool_debug_profile", path))), "")
-		testenv.WantError(t, err, mpool.ErrInvalid, "debug_profile", "cannot be written")
+		p, err := registry.Open(must(config.Load(config.Set("mpool", "anon"), config.Set("mpool_debug_profile", path))), "")
+		testenv.Must(t, err)
+		testenv.Must(t, p.Free(allocLarge(p)))
+		if !must(mpool.StatsOf(p)).ProfileFailing {
+			t.Errorf("the statistics do not say that %s cannot be written", path)
+		}
+		testenv.WantError(t, p.Finalize(), mpool.ErrInvalid, "debug_profile", path, "cannot be written")
+	}
+}
+
+func TestAProfileIsWrittenOnceItsDirectoryIsThere(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "late", "live.pprof")
+	p := must(registry.Open(must(config.Load(config.Set("mpool", "anon"), config.Set("mpool_debug_profile", path))), ""))
+	testenv.Must(t, os.Mkdir(filepath.Dir(path), 0o700))
+	for start := time.Now(); must(mpool.StatsOf(p)).ProfileFailing; time.Sleep(20 * time.Millisecond) {
+		if time.Since(start) > 30*time.Second {
+			t.Fatal("the profile is not tried again")
+		}
+	}
+	must(os.Stat(path))
+	testenv.Must(t, p.Finalize())
+}
+
+func TestContainersWithOneHostNameAndPIDHaveAProfileEach(t *testing.T) {
+	if testenv.Role() == "container" {
+		cfg := must(config.Load(config.Env(), config.Set("mpool", "anon")))
+		testenv.Must(t, errors.Join(must(registry.Open(cfg, "a")).Finalize(), must(registry.Open(cfg, "b")).Finalize()))
+		return
+	}
+	testenv.Namespaces(t)
+	dir := t.TempDir()
+	t.Setenv("MPOOL_DEBUG_PROFILE", filepath.Join(dir, "%h-%p-%r.pprof"))
+	for range 2 {
+		cmd := testenv.Child(t, "container", "-test.run=^"+t.Name()+"$")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+	}
+	if files := must(filepath.Glob(filepath.Join(dir, must(os.Hostname())+"-1-????????.pprof"))); len(files) != 2 {
+		t.Errorf("the directory has %v", must(os.ReadDir(dir)))
 	}
 }
 
