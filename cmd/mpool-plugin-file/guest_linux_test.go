@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/testenv/pages"
+	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin"
 )
 
@@ -19,6 +21,26 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+func installSelf(t *testing.T) string {
+	t.Helper()
+	self, err := os.ReadFile("/proc/self/exe")
+	testenv.Must(t, err)
+	path := filepath.Join(t.TempDir(), "mpool-plugin-file")
+	testenv.Must(t, os.WriteFile(path, self, 0o700))
+	testenv.Must(t, os.Chmod(filepath.Dir(path), 0o700)) // whatever the umask
+	return path
+}
+
+func TestGuestARegionThatTheCgroupCannotHoldIsRefused(t *testing.T) {
+	group := pages.NewCgroup(t, "", "memory.max=200M")
+	pool, err := plugin.Open(plugin.Options{Path: installSelf(t), Params: map[string]string{"file.dir": t.TempDir()}, Timeout: time.Minute})
+	testenv.Must(t, err)
+	pages.Enter(t, group)
+	_, err = pool.Alloc(400<<20, 0)
+	testenv.WantError(t, err, mpool.ErrNoMemory, "limit of 200 MiB", group)
+	testenv.Must(t, pool.Finalize())
+}
+
 func TestGuestRegionsOnHugetlbfsAreHugePagesAndGoBack(t *testing.T) {
 	pages.InGuest(t)
 	must := func(err error) {
@@ -27,11 +49,7 @@ func TestGuestRegionsOnHugetlbfsAreHugePagesAndGoBack(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	self, err := os.ReadFile("/proc/self/exe")
-	must(err)
-	path := filepath.Join(t.TempDir(), "mpool-plugin-file")
-	must(os.WriteFile(path, self, 0o700))
-	must(os.Chmod(filepath.Dir(path), 0o700)) // whatever the umask
+	path := installSelf(t)
 
 	before := pages.Free(t, 0, 1)
 	pool, err := plugin.Open(plugin.Options{Path: path, Params: map[string]string{"file.dir": "/dev/hugepages"}, Timeout: time.Minute})

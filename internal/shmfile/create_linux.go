@@ -208,7 +208,14 @@ func (f *Files) explainShortage(o Options, err error) error {
 	if room, _ := volume.Room(f.meta); volume.Huge && !o.OnDemand && f.placement.Bound() != nil && room >= size {
 		volume, size = f.dataVolume(), f.Identity.Size
 	}
-	return fmt.Errorf("%w; sm.size is %s: lower it, choose another sm.dir, or see what mpoolctl ls and gc find there", volume.NoRoom(f.meta, size), quantity.Bytes(f.Identity.Size))
+	// A cgroup that refused half-way may have room again by now.
+	now := volume.NoRoom(f.meta, size)
+	for _, cause := range [...]error{now, err} {
+		if shortage, ok := errors.AsType[*sys.NoRoomError](cause); ok && shortage.Limit != nil {
+			return fmt.Errorf("%w; sm.size is %s: lower it, or write it as a percentage", cause, quantity.Bytes(f.Identity.Size))
+		}
+	}
+	return fmt.Errorf("%w; sm.size is %s: lower it, choose another sm.dir, or see what mpoolctl ls and gc find there", now, quantity.Bytes(f.Identity.Size))
 }
 
 // CreateUnnamed makes a segment of two memfds. The caller has called sys.ReserveStdio.

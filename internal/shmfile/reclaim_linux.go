@@ -53,13 +53,9 @@ func (f *Files) reclaim() bool {
 	return true // even if this found nothing, a rival may just have reclaimed it
 }
 
-// lacks reports whether v certainly cannot back size more bytes.
+// lacks reports whether v, or this process's cgroup, certainly cannot back size more bytes.
 func (f *Files) lacks(v sys.Volume, size int) bool {
-	short := func() bool {
-		room, known := v.Room(f.meta)
-		return known && room < size
-	}
-	return short() && (!f.reclaim() || short())
+	return v.Lacks(f.meta, size) && (!f.reclaim() || v.Lacks(f.meta, size))
 }
 
 // back is v.Back that reclaims before it refuses.

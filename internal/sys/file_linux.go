@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/topology"
 )
@@ -23,6 +24,7 @@ type Volume struct {
 	Huge     bool   // it is a hugetlbfs
 	Remote   bool   // other machines may mount it, and do not share its pages
 	Local    bool   // it is known to be one machine's own
+	Charged  bool   // its pages count against a cgroup's memory limit, and cannot be dropped
 	inMemory bool
 
 	// Placed says that the mappings given to Back have a NUMA policy, and Nodes
@@ -46,8 +48,10 @@ func VolumeOf(path, dir string) (Volume, error) {
 	case unix.HUGETLBFS_MAGIC:
 		v.Local, v.Huge, v.PageSize = true, true, int(fs.Bsize)
 	case unix.TMPFS_MAGIC:
-		v.Local, v.inMemory = true, true
-	case unix.RAMFS_MAGIC, unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs:
+		v.Local, v.Charged, v.inMemory = true, true, true
+	case unix.RAMFS_MAGIC:
+		v.Local, v.Charged = true, true
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfs:
 		v.Local = true
 	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.OCFS2_SUPER_MAGIC,
 		unix.V9FS_MAGIC, unix.FUSE_SUPER_MAGIC, lustre, gpfs, beegfs, panfs, gfs2:
@@ -95,10 +99,21 @@ func bytesIn(blocks uint64, size int) int {
 	return int(min(blocks, uint64(math.MaxInt/4*3/max(size, 1)))) * size
 }
 
-// NoRoom returns the error for size bytes that the file system of f cannot back.
+// Lacks reports whether the file system of f, or this process's cgroup, cannot hold size more bytes.
+func (v Volume) Lacks(f *os.File, size int) bool {
+	room, known := v.Room(f)
+	return known && room < size || v.Charged && cgroup.Lacks(size) != nil
+}
+
+// NoRoom returns the error for size bytes that the file system of f, or the cgroup, cannot hold.
 func (v Volume) NoRoom(f *os.File, size int) error {
-	room, _ := v.Room(f)
+	room, known := v.Room(f)
 	err := &NoRoomError{Dir: v.Dir, Size: size, Room: room}
+	if v.Charged {
+		if limit := cgroup.Lacks(size); limit != nil && (!known || limit.Room < int64(room)) {
+			err.Limit, err.Room = limit, int(limit.Room)
+		}
+	}
 	// With less room than free pages, it is the mount's own size that is too small.
 	if pages := v.hugePages(); pages != nil && (room >= size || room >= pages.Room()) {
 		err.hugePages = pages
@@ -122,10 +137,19 @@ const backChunk = 4 << 20
 // mem, which maps it, cannot raise SIGBUS. Neither ftruncate nor MAP_POPULATE
 // promises that, and on a file system that copies on write, nothing does.
 //
-// A shortage matches mpool.ErrNoMemory. A failure may leave a part backed, and
-// takes no page that was there before.
+// A shortage, in the cgroup too, matches mpool.ErrNoMemory. A failure may leave a part
+// backed, and takes no page that was there before.
 func (v Volume) Back(f *os.File, offset int, mem []byte) error {
+	if len(mem) > backChunk {
+		if err := v.admit(f, offset, mem); err != nil {
+			return err
+		}
+	}
 	for chunk := range slices.Chunk(mem, max(backChunk, v.PageSize)) {
+		// Others in the cgroup may be taking its room at the same time.
+		if err := v.admit(f, offset, chunk); err != nil {
+			return err
+		}
 		// On a hugetlbfs, fallocate ignores the policy that a fault obeys.
 		var err error = unix.EOPNOTSUPP
 		if !v.Huge || !v.Placed {

@@ -6,3 +6,6 @@ func Discard(mem []byte) error { return Blank(mem) }
 
 // AvoidHugePages has none to avoid.
 func AvoidHugePages([]byte) {}
+
+// admitMapping has no cgroup to ask.
+func admitMapping(_, _, _ int) error { return nil }

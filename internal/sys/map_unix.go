@@ -47,6 +47,9 @@ func MapShared(fd int, offset int64, size, align int) ([]byte, error) {
 // Map is a writable mmap at a multiple of align. Huge pages can be unmapped only
 // whole, so for them size and align are multiples of their size.
 func Map(fd int, offset int64, size, align, flags int) ([]byte, error) {
+	if err := admitMapping(fd, size, flags); err != nil {
+		return nil, err
+	}
 	length := uintptr(RoundUp(size, PageSize))
 	var p unsafe.Pointer
 	var err error

@@ -7,6 +7,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys/stdio"
 	"github.com/mcapool/mcapool/internal/topology"
@@ -65,12 +66,17 @@ type NoRoomError struct {
 	Size, Room int
 	Context    string // what else the user should know, if anything
 
+	Limit *cgroup.LimitError // set if it is the cgroup that lacks room
+
 	hugePages *topology.HugePages // set if it is these that are lacking
 }
 
 func (e *NoRoomError) Unwrap() error { return mpool.ErrNoMemory }
 
 func (e *NoRoomError) Error() string {
+	if e.Limit != nil {
+		return e.Limit.Error() + e.Context
+	}
 	if e.hugePages != nil {
 		return fmt.Sprintf("%v: %s cannot back %s: %s%s", mpool.ErrNoMemory, e.Dir, quantity.Bytes(e.Size), e.hugePages.Shortage(e.Size), e.Context)
 	}

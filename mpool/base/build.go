@@ -122,6 +122,9 @@ func configure(source Source, spec Spec, o Options) (c core.Config, err error) {
 	c.Registrar = registrar
 	_, c.Mlocks = registrar.(locker)
 	c.Pin = func(mem []byte, access mpool.Access) (raw.Keys, func() error, error) {
+		if err := sys.AdmitPin(mem); err != nil {
+			return raw.Keys{}, nil, err
+		}
 		pinned, err := registrar.Pin(mem, access)
 		pinned.Bytes = mem
 		keys := raw.Keys{Local: pinned.LKey, Remote: pinned.RKey, Native: pinned.Native}

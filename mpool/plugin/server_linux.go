@@ -173,7 +173,10 @@ func (s *server) Pin(_ context.Context, request *pluginv1.PinRequest) (*pluginv1
 		if err != nil {
 			return err
 		}
-		if r.pinned, err = registrar.Pin(mem[:size], access); err != nil {
+		if err = sys.AdmitPin(mem[:size]); err == nil {
+			r.pinned, err = registrar.Pin(mem[:size], access)
+		}
+		if err != nil {
 			return errors.Join(err, sys.Unmap(mem))
 		}
 		r.mem, r.pinned.Bytes = mem, mem[:size]

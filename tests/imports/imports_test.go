@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/raw"},
 	{"internal/proc"},
 	{"internal/clock"},
-	{"internal/topology"},
+	{"internal/topology", "internal/cgroup"},
 	{"internal/sys/..."},
 	{"internal/numa", "internal/mlock", "internal/verbs/..."},
 	{"internal/format"},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -54,6 +55,11 @@ func checkAdoptable(mem []byte, o Options) error {
 // first mapping stays whole, for this process's other references.
 func (m *mapping) share(mem []byte) error {
 	data := m.dataArea()
+	if m.file == nil { // a System V segment gets its pages only now
+		if limit := cgroup.Lacks(len(mem)); limit != nil {
+			return limit
+		}
+	}
 	copy(data, mem)
 	// mremap may fail after it has cleared its target, so it is not aimed at mem yet.
 	again, err := sys.MapAgain(data)
