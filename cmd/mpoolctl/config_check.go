@@ -146,7 +146,7 @@ func (sizes segmentSizes) add(d registry.Description) error {
 	const grain = 64 << 10 // what sm.size is rounded up to
 	v := d.Values
 	name, size := v.String("sm.name"), v.Size("sm.size")
-	if name == "" || size == 0 || v.String("sm.backing") == "memfd" || !mayGet(d, "sm") {
+	if name == "" || size == 0 || v.IsPercentage("sm.size") || v.String("sm.backing") == "memfd" || !mayGet(d, "sm") {
 		return nil
 	}
 	var found config.Mistakes

@@ -28,6 +28,8 @@ func writeMachine(t table, m machine.Report) {
 		return
 	}
 
+	resource(machine.Cgroup, cgroupFacts(m.Cgroup)...)
+
 	room := m.SMDir.Path
 	if m.SMDir.FreeBytes != nil {
 		room += ": " + roughly(*m.SMDir.FreeBytes) + " free"
@@ -58,4 +60,18 @@ func writeMachine(t table, m machine.Report) {
 		}
 	}
 	resource(machine.RDMADevices, devices...)
+}
+
+func cgroupFacts(c machine.CgroupLimits) []string {
+	facts := []string{cmp.Or(c.Path, "none"), "memory: unlimited"}
+	if c.LimitBytes != nil && c.RoomBytes != nil {
+		facts[1] = fmt.Sprintf("memory: %s, with room for %s", roughly(*c.LimitBytes), roughly(*c.RoomBytes))
+	}
+	if c.HighBytes != nil {
+		facts = append(facts, "throttled above: "+roughly(*c.HighBytes))
+	}
+	if c.SwapBytes != nil {
+		facts = append(facts, "swap: "+roughly(*c.SwapBytes))
+	}
+	return append(facts, "a size of 100%: "+roughly(c.UsableBytes))
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/cmd/mpoolctl/internal/machine"
+	"github.com/mcapool/mcapool/internal/testenv/pages"
 )
 
 func TestInfoGivesEachShortageItsRemedy(t *testing.T) {
@@ -34,7 +35,8 @@ func TestInfoReportsTheMemlockLimitItRunsUnder(t *testing.T) {
 
 func TestInfoKeepsItsJSONFields(t *testing.T) {
 	r := mpoolctl(t, "info", "--json", "--mca", "mpool_sm_size", "1T").exits(0)
-	for field := range strings.FieldsSeq(`pool named_pools machine sm_dir path free_bytes memlock limit_bytes exempt huge_pages
+	for field := range strings.FieldsSeq(`pool named_pools machine cgroup high_bytes swap_limit_bytes room_bytes usable_bytes
+		sm_dir path free_bytes memlock limit_bytes exempt huge_pages
 		transparent_huge_pages numa_nodes rdma_devices shortages resource problem remedy components priority available passed_over parameters`) {
 		r.says(`"` + field + `": [^\n]`)
 	}
@@ -55,4 +57,12 @@ func TestGuestInfoShowsDevicesNodesAndHugePages(t *testing.T) {
 	if strings.Contains(r.stdout.String(), "! rxe0") {
 		t.Errorf("a sound device is reported:\n%s", &r.stdout)
 	}
+}
+
+func TestGuestInfoShowsTheCgroupsLimits(t *testing.T) {
+	group := pages.NewCgroup(t, "", "memory.max=200M", "memory.high=160M", "memory.swap.max=0")
+	r := mpoolctl(t, "info", "--mca", "mpool_sm_size", "400M", "--mca", "mpool_anon_size", "25%")
+	pages.StartIn(t, r.Cmd, group)
+	r.exits(0).says(`^cgroup +` + group + `\n +memory: 200 MiB, with room for 1\d\d\S* MiB\n +throttled above: 160 MiB\n +swap: 0 B\n` +
+		` +a size of 100%: 160 MiB\n +! a new segment of 400 MiB .*memory.max\n +remedy: .*--memory`)
 }

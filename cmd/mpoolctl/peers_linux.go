@@ -98,6 +98,7 @@ func describeWaits(waits []format.Wait) string {
 	for _, w := range waits {
 		text := map[format.WaitKind]string{
 			format.ForRoom:      "room for " + roughly(w.Wanted.Bytes),
+			format.ForBudget:    "room in its quota or a budget",
 			format.ForQueueRoom: "room in queue " + w.Name,
 			format.ForAck:       "its own Ack in queue " + w.Name,
 			format.ForLoad:      "the load of " + w.Name,

@@ -18,7 +18,7 @@ const (
 	String   Type = iota // any text, or one of the Choices
 	Bool                 // true, yes, on, 1 and their opposites
 	Int                  // decimal, or hexadecimal after 0x
-	Size                 // bytes: 4096, 0x1000, 64m, 1.5 GiB; every unit is a power of 1024
+	Size                 // bytes: 4096, 0x1000, 64m, 1.5 GiB, or 25% of the memory that the process may use; every unit is a power of 1024
 	Duration             // 250ms, 1m30s, 7d, 0 or never
 	List                 // a,b or an array
 	FileMode             // octal permissions: 0600, 600 or 0o600

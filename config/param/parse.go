@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/spelling"
 )
@@ -22,6 +23,7 @@ const maxValueLength, maxItems = 4096, 100
 
 var (
 	sizeSpelling = regexp.MustCompile(`^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d\d?)?) *(?:([kmgtp])i?)?(?:b|bytes?)?$`)
+	percentage   = regexp.MustCompile(`^\+?(\d+(?:\.\d*)?|\.\d+) *%$`)
 	leadingZero  = regexp.MustCompile(`^[+-]?0[\d_]`)
 	spaceAtUnit  = regexp.MustCompile(` *(\pL+) *`)
 	leadingDays  = regexp.MustCompile(`^([\d.]+)d(.*)$`)
@@ -88,6 +90,8 @@ func parseSize(s string) (int, error) {
 		return parseInt(s)
 	case leadingZero.MatchString(s):
 		return 0, errLeadingZero
+	case isPercentage(s):
+		return parsePercentage(s, cgroup.Usable())
 	}
 	m := sizeSpelling.FindStringSubmatch(strings.ReplaceAll(s, "_", ""))
 	size := new(big.Rat)
@@ -95,7 +99,7 @@ func parseSize(s string) (int, error) {
 		size, _ = size.SetString(m[1])
 	}
 	if m == nil || size == nil {
-		return 0, errors.New("write a size such as 4096, 64M or 1.5GiB")
+		return 0, errors.New("write a size such as 4096, 64M, 1.5GiB or 25%")
 	}
 	if m[2] != "" {
 		size.Mul(size, big.NewRat(1<<(10*(1+strings.Index("kmgtp", m[2]))), 1))
@@ -110,6 +114,25 @@ func parseSize(s string) (int, error) {
 		return 0, fmt.Errorf("a size must be less than %s", quantity.Bytes(uint64(math.MaxInt)+1))
 	}
 	return int(n.Int64()), nil
+}
+
+func isPercentage(text string) bool { return strings.HasSuffix(strings.TrimSpace(text), "%") }
+
+// parsePercentage rounds down to what pools round up to, so that shares of 100% fit together.
+func parsePercentage(s string, memory int64) (int, error) {
+	const grain = 64 << 10
+	var percent float64
+	if m := percentage.FindStringSubmatch(s); m != nil {
+		percent, _ = strconv.ParseFloat(m[1], 64) // too many digits give +Inf
+	}
+	switch {
+	case percent <= 0 || percent > 100:
+		return 0, errors.New("write a percentage above 0 and up to 100, such as 25% or 12.5%")
+	case memory == 0:
+		return 0, errors.New("this system does not say how much memory it has; write a size such as 64M")
+	}
+	bytes := min(int64(float64(memory)*percent/100), math.MaxInt)
+	return max(int(bytes)&^(grain-1), grain), nil // 0 would mean no limit
 }
 
 func parseDuration(s string) (time.Duration, error) {

@@ -13,6 +13,7 @@ func TestValuesReadAsPeopleWriteThem(t *testing.T) {
 			"1T": "1099511627776", "0x1000": "4096", "0x1B": "27", "4_096": "4096", "0": "0", "1e3": "1000", "12 bytes": "12",
 			"0.1k": "103", "010": refused, "1.5": refused, "1,5G": refused, "-1": refused, "8192P": refused, "abc": refused,
 			"": refused, "1 2": refused, "0x-1": refused, "64mm": refused,
+			"0%": refused, "101%": refused, "-5%": refused, "%": refused, "5%%": refused, "5M%": refused, "05%": refused, "1e1%": refused, "2,5%": refused,
 		},
 		Bool: {"1": "true", "yes": "true", "On": "true", "FALSE": "false", "2": refused, "": refused},
 		Int:  {"-5": "-5", "0x10": "16", "7.0": "7", "010": refused, "1.5": refused, "99999999999999999999": refused},
@@ -62,5 +63,19 @@ func TestAListThatWouldReadDifferentlyOnceJoinedIsRefused(t *testing.T) {
 		if items, err := (Param{Type: List}).parse(text); err == nil {
 			t.Errorf("%s reads as %q", text, items)
 		}
+	}
+}
+
+func TestAPercentageIsAShareOfTheMemory(t *testing.T) {
+	const memory = 200 << 20
+	for text, want := range map[string]int{
+		"25%": 50 << 20, "12.5 %": 25 << 20, "100%": memory, ".5%": 1 << 20, "33.3%": 1065 << 16, "0.000001%": 64 << 10,
+	} {
+		if got, err := parsePercentage(text, memory); got != want || err != nil {
+			t.Errorf("%s of 200 MiB: got %d (%v), want %d", text, got, err, want)
+		}
+	}
+	if got, err := parsePercentage("25%", 0); err == nil {
+		t.Errorf("25%% of an unknown amount is %d", got)
 	}
 }

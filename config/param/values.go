@@ -115,6 +115,12 @@ func (v Values) Int(name string) int { return get[int](v, name) }
 // Size returns the value of a [Size] parameter, in bytes.
 func (v Values) Size(name string) int { return get[int](v, name) }
 
+// IsPercentage reports whether a [Size] parameter was written as a percentage. Its
+// value can then differ between processes that read the same file.
+func (v Values) IsPercentage(name string) bool {
+	return slices.ContainsFunc(v.settings, func(s Setting) bool { return s.Name == name && s.Type == Size && isPercentage(s.Value) })
+}
+
 // Duration returns the value of a [Duration] parameter.
 func (v Values) Duration(name string) time.Duration { return get[time.Duration](v, name) }
 

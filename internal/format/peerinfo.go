@@ -52,6 +52,7 @@ type WaitKind uint8
 
 const (
 	ForRoom      WaitKind = iota // in the pool; the slot has this one, and no WaitWord
+	ForBudget                    // room in a budget, or in its quota
 	ForQueueRoom                 // to send
 	ForAck                       // a receiver has too many messages that it has not acknowledged
 	ForLoad
@@ -60,7 +61,7 @@ const (
 
 // String is the kind's name in JSON and metrics.
 func (k WaitKind) String() string {
-	return [...]string{"room", "queue_room", "ack", "load", "message"}[k]
+	return [...]string{"room", "budget", "queue_room", "ack", "load", "message"}[k]
 }
 
 // A WaitWord has the index of a queue or a name's entry in bits 0-23, and a WaitKind in 24-31.
@@ -81,6 +82,9 @@ func QueueWait(kind WaitKind, ref QueueRef) WaitWord {
 func (a *NameArea) LoadWait(i int) WaitWord {
 	return WaitWord(a.Entry[i].Key.Load()>>32<<32) | WaitWord(ForLoad)<<waitKindShift | WaitWord(i)
 }
+
+// BudgetWait is the word for a wait in any budget.
+const BudgetWait = WaitWord(ForBudget) << waitKindShift
 
 func (w WaitWord) Kind() WaitKind { return WaitKind(w >> waitKindShift) }
 
@@ -126,6 +130,8 @@ func (v View) nameOf(w WaitWord) (string, bool) {
 				return name, q.Is(ref)
 			}
 		}
+	case ForBudget:
+		return "", true
 	case ForLoad:
 		if v.Names != nil && i < len(v.Names.Entries()) {
 			name := v.Names.NameOf(i)

@@ -184,7 +184,7 @@ func (f *Files) admitOthers() error {
 // checkOptions accepts any size that the segment may have had.
 func (f *Files) checkOptions(o Options, version int) error {
 	id := f.Identity
-	if o.Size != 0 && (o.Size < id.FirstSize || o.Size > id.Size) {
+	if o.Size != 0 && !o.AnySize && (o.Size < id.FirstSize || o.Size > id.Size) {
 		remedy := "choose another sm.name"
 		if o.Size > id.Size && o.Size <= id.Greatest() {
 			remedy = "run " + f.ResizeCommand(o.Size) + " first"
@@ -192,7 +192,7 @@ func (f *Files) checkOptions(o Options, version int) error {
 		return fmt.Errorf("%w: sm.size is %s, but segment %q exists with %s: leave the size out to take the segment's, or %s",
 			mpool.ErrInvalid, quantity.Bytes(o.Size), o.Name, quantity.Bytes(id.Size), remedy)
 	}
-	if o.MaxSize != 0 && o.MaxSize != id.Greatest() && version == format.Version {
+	if o.MaxSize != 0 && !o.AnyMaxSize && o.MaxSize != id.Greatest() && version == format.Version {
 		return fmt.Errorf("%w: sm.max_size is %s, but segment %q was created with %s: leave it out to take the segment's, or choose another sm.name",
 			mpool.ErrInvalid, quantity.Bytes(o.MaxSize), o.Name, quantity.Bytes(id.Greatest()))
 	}

@@ -53,18 +53,19 @@ const dataByte = 0
 
 // Options say which segment to open, and how to create it. All are valid.
 type Options struct {
-	Dir, Name  string
-	MadeUpName bool // the user chose none
-	Size       int  // 0 takes the segment's, or DefaultSize
-	MaxSize    int  // 0 takes the segment's, or the default
-	Mode       fs.FileMode
-	GID        int // -1 for the process's own
-	AttachOnly bool
-	Persist    bool
-	OnDemand   bool
-	TransitTTL time.Duration
-	Backlog    int
-	Placement  numa.Placement // of the data
+	Dir, Name           string
+	MadeUpName          bool // the user chose none
+	Size                int  // 0 takes the segment's, or DefaultSize
+	MaxSize             int  // 0 takes the segment's, or the default
+	AnySize, AnyMaxSize bool // that size is only for a new segment
+	Mode                fs.FileMode
+	GID                 int // -1 for the process's own
+	AttachOnly          bool
+	Persist             bool
+	OnDemand            bool
+	TransitTTL          time.Duration
+	Backlog             int
+	Placement           numa.Placement // of the data
 }
 
 // CheckName returns why name cannot be part of a file's name.

@@ -27,7 +27,7 @@ func (q quota) Stats() (mpool.Stats, error) {
 		return s, err
 	}
 	own, err := q.Budget.Stats()
-	s.Refusals, s.Waits = own.Refusals, s.Waits+own.Waits
+	s.Refusals, s.Waits, s.Waiters = own.Refusals, s.Waits+own.Waits, s.Waiters+own.Waiters
 	return s, err
 }
 

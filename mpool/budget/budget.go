@@ -159,7 +159,7 @@ func (b *Budget) Deregister(r mpool.Registration) error {
 }
 
 // Stats implements [mpool.StatsPool], with the budget's own figures: the live buffers, their bytes,
-// which count as committed too, the limit as the capacity, the refusals and the waits.
+// which count as committed too, the limit as the capacity, what is left of it as the largest free run, the refusals and the waits.
 func (b *Budget) Stats() (mpool.Stats, error) {
 	if err := b.checkOpen(); err != nil {
 		return mpool.Stats{}, err
@@ -170,7 +170,7 @@ func (b *Budget) Stats() (mpool.Stats, error) {
 		s.LiveBuffers++
 		s.LiveBytes += int64(len(buffer.Bytes()))
 	}
-	s.CommittedBytes = s.LiveBytes
+	s.CommittedBytes, s.LargestFreeRunBytes, s.Waiters = s.LiveBytes, b.limit-s.LiveBytes, int64(b.waiters.Load())
 	if room := b.room.Load(); room != nil {
 		s.Waits = room.Waits()
 	}

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 	"weak"
 
+	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
@@ -172,6 +175,26 @@ func TestAWaiterIsWokenByAFreeAndEndedByItsContextOrThePool(t *testing.T) {
 		time.AfterFunc(time.Second, func() { testenv.WantError(t, pool.Finalize(), mpool.ErrLeak) })
 		testenv.WantError(t, errOf(b.AllocContext(t.Context(), 60, 0)), mpool.ErrClosed)
 	})
+}
+
+func TestTheToolsSeeAPeerWaitForItsQuota(t *testing.T) {
+	dir := t.TempDir()
+	pool := finalized(t, must(sm.Open(sm.Options{Dir: dir, Name: "quota", Size: 1 << 20, Pool: base.Options{Quota: 100}})))
+	held, served := must(pool.Alloc(100, 0)), make(chan mpool.Buffer)
+	go func() { served <- must(mpool.AllocContext(context.Background(), pool, 1, 0)) }()
+	waits := func() []format.Wait { return must(shmfile.Inspect(dir, "quota", false)).Peers[0].Waits }
+	for deadline := time.Now().Add(time.Minute); !slices.Equal(waits(), []format.Wait{{Kind: format.ForBudget}}); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the peer waits for %v", waits())
+		}
+	}
+	if s := must(mpool.StatsOf(pool)); s.Waiters != 1 {
+		t.Errorf("the pool has %+v", s)
+	}
+	testenv.Must(t, errors.Join(pool.Free(held), pool.Free(<-served)))
+	if len(waits()) > 0 {
+		t.Errorf("the peer still waits for %v", waits())
+	}
 }
 
 func TestSmallRequestsDoNotStarveALargeOne(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/mcapool/mcapool/internal/core"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -36,10 +37,18 @@ func (b *Budget) await(ctx context.Context, size int) error {
 	b.room.CompareAndSwap(nil, core.NewWaitingRoom())
 	b.waiters.Add(1)
 	defer b.waiters.Add(-1)
+	peer := b.heap.Peer
+	if peer != nil {
+		peer.ChangeWait(0, format.BudgetWait)
+		defer peer.ChangeWait(format.BudgetWait, 0)
+	}
 	_, err := b.room.Load().Wait(ctx, core.Request{
 		Size: size,
 		Alloc: func(size, _ int) (mpool.Buffer, error) {
 			if err := b.reserve(size); err != nil {
+				if peer != nil {
+					peer.ShowWaits()
+				}
 				return mpool.Buffer{}, err
 			}
 			return raw.Buffer{Size: size}.Public(), nil // which stands for the reservation

@@ -47,12 +47,15 @@ func init() {
 }
 
 func validate(v param.Values, pool base.Options) error {
-	var mode error
+	var mode, backlog error
 	// Options take 0 for the default, so they cannot refuse it.
 	if v.FileMode("sm.mode") == 0 {
 		mode = fmt.Errorf("%w: sm.mode is 0, which lets nobody in: use a mode such as 0660", mpool.ErrInvalid)
 	}
-	return errors.Join(mode, optionsOf(v, pool).check(), base.Validate(base.Spec{}, pool))
+	if v.IsPercentage("sm.backlog") {
+		backlog = fmt.Errorf("%w: sm.backlog is a percentage (%v), which would be of the machine's memory and not of the pool: give a size", mpool.ErrInvalid, v.Origin("sm.backlog"))
+	}
+	return errors.Join(mode, backlog, optionsOf(v, pool).check(), base.Validate(base.Spec{}, pool))
 }
 
 func optionsOf(v param.Values, pool base.Options) Options {
@@ -71,6 +74,7 @@ func optionsOf(v param.Values, pool base.Options) Options {
 		Label:      v.String("sm.label"),
 		Pool:       pool,
 	}
+	options.anySize, options.anyMaxSize = v.IsPercentage("sm.size"), v.IsPercentage("sm.max_size")
 	if v.IsSet("sm.mode") {
 		options.Mode = v.FileMode("sm.mode")
 	}

@@ -110,6 +110,7 @@ func (o Options) resolve(pool string) (shmfile.Options, error) {
 		Size: o.Size, MaxSize: o.MaxSize, Mode: cmp.Or(o.Mode, 0o600), GID: -1, MadeUpName: o.Name == "",
 		AttachOnly: o.AttachOnly, Persist: o.Persist, OnDemand: o.OnDemand, TransitTTL: o.TransitTTL, Backlog: o.Backlog,
 	}
+	resolved.AnySize, resolved.AnyMaxSize = o.anySize, o.anyMaxSize
 	var err error
 	if o.Group != "" {
 		resolved.Mode = cmp.Or(o.Mode, 0o660)

@@ -85,6 +85,9 @@ type Options struct {
 
 	// Pool holds the choices that every component has.
 	Pool base.Options
+
+	// These join a segment whatever that size is, since a percentage differs between cgroups.
+	anySize, anyMaxSize bool
 }
 
 // Open joins the segment that options name, creating it if there is none. Each

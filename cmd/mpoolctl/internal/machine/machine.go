@@ -18,12 +18,23 @@ type Report struct {
 
 // Linux is the part of a [Report] that other systems lack.
 type Linux struct {
+	Cgroup               CgroupLimits      `json:"cgroup"`
 	SMDir                Directory         `json:"sm_dir"`
 	Memlock              Limit             `json:"memlock"`
 	HugePages            []Pages           `json:"huge_pages"`
 	TransparentHugePages string            `json:"transparent_huge_pages"`
 	NUMANodes            []Node            `json:"numa_nodes"`
 	RDMADevices          []topology.Device `json:"rdma_devices"`
+}
+
+// CgroupLimits are the least that the process's cgroup and its ancestors set. Each is nil for none.
+type CgroupLimits struct {
+	Path        string `json:"path"` // "" if no cgroup can be seen
+	LimitBytes  *int64 `json:"limit_bytes"`
+	HighBytes   *int64 `json:"high_bytes"`
+	SwapBytes   *int64 `json:"swap_limit_bytes"`
+	RoomBytes   *int64 `json:"room_bytes"`   // what pools may still commit
+	UsableBytes int64  `json:"usable_bytes"` // a size of 100%
 }
 
 // Directory is where segments go.
@@ -57,6 +68,7 @@ type Resource string
 
 // The resources that can be short.
 const (
+	Cgroup      Resource = "cgroup"
 	SMDir       Resource = "sm_dir"
 	Memlock     Resource = "memlock"
 	HugePages   Resource = "huge_pages"

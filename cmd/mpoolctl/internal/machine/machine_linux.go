@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
@@ -19,6 +20,7 @@ import (
 
 func (r *Report) examine(v config.Values) {
 	r.Linux = &Linux{HugePages: []Pages{}, NUMANodes: []Node{}}
+	r.examineCgroup()
 	r.examineDir(cmp.Or(v.String("sm.dir"), shmfile.DefaultDir), cmp.Or(v.Size("sm.size"), shmfile.DefaultSize))
 	r.examineMemlock()
 	// Without a list, or with a bad one, the whole machine counts.
@@ -30,6 +32,17 @@ func (r *Report) examine(v config.Values) {
 
 func (r *Report) lacks(resource Resource, remedy, format string, args ...any) {
 	r.Shortages = append(r.Shortages, Shortage{resource, fmt.Sprintf(format, args...), remedy})
+}
+
+func (r *Report) examineCgroup() {
+	ifSet := func(bytes int64) *int64 {
+		if bytes == cgroup.Unlimited {
+			return nil
+		}
+		return &bytes
+	}
+	l := cgroup.Read()
+	r.Cgroup = CgroupLimits{l.Dir, ifSet(l.Max), ifSet(l.High), ifSet(l.Swap), ifSet(cgroup.Room()), cgroup.Usable()}
 }
 
 func (r *Report) examineDir(dir string, size int) {
@@ -45,13 +58,18 @@ func (r *Report) examineDir(dir string, size int) {
 	if err := cmp.Or(err, unix.Access(dir, unix.W_OK|unix.X_OK)); err != nil {
 		r.lacks(SMDir, remedy, "no segment can be created there: %v", err)
 	}
+	size = sys.RoundUp(min(size, format.MaxRegion), max(volume.PageSize, format.UnitSize))
+	need := size + format.Identity{Size: size}.FixedMetadata(volume.PageSize)
+	if limit := cgroup.Lacks(need); limit != nil && volume.Charged {
+		r.lacks(Cgroup, "lower sm.size, "+cgroup.Remedy,
+			"a new segment of %s and its metadata lack %s under %s", quantity.Bytes(size), quantity.Bytes(limit.Size-limit.Room), limit.File)
+	}
 	room, known := volume.Room(f)
 	if !known {
 		return
 	}
 	r.SMDir.FreeBytes = new(int64(room))
-	size = sys.RoundUp(min(size, format.MaxRegion), max(volume.PageSize, format.UnitSize))
-	if need := size + (format.Identity{Size: size}).FixedMetadata(volume.PageSize); room < need {
+	if room < need {
 		enlarge := "enlarge it (docker run --shm-size, mount -o remount,size=)"
 		if volume.Huge {
 			enlarge = "reserve more huge pages (sysctl vm.nr_hugepages, and the mount's size=)"

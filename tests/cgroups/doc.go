@@ -1,0 +1,2 @@
+// Package cgroups tests pools under a cgroup's memory limit, in the guest.
+package cgroups
