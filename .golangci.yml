@@ -3,7 +3,7 @@ version: "2"
 
 run:
   timeout: 10m
-  build-tags: [mcapool_steps]
+  build-tags: [mcapool_steps, mcapool_library]
 
 linters:
   default: standard

@@ -1,4 +1,4 @@
-//go:build linux && cgo
+//go:build linux && cgo && mcapool_library
 
 package main
 
@@ -23,26 +23,35 @@ var (
 	registrations = kind[mpool.Registration]{"registration", C.MCAPOOL_ERR_STALE, "deregistered"}
 )
 
-// export gives C a hold.
-func (p *pool) export(b mpool.Buffer) C.mcapool_buffer {
-	mem := b.Bytes()
-	if len(mem) == 0 {
-		return C.mcapool_buffer{}
-	}
-	return C.mcapool_buffer{data: unsafe.Pointer(&mem[0]), size: C.size_t(len(mem)), id: add(object{p, b, isBuffer{}})}
+// setBuffer writes no pointer as such. The caller's structure may hold garbage, and the
+// collector, which looks at every pointer that is overwritten, could take it for Go's.
+func setBuffer(to *C.mcapool_buffer, mem []byte, id C.uint64_t) {
+	*(*uintptr)(unsafe.Pointer(&to.data)) = uintptr(unsafe.Pointer(unsafe.SliceData(mem)))
+	to.size, to.id = C.size_t(len(mem)), id
 }
+
+// export gives C a hold.
+func (p *pool) export(out *C.mcapool_buffer, b mpool.Buffer) {
+	if mem := b.Bytes(); len(mem) == 0 {
+		setBuffer(out, nil, 0)
+	} else {
+		setBuffer(out, mem, add(object{p, b, isBuffer{}}))
+	}
+}
+
+func isEmpty(b *C.mcapool_buffer) bool { return b.id == 0 && b.size == 0 && b.data == nil }
 
 // give ends a call that makes a hold.
 func (p *pool) give(out *C.mcapool_buffer, b mpool.Buffer, err error) C.mcapool_result {
 	if err == nil {
-		*out = p.export(b)
+		p.export(out, b)
 	}
 	return result(err)
 }
 
 // bufferAt returns the hold that C has. An empty one has no pool.
 func bufferAt(b *C.mcapool_buffer) (object, error) {
-	if err := needs("buffer", b); err != nil || *b == (C.mcapool_buffer{}) {
+	if err := needs("buffer", b); err != nil || isEmpty(b) {
 		return object{}, err
 	}
 	o, _, err := buffers.find(b.id, false)
@@ -54,7 +63,7 @@ func ended(b *C.mcapool_buffer) {
 	if b.id != 0 {
 		buffers.forget(b.id)
 	}
-	b.data, b.size = nil, 0
+	setBuffer(b, nil, b.id)
 }
 
 //export go_alloc
@@ -91,14 +100,14 @@ func go_realloc(id C.mcapool_pool, b *C.mcapool_buffer, size C.size_t) C.mcapool
 
 //export go_free
 func go_free(b *C.mcapool_buffer) C.mcapool_result {
-	if b == nil || *b == (C.mcapool_buffer{}) {
+	if b == nil || isEmpty(b) {
 		return result(needs("buffer", b))
 	}
 	o, _, err := buffers.find(b.id, true)
 	if err != nil {
 		return result(err)
 	}
-	b.data, b.size = nil, 0
+	setBuffer(b, nil, b.id)
 	return result(o.pool.Free(o.buffer))
 }
 

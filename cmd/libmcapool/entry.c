@@ -1,47 +1,33 @@
-//go:build linux
+//go:build linux && cgo && mcapool_library
 
 /* The library's functions. Each calls its namesake in Go, or in a forked child, the child's library. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-
 #include "_cgo_export.h"
-
-/* Returns a function of the child's library, which it looks up once, or NULL if there is no library. */
-static void *child_function(void **known, const char *name) {
-	void *function = __atomic_load_n(known, __ATOMIC_ACQUIRE), *library = __atomic_load_n(&child_library, __ATOMIC_ACQUIRE);
-	if (!function && library) {
-		__atomic_store_n(known, function = dlsym(library, name), __ATOMIC_RELEASE);
-	}
-	return function;
-}
 
 /* Takes the text of a failure from the child's library. */
 static mcapool_result child_result(mcapool_result result) {
-	static void *known;
-	const char *(*text)(void) = child_function(&known, "mcapool_last_error");
+	const char *(*text)(void) = child_function(__COUNTER__, "mcapool_last_error");
 	return result == MCAPOOL_OK ? result : fail(result, "%s", text());
 }
 
-#define CALL_CHILD(name, ...) \
-	static void *known; \
-	__typeof__(mcapool_##name) *function = child_function(&known, "mcapool_" #name); \
-	return function ? child_result(function(__VA_ARGS__)) : refuse_inherited()
+#define RESULT_OF(name, ...) \
+	__extension__({ \
+		__typeof__(mcapool_##name) *function; \
+		!forked ? go_##name(__VA_ARGS__) \
+		: (function = child_function(__COUNTER__, "mcapool_" #name)) ? child_result(function(__VA_ARGS__)) \
+		: refuse_inherited(); \
+	})
 
-#define CALL(name, ...) \
-	if (!forked) { \
-		return go_##name(__VA_ARGS__); \
-	} \
-	CALL_CHILD(name, __VA_ARGS__)
+#define CALL(name, ...) return RESULT_OF(name, __VA_ARGS__)
 
 /* Is for a call that opens or closes the descriptors which a fork must know of. */
 #define CALL_BETWEEN_FORKS(name, in_child, ...) \
 	block_forks(); \
-	mcapool_result result = forked ? in_child : go_##name(__VA_ARGS__); \
-	allow_forks(); \
-	if (!forked || result != MCAPOOL_OK) { \
-		return result; \
+	mcapool_result result = forked ? in_child : MCAPOOL_OK; \
+	if (result == MCAPOOL_OK) { \
+		result = RESULT_OF(name, __VA_ARGS__); \
 	} \
-	CALL_CHILD(name, __VA_ARGS__)
+	allow_forks(); \
+	return result
 
 mcapool_result mcapool_open(const char *name, const char *const *parameters, mcapool_pool *pool) {
 	CALL_BETWEEN_FORKS(open, load_child_library(), name, parameters, pool);
@@ -160,3 +146,5 @@ mcapool_result mcapool_next_queue(mcapool_cursor cursor, mcapool_queue_stats *st
 mcapool_result mcapool_cursor_close(mcapool_cursor cursor) {
 	CALL(cursor_close, cursor);
 }
+
+_Static_assert(__COUNTER__ <= MAX_FUNCTIONS, "raise MAX_FUNCTIONS");

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && cgo && mcapool_library
 
 #include <pthread.h>
 #include <stdarg.h>

@@ -19,11 +19,13 @@ mcapool_result fail_with(mcapool_result result, const char *text, int size);
 /* Not 0 in a forked child, where this copy's Go must never run again. */
 extern int forked;
 
-/* How many forks lie between this copy of the library and the first. Ids carry it. */
+/* How many copies of the library this process has had before its newest. Ids carry it. */
 extern unsigned generation;
 
-/* The copy of the library that serves a forked child, once that has opened a pool. */
-extern void *child_library;
+/* Returns a function of the copy that serves a forked child, or NULL until the child has opened a pool.
+ * It is looked up once, and kept under the index. */
+void *child_function(int index, const char *name);
+enum { MAX_FUNCTIONS = 64 };
 
 /* Fails with MCAPOOL_ERR_FORKED. */
 mcapool_result refuse_inherited(void);
@@ -32,12 +34,12 @@ mcapool_result refuse_inherited(void);
 void block_forks(void);
 void allow_forks(void);
 
-/* Loads child_library, unless that has been done. The caller blocks forks. */
+/* Loads the child's copy, unless that has been done. The caller blocks forks. */
 mcapool_result load_child_library(void);
 
 /* What a forked child must give up of a shared pool. The caller of either function blocks forks. */
 struct membership {
-	int lock_fd;
+	int meta_fd, data_fd; /* which have its locks */
 	void *data;
 	size_t size;
 	struct membership *next;

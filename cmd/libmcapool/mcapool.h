@@ -3,8 +3,10 @@
  * A program that uses this library is a peer of a shared pool, as one in Go is. If it
  * dies, what it held is freed, and its messages are delivered again.
  *
- * - Any thread may call any function, but a signal handler may not.
- * - A function that fails changes nothing, and mcapool_last_error says why.
+ * - Any thread may call any function, but a signal handler may not. A handler that can
+ *   interrupt a call needs SA_ONSTACK.
+ * - A function that fails changes nothing, and mcapool_last_error says why. But one that
+ *   ends something, such as free, close, ack or finish, ends its id even then.
  * - Pools, buffers and the rest are small values, which may be copied. One that
  *   has ended, or was never filled in, is an error to use, and not a crash.
  * - A time-out is in milliseconds: 0 does not wait, and a negative one waits for ever.
@@ -39,7 +41,7 @@ enum {
 	MCAPOOL_ERR_CORRUPT = 8,     /* memory or a file does not hold what it must */
 	MCAPOOL_ERR_UNAVAILABLE = 9, /* the pool cannot be opened here, or not now */
 	MCAPOOL_ERR_UNSUPPORTED = 10, /* this pool, or this version, cannot do that */
-	MCAPOOL_ERR_NOT_EXIST = 11,  /* there is no such name, queue or file */
+	MCAPOOL_ERR_NOT_EXIST = 11,  /* there is no such name or queue */
 	MCAPOOL_ERR_EMPTY = 12,      /* a queue has no message for now, or a cursor no more */
 	MCAPOOL_ERR_FULL = 13,       /* a queue takes no more for now, or a receiver has all it can */
 	MCAPOOL_ERR_TIMEOUT = 14,    /* a call has waited in vain */
@@ -224,7 +226,7 @@ typedef struct mcapool_load {
  * and must finish or abandon it. The rest wait, and one takes over if it abandons the load or dies. */
 mcapool_result mcapool_store_get_or_load(mcapool_pool pool, const char *name, size_t name_size, int64_t timeout_ms, mcapool_buffer *buffer, mcapool_header *header, mcapool_load *load);
 
-/* Stores the buffer, unless a put was first: the caller keeps its hold. Either way the load ends. */
+/* Stores the buffer, unless a put was first: the caller keeps its hold. The load ends even if this fails. */
 mcapool_result mcapool_load_finish(mcapool_load load, const mcapool_buffer *buffer, const void *header, size_t header_size);
 mcapool_result mcapool_load_abandon(mcapool_load load);
 

@@ -1,4 +1,4 @@
-//go:build linux && cgo
+//go:build linux && cgo && mcapool_library
 
 package main
 
@@ -107,10 +107,12 @@ func open(out *C.mcapool_pool, openPool func() (mpool.Mpool, error)) C.mcapool_r
 	p := &pool{Mpool: opened}
 	if access, err := heap.AccessTo(opened, "peers"); err == nil {
 		data := access.Peer.Data()
+		metaFD, dataFD := base.SourceOf(opened).(interface{ LockFDs() (_, _ uintptr) }).LockFDs()
 		p.membership = (*C.struct_membership)(C.malloc(C.sizeof_struct_membership))
+		clear(bytesOf(p.membership)) // as setBuffer explains
 		*p.membership = C.struct_membership{
-			lock_fd: C.int(base.SourceOf(opened).(interface{ LockFD() uintptr }).LockFD()),
-			data:    unsafe.Pointer(&data[0]), size: C.size_t(len(data)),
+			meta_fd: C.int(metaFD), data_fd: C.int(dataFD),
+			data: unsafe.Pointer(&data[0]), size: C.size_t(len(data)),
 		}
 		C.add_membership(p.membership)
 	}

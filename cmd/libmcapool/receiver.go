@@ -1,4 +1,4 @@
-//go:build linux && cgo
+//go:build linux && cgo && mcapool_library
 
 package main
 
@@ -79,7 +79,8 @@ func go_receive(id C.mcapool_receiver, timeout C.int64_t, out *C.mcapool_message
 	if err != nil {
 		return result(err)
 	}
-	out.buffer, out.delivery = o.pool.export(m.Buffer), C.int64_t(m.Delivery)
+	o.pool.export(&out.buffer, m.Buffer)
+	out.delivery = C.int64_t(m.Delivery)
 	setHeader(&out.header, m.Header)
 	out.id = add(object{pool: o.pool, value: &message{m, r, out.buffer.id}})
 	r.mu.Lock()

@@ -1,4 +1,4 @@
-//go:build linux && cgo
+//go:build linux && cgo && mcapool_library
 
 package main
 
@@ -92,7 +92,8 @@ func go_store_get_or_load(id C.mcapool_pool, text *C.const_char, size C.size_t, 
 		go l.run(s, name, timeout, turn)
 		select {
 		case <-turn:
-			*out, loadOut.id = C.mcapool_buffer{}, add(object{pool: p, value: l})
+			setBuffer(out, nil, 0)
+			loadOut.id = add(object{pool: p, value: l})
 			return C.MCAPOOL_OK
 		case got = <-l.done:
 		}

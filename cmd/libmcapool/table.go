@@ -1,4 +1,4 @@
-//go:build linux && cgo
+//go:build linux && cgo && mcapool_library
 
 package main
 
@@ -26,6 +26,9 @@ type object struct {
 	value  any          // or else one of the other kinds
 }
 
+// A closer is a value that has more to end than its pool does.
+type closer interface{ close() }
+
 type slot struct {
 	object // the pool is nil if the slot is vacant
 	serial uint32
@@ -49,6 +52,8 @@ func add(o object) C.uint64_t {
 	s.serial = s.serial%(1<<(generationShift-serialShift)-1) + 1
 	if !o.pool.finalized {
 		s.object, table.vacant = o, table.vacant[:len(table.vacant)-1]
+	} else if c, ok := o.value.(closer); ok {
+		go c.close() // which may need the table
 	}
 	return C.uint64_t(C.generation)<<generationShift | C.uint64_t(s.serial)<<serialShift | C.uint64_t(i)
 }
@@ -66,7 +71,7 @@ func (k *kind[T]) find(id C.uint64_t, remove bool) (o object, value T, err error
 	defer table.Unlock()
 	i, serial := int(id%(1<<serialShift)), uint32(id%(1<<generationShift)>>serialShift)
 	switch {
-	case serial != 0 && uint8(id>>generationShift) != uint8(C.generation) && C.generation != 0:
+	case serial != 0 && uint8(id>>generationShift) < uint8(C.generation):
 		return o, value, errInherited
 	case serial == 0 || uint8(id>>generationShift) != uint8(C.generation) || i >= len(table.slots):
 	case table.slots[i].serial != serial || table.slots[i].pool == nil:
@@ -101,13 +106,13 @@ func vacate(i int) {
 }
 
 // removeAll ends the ids of a pool, and returns the values of those that must be closed.
-func removeAll(p *pool) (closers []interface{ close() }) {
+func removeAll(p *pool) (closers []closer) {
 	table.Lock()
 	defer table.Unlock()
 	p.finalized = true
 	for i := range table.slots {
 		if s := &table.slots[i]; s.pool == p {
-			if c, ok := s.value.(interface{ close() }); ok {
+			if c, ok := s.value.(closer); ok {
 				closers = append(closers, c)
 			}
 			vacate(i)

@@ -144,8 +144,8 @@ func (f *Files) Settings() peer.Settings {
 	}
 }
 
-// LockFD returns the descriptor that has this peer's locks. A forked child must close it.
-func (f *Files) LockFD() uintptr { return f.locks.Fd() }
+// LockFDs returns the descriptors that have this peer's locks. A forked child must close them.
+func (f *Files) LockFDs() (meta, data uintptr) { return f.locks.Fd(), f.data.Fd() }
 
 // IsLocked reports whether another peer has a slot's lock.
 func (f *Files) IsLocked(slot int) (bool, error) { return sys.IsLocked(f.locks, firstSlotByte+slot) }
