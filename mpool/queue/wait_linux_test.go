@@ -177,3 +177,34 @@ func TestWaitingForAMessageFromOutsideDoesNotUseUpABubblesClock(t *testing.T) {
 	})
 	a.ok(<-sent)
 }
+
+func TestWaitTakesNoMessageAndEndsAsReceiveDoes(t *testing.T) {
+	seg := newSegment(t, sm.Options{})
+	a, b := seg.join(), seg.join()
+	s, r := a.sender("q", none), b.receiver("q", none)
+	wait := func() error { return r.Wait(b.ctx) }
+	seg.fails(r.Wait(b.soon()), context.DeadlineExceeded)
+
+	waiting := begin(wait)
+	a.send(s, "first")
+	seg.ok(<-waiting)
+	seg.ok(wait())
+	first := b.receive(r, "first", 1)
+	seg.fails(r.Wait(b.soon()), context.DeadlineExceeded)
+
+	for range queue.MaxUnacknowledged - 1 {
+		seg.ok(s.TrySend(mpool.Buffer{}, nil))
+		must(r.TryReceive())
+	}
+	seg.ok(s.TrySend(mpool.Buffer{}, nil))
+	seg.fails(r.Wait(b.soon()), queue.ErrFull)
+	waiting = begin(wait)
+	seg.ok(first.Ack())
+	seg.ok(<-waiting)
+	must(r.TryReceive())
+
+	waiting = begin(wait)
+	seg.ok(r.Close())
+	seg.fails(<-waiting, mpool.ErrClosed)
+	seg.ok(queue.Delete(a.pool, "q"))
+}
