@@ -20,7 +20,7 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the benchmarks must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test check packages lint-tool lint ruff vet build cross api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
+.PHONY: test check packages lint-tool lint ruff vet build library cross api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
 
 # -short leaves out the tests that call testenv.Long, and shortens others.
 test:
@@ -28,9 +28,10 @@ test:
 	$(GOTEST) -short ./...
 
 # The guest and the step tests leave a core idle for much of their time, so the compilers run beside them.
+check: export MCAPOOL_LIBRARY = $(CURDIR)/$(LIBRARY)
 check: packages
-	$(MAKE) lint ruff vet build cross & beside=$$!; $(MAKE) guest steps; status=$$?; wait $$beside && exit $$status
-	$(MAKE) unit race arrow bench-smoke
+	$(MAKE) library lint ruff vet build cross & beside=$$!; $(MAKE) guest steps; status=$$?; wait $$beside && exit $$status
+	$(MAKE) unit race arrow python bench-smoke
 	@scripts/packages.sh report
 
 packages:
@@ -55,6 +56,12 @@ vet:
 build:
 	$(GO) build ./...
 
+# The C library. Tests take the one that MCAPOOL_LIBRARY names, or else each links its own.
+LIBRARY := .build/libmcapool.so
+library:
+	@mkdir -p $(dir $(LIBRARY))
+	GO="$(GO)" scripts/libmcapool.sh $(LIBRARY)
+
 # Nothing built here is run, so it is not optimised. Only internal has code for one architecture.
 cross-build = CGO_ENABLED=0 $(1) $(GO) build -gcflags='all=-N -l -dwarf=false' -ldflags=-w
 cross:
@@ -64,11 +71,13 @@ cross:
 
 api:
 	$(GOTEST) ./tests/exported ./cmd/mpoolctl -run 'TheReleasedAPI|ReleasedNames'
+	$(GOTEST) ./tests/c -run /TheReleasedABI
 
-# Rewrites the baselines of the API and the command line, which are committed.
+# Rewrites the baselines of the API, the C library and the command line, which are committed.
 # It refuses a break that has no upgrade step in CHANGELOG.md.
 api-baseline:
 	$(GOTEST) ./tests/exported ./cmd/mpoolctl -run 'TheReleasedAPI|ReleasedNames' -record
+	$(GOTEST) ./tests/c -run /TheReleasedABI -record
 
 # Takes VERSION, DIST, GOOS, GOARCH and CGO_ENABLED: see docs/installation.md.
 dist:

@@ -67,7 +67,7 @@ func publish(t *testing.T) shell {
 	}
 	testenv.Program(t, "git", "git")
 	// Under a git hook or make, variables would redirect the commands here.
-	foreign := regexp.MustCompile(`^(GIT_|MPOOL|MAKE|VERSION=|DIST=)`)
+	foreign := regexp.MustCompile(`^(GIT_|MPOOL|MCAPOOL|PYTHON|PIP_|LD_LIBRARY_PATH=|MAKE|VERSION=|DIST=)`)
 	checkout := shell{t, root, slices.DeleteFunc(os.Environ(), foreign.MatchString)}
 	private, origin := checkout.scratch(t), checkout.scratch(t)
 	checkout.run("git", "-c", "safe.directory="+root, "archive", "-o", private.path("head.tar"), "HEAD")
