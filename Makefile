@@ -20,18 +20,21 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # The packages come first, and the benchmarks must not compete for cores.
 .NOTPARALLEL:
-.PHONY: test check packages lint-tool lint ruff vet build library cross api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
+.PHONY: test check other-checks packages lint-tool lint ruff vet build library cross api api-baseline unit steps race checkptr guest arrow bench bench-smoke kills soak dist proto
 
 # -short leaves out the tests that call testenv.Long, and shortens others.
+SHORT ?= -short
 test:
 	@scripts/packages.sh install gcc libc6-dev
-	$(GOTEST) -short ./...
+	$(GOTEST) $(SHORT) ./...
+
+check: export MCAPOOL_LIBRARY = $(CURDIR)/$(LIBRARY)
+check: packages library unit other-checks
 
 # The guest and the step tests leave a core idle for much of their time, so the compilers run beside them.
-check: export MCAPOOL_LIBRARY = $(CURDIR)/$(LIBRARY)
-check: packages
-	$(MAKE) library lint ruff vet build cross & beside=$$!; $(MAKE) guest steps; status=$$?; wait $$beside && exit $$status
-	$(MAKE) unit race arrow python bench-smoke
+other-checks:
+	$(MAKE) lint ruff vet build cross & beside=$$!; $(MAKE) guest steps; status=$$?; wait $$beside && exit $$status
+	$(MAKE) race arrow python bench-smoke
 	@scripts/packages.sh report
 
 packages:

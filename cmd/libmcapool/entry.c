@@ -41,6 +41,9 @@ mcapool_result mcapool_inherit(mcapool_pool *pool) {
 mcapool_result mcapool_finalize(mcapool_pool pool) {
 	CALL_BETWEEN_FORKS(finalize, MCAPOOL_OK, pool);
 }
+mcapool_result mcapool_resize(mcapool_pool pool, size_t size) {
+	CALL(resize, pool, size);
+}
 mcapool_result mcapool_stats_of(mcapool_pool pool, mcapool_stats *stats, size_t stats_size) {
 	CALL(stats_of, pool, stats, stats_size);
 }

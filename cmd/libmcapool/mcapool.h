@@ -77,12 +77,16 @@ mcapool_result mcapool_inherit(mcapool_pool *pool);
  * are still held are MCAPOOL_ERR_LEAK, and their memory stays, private to this process. */
 mcapool_result mcapool_finalize(mcapool_pool pool);
 
+/* Raises the size of a shared pool, up to its sm.max_size, while its peers run. */
+mcapool_result mcapool_resize(mcapool_pool pool, size_t size);
+
 /* The fields of mpool.Stats in Go. */
 typedef struct mcapool_stats {
 	int64_t live_buffers, live_bytes, transit_buffers, transit_bytes;
 	int64_t committed_bytes, metadata_bytes, pinned_bytes, capacity_bytes;
 	int64_t peers, refusals, waits, recoveries, transit_expiries, unlinked;
 	int64_t cache_hits, cache_misses, cache_evictions;
+	int64_t largest_free_run_bytes, waiters, profile_failing;
 } mcapool_stats;
 
 mcapool_result mcapool_stats_of(mcapool_pool pool, mcapool_stats *stats, size_t stats_size);

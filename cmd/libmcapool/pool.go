@@ -168,6 +168,15 @@ func go_finalize(id C.mcapool_pool) C.mcapool_result {
 	return result(err)
 }
 
+//export go_resize
+func go_resize(id C.mcapool_pool, size C.size_t) C.mcapool_result {
+	p, err := pools.get(id.id)
+	if err == nil {
+		err = sm.Resize(p.Mpool, sizeOf(size))
+	}
+	return result(err)
+}
+
 //export go_stats_of
 func go_stats_of(id C.mcapool_pool, out *C.mcapool_stats, size C.size_t) C.mcapool_result {
 	p, poolErr := pools.get(id.id)
@@ -184,6 +193,7 @@ func go_stats_of(id C.mcapool_pool, out *C.mcapool_stats, size C.size_t) C.mcapo
 			peers: n(s.Peers), refusals: n(s.Refusals), waits: n(s.Waits), recoveries: n(s.Recoveries),
 			transit_expiries: n(s.TransitExpiries), unlinked: flag(s.Unlinked),
 			cache_hits: n(s.CacheHits), cache_misses: n(s.CacheMisses), cache_evictions: n(s.CacheEvictions),
+			largest_free_run_bytes: n(s.LargestFreeRunBytes), waiters: n(s.Waiters), profile_failing: flag(s.ProfileFailing),
 		})
 	}
 	return result(err)

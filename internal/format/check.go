@@ -55,6 +55,7 @@ func (c *checker) absent(peer int) bool { return !c.r.Header.Slots[peer].Occupie
 
 func (c *checker) checkHeader() {
 	h := c.r.Header
+	c.report(!c.r.private && sizeIn(h.size.Load()) < c.r.least<<UnitShift, "the header has the size word %#x", h.size.Load())
 	c.report(h.SlotsUsed.Load() > MaxPeers, "the header counts %d slots, of %d", h.SlotsUsed.Load(), MaxPeers)
 	c.report(h.recordsUsed.Load() > uint64(len(c.r.Record)), "the header counts %d records, of %d", h.recordsUsed.Load(), len(c.r.Record))
 	for i := range h.Slots {

@@ -59,7 +59,7 @@ func (id Identity) Write(meta []byte) {
 	le.PutUint64(meta[24:], uint64(id.Size))
 	le.PutUint64(meta[32:], uint64(id.TransitTTL))
 	le.PutUint64(meta[40:], uint64(id.Greatest()))
-	le.PutUint64(meta[sizeAt:], uint64(id.Size))
+	le.PutUint64(meta[sizeAt:], sizeWord(id.Size))
 	le.PutUint32(meta[checksumAt:], crc32.ChecksumIEEE(meta[:checksumAt]))
 }
 
@@ -116,7 +116,7 @@ func readIdentity(meta []byte, version int) (Identity, error) {
 	}
 	id.FirstSize, id.MaxSize, id.OnDemand = id.Size, id.Size, flags&flagOnDemand != 0
 	if version > 1 {
-		id.Size, id.MaxSize = int(le.Uint64(meta[sizeAt:])), int(le.Uint64(meta[40:]))
+		id.Size, id.MaxSize = sizeIn(le.Uint64(meta[sizeAt:])), int(le.Uint64(meta[40:]))
 	}
 	sized := 0 < id.FirstSize && id.FirstSize <= id.Size && id.Size <= id.MaxSize && id.MaxSize <= MaxRegion && (id.FirstSize|id.Size|id.MaxSize)%UnitSize == 0
 	if id.ID == 0 || !sized || flags&^(flagPersist|flagMadeUpName|flagOnDemand) != 0 || !ValidTransitTTL(id.TransitTTL) {

@@ -21,7 +21,7 @@ const (
 type header struct {
 	identity [identitySize]byte // see head.go
 	phase    Cell               // a Phase
-	size     Cell               // of the data; it only rises
+	size     Cell               // of the data: see sizeWord
 	Punches  Cell               // advances before pages are released
 	// Each of these has a peer in its low bits, and the end of its lease above: see peer.line.
 	Turn Cell // until then AllocContext serves only that peer's oldest waiter; 0 if none has a turn
@@ -121,9 +121,11 @@ type layout struct {
 	size    int
 }
 
+func bitmapCellsFor(units int) int { return (units + 511) / 512 * 8 }
+
 func layoutOf(dataSize int) layout {
 	l := layout{units: dataSize / UnitSize}
-	l.bitmapCells = (l.units + 511) / 512 * 8
+	l.bitmapCells = bitmapCellsFor(l.units)
 	l.records = recordsFor(dataSize)
 
 	section := func(align, size int) int {

@@ -131,7 +131,7 @@ func (v View) nameOf(w WaitWord) (string, bool) {
 			}
 		}
 	case ForBudget:
-		return "", true
+		return "", w == BudgetWait
 	case ForLoad:
 		if v.Names != nil && i < len(v.Names.Entries()) {
 			name := v.Names.NameOf(i)

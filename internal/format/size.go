@@ -12,16 +12,28 @@ func (id Identity) Greatest() int { return max(id.Size, id.MaxSize) }
 func (id Identity) MetadataSize() int { return layoutOf(id.Greatest()).size }
 
 // CommitFixed calls commit for the parts of the metadata that must be backed before the heap is used at id.Size.
-func (id Identity) CommitFixed(commit func(offset, size int) error) error {
-	l, entries := layoutOf(id.Greatest()), id.Size>>UnitShift<<tableShift[largeTable]
-	err := commit(0, l.tables[largeTable]+entries*int(unsafe.Sizeof(Entry{})))
-	if err == nil {
-		err = commit(l.senders[largeTable], entries*8)
+func (id Identity) CommitFixed(commit func(offset, size int) error) (err error) {
+	const page = 4096 // parts that are closer together than this make one call
+	l, units := layoutOf(id.Greatest()), id.Size>>UnitShift
+	var from, to int
+	add := func(offset, size int) {
+		if offset >= to+page && err == nil {
+			from, err = offset, commit(from, to-from)
+		}
+		to = offset + size
 	}
-	if err == nil {
-		err = commit(l.recordTable, minRecords*int(unsafe.Sizeof(Record{})))
+	add(0, l.unitWords+8*units)
+	add(l.used, l.room-l.used)
+	for class := range NumClasses {
+		add(l.room+8*l.bitmapCells*class, 8*bitmapCellsFor(units))
 	}
-	return err
+	add(l.tables[largeTable], units<<tableShift[largeTable]*int(unsafe.Sizeof(Entry{})))
+	add(l.senders[largeTable], units<<tableShift[largeTable]*8)
+	add(l.recordTable, minRecords*int(unsafe.Sizeof(Record{})))
+	if err != nil {
+		return err
+	}
+	return commit(from, to-from)
 }
 
 // FixedMetadata returns what those parts take, in pages of the given size.
@@ -44,9 +56,19 @@ func (r *Meta) NumUnits() int {
 	return r.Header.units(r.least, len(r.Units))
 }
 
-func (h *header) units(least, most int) int {
-	return max(int(min(h.size.Load()>>UnitShift, uint64(most))), least)
+// The header has the present size as units, and in the high half their complement, so that
+// damage cannot pass for growth.
+func sizeWord(size int) uint64 { return uint64(^uint32(size>>UnitShift))<<32 | uint64(size>>UnitShift) }
+
+// sizeIn returns 0 if the word is damaged.
+func sizeIn(word uint64) int {
+	if size := int(uint32(word)) << UnitShift; word == sizeWord(size) {
+		return size
+	}
+	return 0
 }
+
+func (h *header) units(least, most int) int { return max(min(sizeIn(h.size.Load())>>UnitShift, most), least) }
 
 // Now returns id with the size that its mapped metadata has.
 func (id Identity) Now(meta []byte) Identity {
@@ -57,7 +79,7 @@ func (id Identity) Now(meta []byte) Identity {
 // Size is NumUnits in bytes.
 func (r *Meta) Size() int { return r.NumUnits() << UnitShift }
 
-// MaxSize is the region's address space. Its units have their words, but no entries past Size.
+// MaxSize is the region's address space. The metadata of what lies past Size may not be backed.
 func (r *Meta) MaxSize() int { return len(r.Units) << UnitShift }
 
 // RecordLimit returns how many records the region may have at its present size.
@@ -72,5 +94,5 @@ func (r *Meta) Grow(size int, backed bool) {
 	if backed {
 		r.Backed.SetRange(r.NumUnits(), size>>UnitShift)
 	}
-	r.Header.size.Store(uint64(size))
+	r.Header.size.Store(sizeWord(size))
 }

@@ -91,6 +91,10 @@ func (p *Peer) receive(offset int, w format.BlockWord) (raw.Buffer, error) {
 		return raw.Buffer{}, core.ErrClosed
 	}
 	r := p.meta
+	if offset >= r.Size() {
+		proc.UnlockP()
+		return raw.Buffer{}, errGone
+	}
 	// The span comes first: it says that the entry is backed, and where blocks start.
 	s, e := r.SpanAt(offset>>format.UnitShift), r.Entry(w.Class(), offset)
 	if !s.StartsBlock(offset) || !s.AllowsClass(w.Class()) || e.Load() != w {

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
@@ -154,6 +155,6 @@ func TestAWaiterTakesOverFromALoaderThatIsNotAttached(t *testing.T) {
 	area := must(must(heap.AccessTo(a.pool, "names")).Peer.Names(true))
 	i := must(area.Claim("k", nil, true))
 	area.SetText(i, "k", nil, area.Slot+1)
-	must(area.Insert(i, "k", nil))
+	must(area.Insert(i, "k", func(e *format.NameEntry) bool { return e == nil }))
 	a.gets("x")(a.GetOrLoad(t.Context(), "k", a.load("x")))
 }

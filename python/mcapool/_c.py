@@ -66,6 +66,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "open_config": [c_char_p, c_char_p, _id],
     "inherit": [_id],
     "finalize": [Id],
+    "resize": [Id, c_size_t],
     "stats_of": [Id, c_void_p, c_size_t],
     "alloc": [Id, c_size_t, c_size_t, c_int64, _buffer],
     "realloc": [Id, _buffer, c_size_t],

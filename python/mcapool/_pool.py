@@ -35,6 +35,9 @@ class Stats:
     cache_hits: int
     cache_misses: int
     cache_evictions: int
+    largest_free_run_bytes: int
+    waiters: int
+    profile_failing: bool
 
 
 _Figures = TypeVar("_Figures", Stats, QueueStats)
@@ -108,6 +111,10 @@ class Pool(Local):
         )
         _c.check(lib.register(self._peer.raw, array, len(view), access, resource.raw))
         return Registration(resource)
+
+    def resize(self, size: int) -> None:
+        """Raises the size of a shared pool, in bytes and up to its max_size, while its peers run."""
+        _c.check(lib.resize(self._open(), _c.size("size", size)))
 
     def stats(self) -> Stats:
         figures = _structure_for(Stats)

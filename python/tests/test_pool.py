@@ -165,3 +165,21 @@ def test_bad_input_raises_and_leaks_nothing(pool, call, kind):
     with pytest.raises(kind):
         call(pool)
     assert live(pool) == 0
+
+
+def test_resize_gives_every_peer_more_room(pool, other):
+    size = pool.stats().capacity_bytes
+    with pytest.raises(mcapool.TooLargeError):
+        other.alloc(2 * size)
+    pool.resize(2 * size)
+    assert len(other.alloc(2 * size)) == 2 * size
+
+
+def test_a_quota_limits_one_peer(other):
+    with open_pool(quota="1KiB") as pool:
+        sent = pool.alloc(1024)
+        with pytest.raises(MemoryError, match='budget "quota"'):
+            pool.alloc(1)
+        other.alloc(2048)
+        pool.sender("q", transient=True).send(sent)
+        pool.alloc(1024)

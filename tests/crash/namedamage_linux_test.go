@@ -40,7 +40,7 @@ func withWard(dir string, log *history, use func(*ward)) error {
 		w.put(twin, w.get(subject))
 		w.putNew(4096, firstPlain)
 		a := w.leaver.nameArea()
-		must(a.Insert(must(a.Claim("loading", nil, true)), "loading", nil))
+		must(a.Insert(must(a.Claim("loading", nil, true)), "loading", ifMissing))
 		must(a.Claim("claimed", nil, false))
 		link := &a.Entry[firstPlain].Link
 		link.Store(link.Load().Then(format.NodeRemoved, a.Slot, link.Load().Next()))
@@ -186,3 +186,5 @@ func TestDamageThatAPeerMeetsAmongTheNamesIsErrCorrupt(t *testing.T) {
 	unmapLog(log)
 	ok(file.Close())
 }
+
+func ifMissing(e *format.NameEntry) bool { return e == nil }

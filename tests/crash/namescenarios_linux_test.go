@@ -119,7 +119,7 @@ func loadScenarios() []scenario {
 			})},
 		{name: "NameFinalizeEndsALoad", through: in("remove"), only: "Recover", loads: true, before: awaited, victim: func(v *victim) {
 			a := v.nameArea()
-			must(a.Insert(must(a.Claim(nameOf(subject), nil, true)), nameOf(subject), nil))
+			must(a.Insert(must(a.Claim(nameOf(subject), nil, true)), nameOf(subject), ifMissing))
 			v.steps(v.finalize)
 		}},
 	}

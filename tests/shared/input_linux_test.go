@@ -79,7 +79,7 @@ func TestBadMetadataIsRefusedAndNeverOverwritten(t *testing.T) {
 	sound := read(t, metaPath(o))
 	wantUntouched(t, o, nil, "0 bytes")
 	wantUntouched(t, o, sound[:63], "63 bytes")
-	wantUntouched(t, o, sound[:72], "cut")
+	wantUntouched(t, o, sound[:80], "cut")
 	wantUntouched(t, o, sound[:len(sound)-1], "cut")
 	wantUntouched(t, o, make([]byte, len(sound)), "not an mcapool segment")
 	wantUntouched(t, o, bytes.Repeat([]byte("somebody's notes\n"), 100), "not an mcapool segment")
@@ -87,8 +87,8 @@ func TestBadMetadataIsRefusedAndNeverOverwritten(t *testing.T) {
 	newer[8] = 3
 	wantUntouched(t, o, newer, "version 3", "upgrade")
 
-	const identityAndPhase = 72
-	for at := range identityAndPhase {
+	const identityPhaseAndSize = 80
+	for at := range identityPhaseAndSize {
 		damaged := bytes.Clone(sound)
 		damaged[at] ^= 1 << (at % 8)
 		wantUntouched(t, o, damaged)

@@ -336,6 +336,9 @@ static void a_config_file_and_the_environment_describe_pools(void) {
 	mcapool_sender sender;
 	OK(mcapool_open_config("pools.yaml", "frames", &pool));
 	CHECK(stats_of(pool).capacity_bytes == 4 << 20);
+	OK(mcapool_resize(pool, 8 << 20));
+	FAILS(mcapool_resize(pool, SIZE_MAX), TOO_LARGE, "sm.max_size");
+	CHECK(stats_of(pool).capacity_bytes == 8 << 20 && stats_of(pool).largest_free_run_bytes == 8 << 20);
 	OK(mcapool_finalize(pool));
 	OK(mcapool_open_config("pools.yaml", NULL, &pool));
 	FAILS(mcapool_open_sender(pool, "q", NULL, 0, &sender), UNSUPPORTED, "sm");

@@ -61,6 +61,7 @@ static inline void all_refuse(enum kind kind, uint64_t id, struct things good, m
 #define REFUSES(call) expect(__FILE__, __LINE__, mcapool_##call, want, phrase)
 	switch (kind) {
 	case POOL:
+		REFUSES(resize(pool, 1));
 		REFUSES(stats_of(pool, &stats, sizeof stats));
 		REFUSES(alloc(pool, 1, 0, 0, &b));
 		REFUSES(realloc(pool, &b, 1));
