@@ -68,7 +68,9 @@ func sizeIn(word uint64) int {
 	return 0
 }
 
-func (h *header) units(least, most int) int { return max(min(sizeIn(h.size.Load())>>UnitShift, most), least) }
+func (h *header) units(least, most int) int {
+	return max(min(sizeIn(h.size.Load())>>UnitShift, most), least)
+}
 
 // Now returns id with the size that its mapped metadata has.
 func (id Identity) Now(meta []byte) Identity {
