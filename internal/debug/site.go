@@ -34,7 +34,11 @@ func here(verb string) site {
 }
 
 // ownPrefixes begin the names of the functions through which a call arrives.
-var ownPrefixes = []string{reflect.TypeFor[site]().PkgPath() + ".", reflect.TypeFor[mpool.Buffer]().PkgPath() + "."}
+var ownPrefixes = []string{
+	reflect.TypeFor[site]().PkgPath() + ".",
+	reflect.TypeFor[mpool.Buffer]().PkgPath() + ".",
+	reflect.TypeFor[mpool.Buffer]().PkgPath() + "/budget.",
+}
 
 // frames returns the stack from the user's call outwards.
 func (s site) frames() (stack []runtime.Frame) {

@@ -41,6 +41,8 @@ type Budget struct {
 	payer     uint32 // its number in a shared heap, or 0
 	unpruned  int    // refusals since it last pruned
 	freesSeen int64
+
+	poolWaits sync.Map // its keys are the *context.CancelFunc of each wait for the pool
 }
 
 // New returns a budget of limit bytes within p, which may be another budget.
@@ -128,7 +130,8 @@ func (b *Budget) Free(buffer mpool.Buffer) error {
 }
 
 // FreeAll frees every buffer that the budget is charged for, with those of the budgets within it, and
-// spares what was sent. Nothing may use their memory afterwards. The budget stays open.
+// spares what was sent. No call may be allocating from those budgets meanwhile, and nothing may use the
+// memory afterwards. The budget stays open.
 func (b *Budget) FreeAll() (err error) {
 	if err := b.checkOpen(); err != nil {
 		return err
@@ -183,9 +186,7 @@ func (b *Budget) Finalize() error {
 	if b.closed.Swap(true) {
 		return nil
 	}
-	if room := b.room.Load(); room != nil {
-		room.Close()
-	}
+	b.endWaits()
 	b.prune()
 	var leaked [][]byte
 	for _, buffer := range b.held() {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -22,6 +23,7 @@ import (
 	"github.com/mcapool/mcapool/mpool/mpooltest"
 	"github.com/mcapool/mcapool/mpool/queue"
 	"github.com/mcapool/mcapool/mpool/sm"
+	"github.com/mcapool/mcapool/mpool/store"
 )
 
 func must[T any](v T, err error) T {
@@ -277,4 +279,48 @@ func TestAQuotaLimitsOnePeerAndDescribesItsPool(t *testing.T) {
 	}
 	testenv.Must(t, errors.Join(pool.Free(b), sm.Resize(pool, 32<<20)))
 	testenv.WantError(t, errOf(anon.Open(anon.Options{Pool: base.Options{Quota: -1}})), mpool.ErrInvalid, "quota is -1")
+}
+
+func TestFinalizeEndsAWaitForThePoolToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := finalized(t, must(anon.Open(anon.Options{Size: 1 << 20})))
+		all := must(pool.Alloc(1<<20, 0))
+		outer := must(budget.New(pool, "tenant", 1000))
+		for _, b := range []*budget.Budget{must(budget.New(outer, "query", 100)), outer} {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			time.AfterFunc(time.Second, func() { testenv.Must(t, b.Finalize()) })
+			testenv.WantError(t, errOf(b.AllocContext(ctx, 100, 0)), mpool.ErrClosed, "budget")
+		}
+		testenv.Must(t, pool.Free(all))
+	})
+}
+
+func TestFreeAllSparesWhatHasOtherHolders(t *testing.T) {
+	for _, options := range []base.Options{{}, {Debug: true}} {
+		pool := shared(t, options)
+		b := must(budget.New(pool, "query", 400))
+		names, receiver := must(store.Open(b)), must(queue.OpenReceiver(b, "q", queue.Options{Transient: true}))
+		stored, _, err := names.GetOrLoad(t.Context(), "name", func() (mpool.Buffer, []byte, error) { return must(b.Alloc(100, 0)), nil, nil })
+		testenv.Must(t, err)
+		sent := must(b.Alloc(300, 0))
+		imported := must(mpool.Import(b, must(mpool.Share(b, sent))))
+		testenv.WantError(t, errOf(b.Realloc(sent, 200)), mpool.ErrInvalid)
+		testenv.Must(t, must(queue.OpenSender(b, "q", queue.Options{Transient: true})).TrySend(sent, nil))
+		m := must(receiver.TryReceive())
+		testenv.Must(t, errors.Join(pool.Free(must(b.Alloc(300, 0))), b.FreeAll()))
+		wantLive(t, b, 0, 0)
+		testenv.WantError(t, pool.Free(stored), mpool.ErrStale)
+		wantLive(t, pool, 2, 400)
+		testenv.Must(t, errors.Join(m.Ack(), b.Free(imported), names.Delete("name")))
+	}
+}
+
+func TestDebugModeBlamesTheBudgetsCaller(t *testing.T) {
+	pool := must(anon.Open(anon.Options{Pool: base.Options{Debug: true, Quota: 100}}))
+	must(pool.Alloc(1, 0))
+	err := pool.Finalize()
+	if testenv.WantError(t, err, mpool.ErrLeak, t.Name()); strings.Contains(err.Error(), "(*Budget)") {
+		t.Errorf("the stack begins in the library: %v", err)
+	}
 }

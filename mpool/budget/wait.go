@@ -23,8 +23,42 @@ func (b *Budget) AllocContext(ctx context.Context, size, align int) (mpool.Buffe
 	if err != nil {
 		return mpool.Buffer{}, b.countRefusal(err)
 	}
-	buffer, err := mpool.AllocContext(ctx, b.pool, size, align)
+	buffer, err := b.awaitPool(ctx, size, align)
 	return b.settle(size, buffer, err)
+}
+
+// awaitPool is mpool.AllocContext that Finalize ends too.
+func (b *Budget) awaitPool(ctx context.Context, size, align int) (mpool.Buffer, error) {
+	if _, unwrapped := b.pool.(interface{ Core() *core.Pool }); unwrapped && size > 0 { // a context would cost Go allocations
+		if buffer, ok := core.AllocAtHand(b.core, size, align); ok {
+			return buffer.Public(), nil
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	b.poolWaits.Store(&cancel, nil)
+	defer b.poolWaits.Delete(&cancel)
+	if b.closed.Load() {
+		return mpool.Buffer{}, b.errClosed()
+	}
+	buffer, err := mpool.AllocContext(ctx, b.pool, size, align)
+	if !b.closed.Load() {
+		return buffer, err
+	}
+	if err == nil {
+		_ = b.pool.Free(buffer) // it fails only if the pool is closed too
+	}
+	return mpool.Buffer{}, b.errClosed()
+}
+
+// endWaits follows the closing of the budget.
+func (b *Budget) endWaits() {
+	if room := b.room.Load(); room != nil {
+		room.Close()
+	}
+	for cancel := range b.poolWaits.Range {
+		(*cancel.(*context.CancelFunc))()
+	}
 }
 
 // await is reserve that waits.
