@@ -126,8 +126,8 @@ func rankUnits(r *format.Meta, orphans []format.InTransit, backedOnly bool) []in
 				rank = max(rank, cmp.Or(rankAt[offset], math.MaxInt))
 			}
 		}
-		for u := range s.Units() {
-			ranks[s.Head+u] = rank
+		for u := s.Head; u < min(s.Head+s.Units(), len(ranks)); u++ { // the pool may have grown since
+			ranks[u] = rank
 		}
 	}
 	return ranks
