@@ -81,7 +81,13 @@ func (id Identity) Now(meta []byte) Identity {
 // Size is NumUnits in bytes.
 func (r *Meta) Size() int { return r.NumUnits() << UnitShift }
 
-// MaxSize is the region's address space. The metadata of what lies past Size may not be backed.
+// Contains reports whether offset is below Size. The caller keeps the metadata mapped.
+func (r *Meta) Contains(offset uintptr) bool {
+	u := offset >> UnitShift
+	return u < uintptr(r.least) || u < uintptr(r.NumUnits())
+}
+
+// MaxSize is the region's address space. Past Size even its units' words may not be backed.
 func (r *Meta) MaxSize() int { return len(r.Units) << UnitShift }
 
 // RecordLimit returns how many records the region may have at its present size.

@@ -61,7 +61,7 @@ func (h *Heap) FreeSlice(mem []byte) error {
 		return h.lookupAndFree(mem)
 	}
 	r := c.recent
-	if r == nil || uint(r.offset(data)) >= uint(r.MaxSize()) || r.Owner() != h.owner() {
+	if r == nil || !r.Contains(uintptr(r.offset(data))) || r.Owner() != h.owner() {
 		if r, _ = h.regionAt(uintptr(data)); r != nil && r.Owner() != h.owner() {
 			r = nil // see lost.go
 		}

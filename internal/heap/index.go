@@ -42,11 +42,11 @@ func (h *Heap) setRegions(regions []*region) {
 
 // regionAt returns the region that has addr, or nil, and the offset there.
 func (h *Heap) regionAt(addr uintptr) (*region, int) {
-	if r := *h.index.Load().slot(addr); r != nil && addr-uintptr(r.base) < uintptr(r.MaxSize()) {
+	if r := *h.index.Load().slot(addr); r != nil && r.Contains(addr-uintptr(r.base)) {
 		return r, int(addr - uintptr(r.base))
 	}
 	for _, r := range h.allRegions() {
-		if offset := addr - uintptr(r.base); offset < uintptr(r.MaxSize()) {
+		if offset := addr - uintptr(r.base); r.Contains(offset) {
 			return r, int(offset)
 		}
 	}

@@ -91,7 +91,7 @@ func (p *Peer) receive(offset int, w format.BlockWord) (raw.Buffer, error) {
 		return raw.Buffer{}, core.ErrClosed
 	}
 	r := p.meta
-	if offset >= r.Size() {
+	if !r.Contains(uintptr(offset)) {
 		proc.UnlockP()
 		return raw.Buffer{}, errGone
 	}

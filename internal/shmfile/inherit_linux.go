@@ -158,7 +158,7 @@ func (f *Files) joinInherited(inherited *os.File) (err error) {
 	if f.locks, err = reopen(inherited); err != nil {
 		return err
 	}
-	if err := awaitShared(f.locks, presenceByte, "removing "); err != nil {
+	if err := awaitShared(f.locks, presenceByte, "removing ", nil); err != nil {
 		return err
 	}
 	head, err := f.readHead()

@@ -114,6 +114,7 @@ func inspect(dir, name string, more func(*Files, format.View, *Report)) (report 
 				if report.Usage = view.Usage(); more != nil {
 					more(f, view, &report)
 				}
+				report.Identity = head.Now(f.mapped) // last, so that all that was counted lies within the size
 				err := f.findLiving(&report)
 				report.Queues = view.Queues.Usage(func(peer int) bool { return report.Alive[peer] })
 				report.HasNames = hasNames(view.Names)

@@ -44,6 +44,7 @@ func (f *Files) migrate(o Options) error {
 		return err
 	}
 	next := &Files{Identity: f.Identity, Volume: f.Volume, stem: f.stem}
+	next.Identity.OnDemand = o.OnDemand // which version 1 did not store
 	if next.Identity.MaxSize, err = f.maxSizeFor(o, f.Identity.Size); err != nil {
 		return err
 	}

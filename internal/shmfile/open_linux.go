@@ -174,7 +174,7 @@ func (f *Files) enter() (head format.Head, alone bool, err error) {
 
 // admitOthers gives a peer that is present the locks that it keeps until it leaves.
 func (f *Files) admitOthers() error {
-	if err := awaitShared(f.data, dataByte, "removing "); err != nil {
+	if err := awaitShared(f.data, dataByte, "removing ", nil); err != nil {
 		return err
 	}
 	_, err := sys.SetLock(f.locks, presenceByte, sys.Shared)

@@ -87,7 +87,9 @@ func (f *Files) CommitMeta(offset, size int) error { return f.commitIn(f.mapped,
 
 // ReleaseData returns pages to the system, or core.ErrPagesKept.
 func (f *Files) ReleaseData(offset, size int) error {
-	f.pagesMu.Lock()
+	if !f.pagesMu.TryLock() { // a Resize has it for long, and the caller has the heap's mutex
+		return core.ErrPagesKept
+	}
 	defer f.pagesMu.Unlock()
 	if f.keepers > 0 {
 		return core.ErrPagesKept
@@ -108,7 +110,7 @@ func (f *Files) KeepPages() error {
 	f.pagesMu.Lock()
 	defer f.pagesMu.Unlock()
 	if f.keepers == 0 {
-		if err := awaitShared(f.locks, pagesByte, "trimming "); err != nil {
+		if err := awaitShared(f.locks, pagesByte, "trimming or resizing ", f.progress); err != nil {
 			return err
 		}
 	}
@@ -127,8 +129,8 @@ func (f *Files) AllowRelease() (err error) {
 }
 
 // awaitShared takes a shared lock, once whoever is doing something has finished.
-func awaitShared(file *os.File, at int, doing string) error {
-	return retry(doing+file.Name(), nil, func() error {
+func awaitShared(file *os.File, at int, doing string, progress func() int64) error {
+	return retry(doing+file.Name(), progress, func() error {
 		if ok, err := sys.SetLock(file, at, sys.Shared); !ok {
 			return cmp.Or(err, errAgain)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -64,8 +65,7 @@ func (f *Files) excludePins() error {
 	if f.keepers > 0 {
 		return pinned
 	}
-	progress := func() int64 { n, _ := f.backedBytes(); return int64(n) }
-	return retry("trimming or resizing "+f.data.Name(), progress, func() error {
+	return retry("trimming or resizing "+f.data.Name(), f.progress, func() error {
 		if ok, err := sys.SetLock(f.locks, pagesByte, sys.Exclusive); ok || err != nil {
 			return err
 		}
@@ -74,6 +74,12 @@ func (f *Files) excludePins() error {
 		}
 		return errAgain
 	})
+}
+
+// progress rises while another peer's Resize backs pages.
+func (f *Files) progress() int64 {
+	backed, _ := f.backedBytes() // a failure counts as none
+	return int64(backed)
 }
 
 func (f *Files) grow(size int, data []byte) error {
@@ -141,12 +147,17 @@ func (f *Files) ResizeCommand(size int) string {
 	if f.stem == "" {
 		return ""
 	}
-	words := []string{"mpoolctl", "resize", f.name, fmt.Sprintf("%dMiB", size>>20)}
+	args := []string{f.name, fmt.Sprintf("%dMiB", size>>20)}
 	if size%(1<<20) != 0 {
-		words[3] = fmt.Sprintf("%dKiB", size>>10)
+		args[1] = fmt.Sprintf("%dKiB", size>>10)
 	}
+	var flags []string
 	if f.Volume.Dir != DefaultDir {
-		words = append(words, "--dir", f.Volume.Dir)
+		flags = []string{"--dir", f.Volume.Dir}
+	}
+	words := slices.Concat([]string{"mpoolctl", "resize"}, args, flags)
+	if strings.HasPrefix(f.name, "-") {
+		words = slices.Concat(words[:2], flags, []string{"--"}, args)
 	}
 	for i, word := range words {
 		if strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./") != "" {

@@ -74,7 +74,7 @@ func (f *Files) openMeta(write bool) (head format.Head, err error) {
 		if f.locks, err = reopen(f.meta); err != nil {
 			return head, err
 		}
-		if err := awaitShared(f.locks, presenceByte, "creating or removing "); err != nil {
+		if err := awaitShared(f.locks, presenceByte, "creating or removing ", nil); err != nil {
 			return head, err
 		}
 	}

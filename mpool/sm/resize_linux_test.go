@@ -5,9 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
@@ -127,4 +133,113 @@ func TestAMemfdGrowsToSixteenTimesItsSizeByDefault(t *testing.T) {
 	clear(b.Bytes())
 	testenv.WantError(t, pool.Finalize(), mpool.ErrLeak)
 	clear(b.Bytes())
+}
+
+// A peer that pins the pool maps only its present size, so anything may lie after it.
+func TestAPinnedPoolDoesNotClaimTheAddressesAfterIt(t *testing.T) {
+	const size = 1 << 20
+	pool := open(t, sm.Options{Backing: sm.Memfd, Size: size, Pool: base.Options{Registrar: base.Mlock()}})
+	all := must(pool.Alloc(size, 0))
+	after := unsafe.Add(unsafe.Pointer(&all.Bytes()[0]), size)
+	page := must(unix.MmapPtr(-1, 0, after, 4096, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE|unix.MAP_FIXED_NOREPLACE))
+	foreign := unsafe.Slice((*byte)(page), 4096)
+	_, err := mpool.Lookup(pool, foreign)
+	testenv.WantError(t, err, mpool.ErrInvalid)
+	testenv.WantError(t, mpool.FreeSlice(pool, foreign), mpool.ErrInvalid)
+	testenv.Must(t, errors.Join(pool.Free(all), unix.MunmapPtr(page, 4096)))
+}
+
+// Trim has the heap's mutex, so every slow Alloc of the peer would wait with it.
+func TestTrimDoesNotWaitForThePeersOwnResize(t *testing.T) {
+	options := sm.Options{Name: fixtureName, Dir: t.TempDir(), Size: 1 << 20}
+	pool, meta := open(t, options), must(os.OpenFile(fixturePath(options.Dir, "meta"), os.O_RDWR, 0))
+	const pagesByte = 1 // as a stopped resizer would keep it
+	testenv.Must(t, unix.FcntlFlock(meta.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: pagesByte, Len: 1}))
+	resized := make(chan error)
+	go func() { resized <- sm.Resize(pool, 2<<20) }()
+	for range 20 {
+		time.Sleep(time.Millisecond)
+		testenv.Must(t, mpool.Trim(pool))
+	}
+	testenv.Must(t, errors.Join(meta.Close(), <-resized))
+}
+
+func TestAMigratedSegmentGrowsAsItsFirstPeerIsConfigured(t *testing.T) {
+	for _, onDemand := range []bool{false, true} {
+		options := loadFixture(t, "testdata/v1").unpack(t)
+		options.OnDemand = onDemand
+		pool := open(t, options)
+		before := must(mpool.StatsOf(pool))
+		testenv.Must(t, sm.Resize(pool, 8<<20))
+		if added := must(mpool.StatsOf(pool)).CommittedBytes - before.CommittedBytes; (added == 0) != onDemand {
+			t.Errorf("with on_demand %v, the resize committed %d bytes", onDemand, added)
+		}
+		b := must(pool.Alloc(6<<20, 0))
+		clear(b.Bytes())
+		testenv.Must(t, errors.Join(pool.Free(b), pool.Finalize()))
+		wantCapacity(t, open(t, options), 8<<20)
+	}
+}
+
+func TestASparseCopyOfAResizedSegmentIsBackedWhole(t *testing.T) {
+	options := sm.Options{Name: fixtureName, Dir: t.TempDir(), Size: 1 << 20, MaxSize: 8 << 20, Persist: true}
+	pool := open(t, options)
+	testenv.Must(t, errors.Join(sm.Resize(pool, 4<<20), pool.Finalize()))
+	for _, part := range []string{"meta", "data"} {
+		path := fixturePath(options.Dir, part)
+		writeSparse(t, path, 0, readFile(t, path))
+	}
+	wantCapacity(t, open(t, options), 4<<20)
+	if backed := must(os.Stat(fixturePath(options.Dir, "data"))).Sys().(*syscall.Stat_t).Blocks * 512; backed < 4<<20 {
+		t.Errorf("only %d bytes have pages", backed)
+	}
+}
+
+func TestAReportAgreesWithItselfWhileThePoolGrows(t *testing.T) {
+	const unit, units = 64 << 10, 512
+	options := sm.Options{Name: "growing", Dir: t.TempDir(), Size: unit, MaxSize: units * unit}
+	pool := open(t, options)
+	var grower sync.WaitGroup
+	defer grower.Wait()
+	grower.Go(func() {
+		for n := range units {
+			if err := sm.Resize(pool, (n+1)*unit); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for size := 0; size < options.MaxSize && !t.Failed(); {
+		r := must(shmfile.Survey(options.Dir, options.Name, 8, false))
+		if size = r.Size; max(r.CommittedBytes, r.Space.LargestFreeRun) > int64(size) {
+			t.Errorf("a pool of %d bytes has %d committed, and a free run of %d", size, r.CommittedBytes, r.Space.LargestFreeRun)
+		}
+	}
+}
+
+func TestRoomToGrowTakesFewPagesAndNoCallReadsIt(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		const size, grown = 16 << 20, 40 << 20
+		options := sm.Options{Name: fixtureName, Dir: smallTmpfs(t), Size: size, MaxSize: 64 << 30}
+		pool := open(t, options)
+		if got := must(mpool.StatsOf(pool)).MetadataBytes; got > 2<<20 {
+			t.Errorf("the metadata takes %d bytes", got)
+		}
+		testenv.Must(t, sm.Resize(pool, grown))
+		fill(t, options.Dir) // so that reading a hole is SIGBUS
+
+		all := must(pool.Alloc(grown, 0))
+		beyond := unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(&all.Bytes()[0]), 32<<30)), 1)
+		testenv.WantError(t, mpool.FreeSlice(pool, beyond), mpool.ErrInvalid)
+		handle := must(mpool.Transfer(pool, all))
+		forged := raw.OpenHandle(handle)
+		forged.Block += 32 << 30
+		_, err := mpool.Import(pool, forged.Public())
+		testenv.WantError(t, err, mpool.ErrStale)
+		testenv.Must(t, pool.Free(must(mpool.Import(pool, handle))))
+		for size := 4 << 10; size < 4<<20; size *= 2 {
+			testenv.Must(t, pool.Free(must(pool.Alloc(size, 0))))
+		}
+		testenv.Must(t, mpool.Trim(pool))
+		wantSound(t, options)
+	})
 }
