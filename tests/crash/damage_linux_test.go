@@ -47,7 +47,7 @@ var damageCommand = role("damage", func(orders damageOrders) {
 		fmt.Println(orders.Seed + i)
 		dir := filepath.Join(orders.Dir, "pool")
 		ok(os.Mkdir(dir, 0o700))
-		workOnDamage(sm.Options{Name: segmentName, Dir: dir, Size: 2 << 20, OnDemand: true, TransitTTL: time.Hour}, rand.New(rand.NewPCG(orders.Seed+i, 0)))
+		workOnDamage(sm.Options{Name: segmentName, Dir: dir, Size: 2 << 20, MaxSize: 3 << 20, OnDemand: true, TransitTTL: time.Hour}, rand.New(rand.NewPCG(orders.Seed+i, 0)))
 		ok(os.RemoveAll(dir))
 	}
 })
@@ -121,7 +121,7 @@ func newCareless(options sm.Options, random *rand.Rand, handles *[]mpool.Handle)
 	pool := must(sm.Open(options))
 	b := must(pool.Alloc(1, 0))
 	start := b.Addr() - uintptr(must(mpool.Locate(pool, b)).Offset)
-	return &careless{pool, start, start + uintptr(options.Size), random, []mpool.Buffer{b}, handles}
+	return &careless{pool, start, start + uintptr(options.MaxSize), random, []mpool.Buffer{b}, handles}
 }
 
 func (c *careless) keep(b mpool.Buffer, err error) {

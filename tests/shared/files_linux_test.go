@@ -16,7 +16,7 @@ func TestAHandleFromAHistoryThatWasUndoneIsStale(t *testing.T) {
 	for name, how := range map[string]operation{"Transfer": opTransfer, "Share": opShare} {
 		t.Run(name, func(t *testing.T) {
 			o := fresh(t)
-			o.Persist = true
+			o.MaxSize, o.Persist = o.Size, true
 			p := join(t, o)
 			stored := p.produce(opTransfer, 100, 's')
 			p.do(request{Op: opFinalize})

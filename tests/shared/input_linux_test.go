@@ -52,7 +52,7 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 func abandoned(t *testing.T, persist bool) sm.Options {
 	t.Helper()
 	o := fresh(t)
-	o.Size, o.Persist = mib, persist
+	o.Size, o.MaxSize, o.Persist = mib, mib, persist // tests read its files whole
 	join(t, o).kill()
 	return o
 }
