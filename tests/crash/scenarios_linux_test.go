@@ -61,7 +61,7 @@ type scenario struct {
 
 func scenarios() []scenario {
 	return slices.Concat(recoveryScenarios(), lifeScenarios(), allocScenarios(), freeScenarios(), reallocScenarios(), shareScenarios(),
-		tableScenarios(), memfdScenarios(), queueScenarios(), nameScenarios())
+		tableScenarios(), memfdScenarios(), queueScenarios(), nameScenarios(), resizeScenarios())
 }
 
 func scenarioNamed(name string) scenario {
