@@ -10,13 +10,14 @@ type Meta struct {
 	Dirty   Bitmap          // units in which a block may have been freed since the last sweep
 	indexes [256]entryIndex // by class
 
-	layout layout
-	Bytes  []byte
-	Header *header
-	least  int    // it has at least so many units
-	Units  []Cell // all that it can have: see NumUnits
-	Used   Bitmap // units in spans; only their owner writes these bits
-	Backed Bitmap // units whose pages are committed; likewise
+	layout  layout
+	Bytes   []byte
+	Header  *header
+	least   int      // it has at least so many units
+	reserve *reserve // may be nil
+	Units   []Cell   // all that it can have: see NumUnits
+	Used    Bitmap   // units in spans; only their owner writes these bits
+	Backed  Bitmap   // units whose pages are committed; likewise
 	// Touched has the units that an earlier span may have left other than zeros; likewise.
 	Touched Bitmap
 	rooms   Bitmap

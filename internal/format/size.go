@@ -53,7 +53,11 @@ func (r *Meta) NumUnits() int {
 	if r.least == len(r.Units) {
 		return r.least
 	}
-	return r.Header.units(r.least, len(r.Units))
+	units := r.Header.units(r.least, len(r.Units))
+	if r.reserve != nil {
+		return r.openUpTo(units)
+	}
+	return units
 }
 
 // The header has the present size as units, and in the high half their complement, so that

@@ -12,6 +12,7 @@ import (
 	"github.com/mcapool/mcapool/internal/pins"
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -32,6 +33,9 @@ func Join(pool *core.Pool, segment peer.Segment) (*Shared, error) {
 		return nil, err
 	}
 	r := &region{Meta: *format.NewMeta(settings.Meta, settings.Identity)}
+	if pool.PageSize == sys.PageSize {
+		r.Reserve(sys.PageSize, sys.SetAccessible)
+	}
 	h := &Shared{Heap: newHeap(pool), region: r, grain: max(format.UnitSize, pool.PageSize, settings.HugePageSize)}
 	h.supply, h.wakeWord = h, &r.Header.WakeWord
 	r.bind(h.Heap, m)

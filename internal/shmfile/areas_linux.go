@@ -49,7 +49,7 @@ func (f *Files) mapArea(mem *[]byte, from, to, fixed int) error {
 		}
 	}
 	if *mem == nil {
-		if *mem, err = sys.MapShared(int(f.meta.Fd()), int64(from), to-from, f.Volume.PageSize); err != nil {
+		if *mem, err = sys.MapSparseFile(int(f.meta.Fd()), int64(from), to-from, f.Volume.PageSize); err != nil {
 			return err
 		}
 	}

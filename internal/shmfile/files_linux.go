@@ -104,7 +104,7 @@ func (f *Files) setPhase(phase format.Phase) error {
 }
 
 func (f *Files) mapMeta() (err error) {
-	f.mapped, err = sys.MapShared(int(f.meta.Fd()), 0, f.metaSize(), f.Volume.PageSize)
+	f.mapped, err = sys.MapSparseFile(int(f.meta.Fd()), 0, f.metaSize(), f.Volume.PageSize)
 	return err
 }
 

@@ -61,16 +61,21 @@ func Map(fd int, offset int64, size, align, flags int) ([]byte, error) {
 	default:
 		p, err = mapFileAligned(fd, offset, length, uintptr(align), flags)
 	}
+	if err != nil {
+		return nil, mapFailed(err, size)
+	}
+	return unsafe.Slice((*byte)(p), size), nil
+}
+
+func mapFailed(err error, size int) error {
 	switch {
-	case err == nil:
-		return unsafe.Slice((*byte)(p), size), nil
 	case errors.Is(err, unix.EAGAIN):
-		return nil, fmt.Errorf("%w: mmap of %s: %w: under mlockall it counts against the memlock limit, which is %s: raise that with ulimit -l",
+		return fmt.Errorf("%w: mmap of %s: %w: under mlockall it counts against the memlock limit, which is %s: raise that with ulimit -l",
 			mpool.ErrNoMemory, quantity.Bytes(size), err, MemlockLimit())
 	case errors.Is(err, unix.ENOMEM):
-		return nil, Failed(err, "mmap of %s (see ulimit -v, and sysctl vm.overcommit_memory and vm.max_map_count)", quantity.Bytes(size))
+		return Failed(err, "mmap of %s (see ulimit -v, and sysctl vm.overcommit_memory and vm.max_map_count)", quantity.Bytes(size))
 	}
-	return nil, Failed(err, "mmap of %s", quantity.Bytes(size))
+	return Failed(err, "mmap of %s", quantity.Bytes(size))
 }
 
 // mapFileAligned has any refusal happen without MAP_FIXED. A fixed mmap may fail

@@ -32,15 +32,18 @@ func addressSpaceLimit() (bytes uint64, limited bool) {
 // MappingIsFree reports whether pages that are mapped and never touched cost nothing.
 // They do cost under ulimit -v, and under mlockall(MCL_FUTURE).
 func MappingIsFree() bool {
-	if _, limited := addressSpaceLimit(); limited {
-		return false
-	}
+	_, limited := addressSpaceLimit()
+	return !limited && !futureLocked()
+}
+
+// futureLocked reports whether mlockall(MCL_FUTURE) may be in force.
+func futureLocked() bool {
 	page, err := MapPrivate(PageSize, PageSize)
 	if err != nil {
-		return false
+		return true
 	}
 	locked := AnyMlocked(raw.Addr(page), raw.Addr(page)+uintptr(PageSize))
-	return Unmap(page) == nil && !locked
+	return Unmap(page) != nil || locked
 }
 
 // WithAddressSpace calls mapIt, which maps size bytes for a pool that will then have

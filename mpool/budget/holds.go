@@ -25,10 +25,6 @@ func (h *holds) find(b mpool.Buffer) int {
 	return i
 }
 
-func (h *holds) has(b mpool.Buffer) bool {
-	return h.count > 0 && b.Addr() != 0 && h.slots[h.find(b)] == b
-}
-
 // add returns the size of an earlier buffer at that address, which must have been freed.
 func (h *holds) add(b mpool.Buffer) (replaced int) {
 	if 2*h.count >= len(h.slots) {

@@ -19,6 +19,7 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
 	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/mpool/queue"
 	"github.com/mcapool/mcapool/mpool/sm"
 	"github.com/mcapool/mcapool/mpool/store"
 )
@@ -241,5 +242,26 @@ func TestRoomToGrowTakesFewPagesAndNoCallReadsIt(t *testing.T) {
 		}
 		testenv.Must(t, mpool.Trim(pool))
 		wantSound(t, options)
+	})
+}
+
+func TestMlockallDoesNotBackTheRoomToGrow(t *testing.T) {
+	testenv.Root(t)
+	testenv.InOwnProcess(t, func() {
+		const size = 8 << 20
+		options := sm.Options{Name: "locked", Dir: dirLeftEmpty(t), Size: size}
+		earlier := open(t, options)
+		testenv.Must(t, unix.Mlockall(unix.MCL_FUTURE))
+		later := open(t, options)
+		testenv.Must(t, must(queue.OpenSender(later, "q", queue.Options{Transient: true})).Close())
+		if metadata := must(mpool.StatsOf(later)).MetadataBytes; metadata > size/4 {
+			t.Errorf("after a locked peer has joined, the metadata takes %d bytes", metadata)
+		}
+		testenv.Must(t, errors.Join(later.Finalize(), unix.Mlockall(unix.MCL_CURRENT)))
+		if metadata := must(mpool.StatsOf(earlier)).MetadataBytes; metadata > 3*size { // most of it is share records
+			t.Errorf("after a peer has locked itself, the metadata takes %d bytes", metadata)
+		}
+		testenv.Must(t, errors.Join(unix.Munlockall(), sm.Resize(earlier, 2*size)))
+		testenv.Must(t, earlier.Free(must(earlier.Alloc(64, 0))))
 	})
 }

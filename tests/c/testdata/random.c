@@ -139,7 +139,7 @@ static void in_threads(uintptr_t count) {
 		OK(mcapool_delete_queue(pool, queue.name));
 	}
 	mcapool_stats stats = stats_of(pool);
-	CHECK(stats.peers == 1 && stats.live_buffers == 0);
+	CHECK(stats.peers == 1 && stats.live_buffers == stats.transit_buffers); /* some transfers are never imported */
 	OK(mcapool_finalize(pool));
 }
 
