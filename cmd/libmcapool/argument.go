@@ -6,10 +6,8 @@ package main
 import "C"
 
 import (
-	"context"
 	"fmt"
 	"math"
-	"time"
 	"unsafe"
 
 	"github.com/mcapool/mcapool/mpool"
@@ -71,18 +69,3 @@ func structureAt(argument string, at unsafe.Pointer, size C.size_t) ([]byte, err
 
 // setStructure leaves the fields zero that this version does not have.
 func setStructure[T any](to []byte, v *T) { clear(to[copy(to, bytesOf(v)):]) }
-
-// wait calls try with a context that ends after a time-out. It is tried at least once: a
-// context that ends before that gives its bare error.
-func wait(timeout C.int64_t, try func(context.Context) error) error {
-	if timeout < 0 || timeout > math.MaxInt64/C.int64_t(2*time.Millisecond) {
-		return try(context.Background())
-	}
-	for limit := time.Duration(max(timeout, 1)) * time.Millisecond; ; limit *= 2 {
-		ctx, cancel := context.WithTimeout(context.Background(), limit)
-		err := try(ctx)
-		if cancel(); err != context.DeadlineExceeded { //nolint:errorlint // it is the bare error that counts
-			return err
-		}
-	}
-}

@@ -11,9 +11,12 @@ package main
 import "C"
 
 import (
+	"github.com/mcapool/mcapool/internal/proc"
 	_ "github.com/mcapool/mcapool/mpool/anon"     // private memory
 	_ "github.com/mcapool/mcapool/mpool/hugepage" // huge pages
 	_ "github.com/mcapool/mcapool/mpool/rdma"     // registered memory
 )
+
+func init() { proc.CalledFromC = true }
 
 func main() {}

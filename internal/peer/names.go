@@ -39,7 +39,12 @@ func (p *Peer) WithShared(b raw.Buffer, use func(format.Block)) error {
 
 // HoldNamed gives this peer a hold on a block that a name had, and reports false if it has been freed.
 func (p *Peer) HoldNamed(block format.Block) (b raw.Buffer, ok bool, err error) {
-	if block.Offset >= p.meta.Size() {
+	r := p.meta
+	if block.Offset >= r.Size() || block.Record >= len(r.Records()) || !block.Stamp.Class().Valid() {
+		return b, false, nil
+	}
+	// Free will want the block's word. Reading it here has its miss in the cache overlap the record's.
+	if !r.Record[block.Record].Names(block.Offset, block.Stamp) || r.Entry(block.Stamp.Class(), block.Offset).Load() != block.Stamp {
 		return b, false, nil
 	}
 	if b, err = p.addHold(block.Offset, block.Record, block.Stamp, false); errors.Is(err, errGone) {

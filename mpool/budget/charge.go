@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -57,7 +58,7 @@ func (b *Budget) settle(size int, buffer mpool.Buffer, err error) (mpool.Buffer,
 
 func (b *Budget) charge(buffer mpool.Buffer) {
 	b.mu.Lock()
-	stale := b.holds.add(buffer)
+	stale := b.holds.add(raw.OpenBuffer(buffer))
 	if b.payer == 0 && b.heap.Pool != nil {
 		b.payer = b.heap.Enrol((*payer)(b))
 	}
@@ -74,7 +75,7 @@ func (b *Budget) charge(buffer mpool.Buffer) {
 // forget makes a buffer's charge a reservation again, and reports whether it had one.
 func (b *Budget) forget(buffer mpool.Buffer) bool {
 	b.mu.Lock()
-	charged := b.holds.remove(buffer)
+	charged := b.holds.remove(raw.OpenBuffer(buffer))
 	b.mu.Unlock()
 	return charged
 }

@@ -1,67 +1,73 @@
 package budget
 
 import (
-	"math/bits"
+	"unsafe"
 
+	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/mpool"
 )
 
 // holds is a set of buffers, by their addresses. It probes linearly, and is several times as fast as a map.
+// Buffers are compared and stored field by field, since they arrive in registers.
 type holds struct {
-	slots []mpool.Buffer // a power of two, and at most half in use
+	slots []raw.Buffer // a power of two, and at most half in use
 	count int
 }
 
-func (h *holds) home(b mpool.Buffer) int {
-	return int(uint64(b.Addr()) * 0x9e3779b97f4a7c15 >> (bits.LeadingZeros64(uint64(len(h.slots)-1)) & 63))
+func (h *holds) home(data unsafe.Pointer) int {
+	return int(uint64(uintptr(data))*0x9e3779b97f4a7c15>>32) & (len(h.slots) - 1)
 }
 
-// find returns the slot that has b's address, or else the one for it. There are slots.
-func (h *holds) find(b mpool.Buffer) int {
-	i := h.home(b)
-	for h.slots[i].Addr() != b.Addr() && h.slots[i].Addr() != 0 {
+// find returns the slot that has an address, or else the one for it. There are slots.
+func (h *holds) find(data unsafe.Pointer) int {
+	i := h.home(data)
+	for h.slots[i].Data != data && h.slots[i].Data != nil {
 		i = (i + 1) & (len(h.slots) - 1)
 	}
 	return i
 }
 
 // add returns the size of an earlier buffer at that address, which must have been freed.
-func (h *holds) add(b mpool.Buffer) (replaced int) {
+func (h *holds) add(b raw.Buffer) (replaced int) {
 	if 2*h.count >= len(h.slots) {
 		h.resize(max(2*len(h.slots), 8))
 	}
-	slot := &h.slots[h.find(b)]
-	if replaced = len(slot.Bytes()); replaced == 0 {
+	slot := &h.slots[h.find(b.Data)]
+	if slot.Data == nil {
 		h.count++
+	} else {
+		replaced = slot.Size
 	}
-	*slot = b
+	slot.Data, slot.Size, slot.Origin, slot.Word = b.Data, b.Size, b.Origin, b.Word
 	return replaced
 }
 
 func (h *holds) resize(slots int) {
-	all := h.list()
-	h.slots = make([]mpool.Buffer, slots)
-	for _, b := range all {
-		h.slots[h.find(b)] = b
+	old := h.slots
+	h.slots = make([]raw.Buffer, slots)
+	for _, b := range old {
+		if b.Data != nil {
+			h.slots[h.find(b.Data)] = b
+		}
 	}
 }
 
 // remove reports whether b was there.
-func (h *holds) remove(b mpool.Buffer) bool {
-	if h.count == 0 || b.Addr() == 0 {
+func (h *holds) remove(b raw.Buffer) bool {
+	if h.count == 0 || b.Data == nil {
 		return false
 	}
-	hole, mask := h.find(b), len(h.slots)-1
-	if h.slots[hole] != b {
+	hole, mask := h.find(b.Data), len(h.slots)-1
+	if slot := &h.slots[hole]; slot.Data == nil || slot.Word != b.Word || slot.Origin != b.Origin {
 		return false
 	}
 	// Each later buffer of the run moves into the hole, unless that lies before its home.
-	for i := (hole + 1) & mask; h.slots[i].Addr() != 0; i = (i + 1) & mask {
-		if (i-h.home(h.slots[i]))&mask >= (i-hole)&mask {
+	for i := (hole + 1) & mask; h.slots[i].Data != nil; i = (i + 1) & mask {
+		if (i-h.home(h.slots[i].Data))&mask >= (i-hole)&mask {
 			h.slots[hole], hole = h.slots[i], i
 		}
 	}
-	h.slots[hole] = mpool.Buffer{}
+	h.slots[hole].Data = nil
 	if h.count--; h.count*16 < len(h.slots) && len(h.slots) > 256 {
 		h.resize(len(h.slots) / 4)
 	}
@@ -71,8 +77,8 @@ func (h *holds) remove(b mpool.Buffer) bool {
 func (h *holds) list() []mpool.Buffer {
 	all := make([]mpool.Buffer, 0, h.count)
 	for _, b := range h.slots {
-		if b.Addr() != 0 {
-			all = append(all, b)
+		if b.Data != nil {
+			all = append(all, b.Public())
 		}
 	}
 	return all

@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
@@ -76,6 +75,21 @@ func (e *fullError) Error() string {
 // A gate lets one goroutine of an end wait in the pool. The others stand in line for it.
 type gate chan struct{}
 
+// enter asks for ctx.Done only if it must wait, since that may be costly.
+func (g gate) enter(ctx context.Context) bool {
+	select {
+	case g <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case g <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // spinTime is a little more than it takes to wake another process, so that a request can be answered meanwhile.
 const spinTime = 100 * time.Microsecond
 
@@ -83,12 +97,10 @@ const spinTime = 100 * time.Microsecond
 // which may be nil, tells a poll whether another attempt is worthwhile.
 func (e *end) await(ctx context.Context, g gate, o obstacle, attempt func() (obstacle, error), ready func() bool) error {
 	h := e.hub
-	select {
-	case g <- struct{}{}:
-		defer func() { <-g }()
-	case <-ctx.Done():
+	if !g.enter(ctx) {
 		return h.gaveUp(ctx, o)
 	}
+	defer func() { <-g }()
 	err := h.enter()
 	if err != nil {
 		return err
@@ -151,7 +163,7 @@ func (e *end) spin(ctx context.Context, began *time.Time, attempt func() (obstac
 			return o, nil
 		}
 		// The other side may be waiting for this processor.
-		runtime.Gosched()
+		proc.Yield()
 		sys.Yield()
 	}
 }

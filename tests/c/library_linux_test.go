@@ -32,8 +32,8 @@ func TestTheLibrary(t *testing.T) {
 	library := testenv.Library(t)
 	const sanitize = "-fsanitize=address"
 	for name, option := range map[string]string{
-		"calls": sanitize, "arguments": sanitize, "random": sanitize, "threads": sanitize, "fork": sanitize,
-		"fork_load": "-O1", // the sanitizer's own locks do not survive a fork among busy threads
+		"calls": sanitize, "arguments": sanitize, "random": sanitize, "threads": sanitize,
+		"fork": "-O1", "fork_load": "-O1", // the sanitizer's own locks do not survive a fork while Go starts a thread
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
