@@ -47,15 +47,19 @@ class Hold(Resource):
         array = self.writers() if writable else self.readers()
         if array is None:
             raw = self.raw
-            if not raw.data or self.weak() is None:  # the collector has ended it, or is about to
+            address = raw.data
+            if not address or self.weak() is None:  # the collector has ended it, or is about to
                 raise _stale()
-            array = _array_type(raw.size).from_address(raw.data)
+            array = _array_type(raw.size).from_address(address)
             array.hold, self.buffer = self, weakref.ref(buffer)
             untrack(array)
             if writable:
                 self.writers = weakref.ref(array)
             else:
                 self.readers = weakref.ref(array)
+            if raw.data != address:  # the lock does not keep out a signal handler of this thread
+                del array
+                raise _stale()
         view = memoryview(array).cast("B")
         return view if writable else view.toreadonly()
 

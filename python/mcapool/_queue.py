@@ -153,8 +153,9 @@ class Message(Local):
                     lease.__del__, hold.keeps = partial(lib.ack, lease.raw), lease
                     lease.peer.members.discard(lease.weak)
                     return
-                hold.raw, hold.__del__, twin.raw, twin.__del__ = twin.raw, twin.__del__, hold.raw, hold.__del__
-                hold = twin
+                if twin.raw.data:  # or else a signal handler has closed the pool
+                    hold.raw, hold.__del__, twin.raw, twin.__del__ = twin.raw, twin.__del__, hold.raw, hold.__del__
+                    hold = twin
             if result := lib.ack(lease.raw):
                 raise _c.error(result)
             lease.leave()

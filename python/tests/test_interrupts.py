@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from support import PATIENCE, filled, live
+import mcapool
+from support import PATIENCE, filled, live, open_pool
 
 WAITS = [
     "pool.receiver('empty').receive()",
@@ -135,3 +136,30 @@ def test_an_interrupted_wait_for_room_keeps_no_buffer(pool):
     time.sleep(0.02)
     assert len(pool.alloc(6 << 20, timeout=PATIENCE)) == 6 << 20
     del traceback_is_kept
+
+
+def test_a_handler_that_closes_the_pool_leaves_no_view_without_a_hold(other):
+    def profile(frame, event, argument):
+        nonlocal left
+        if event != "c_call":
+            left -= 1
+            if left == 0:
+                pool.close()
+
+    point = left = 0
+    while left <= 0:
+        left = point = point + 1
+        pool, view = open_pool(), None
+        other.sender("jobs").send(filled(other))
+        message = pool.receiver("jobs").receive()
+        sys.setprofile(profile)
+        try:
+            view = message.buffer.view()
+            message.ack()
+        except (mcapool.StaleError, mcapool.ClosedError):
+            pass
+        finally:
+            sys.setprofile(None)
+        other.purge_queue("jobs")
+        assert live(other) == (view is not None), point
+    assert point > 20
