@@ -16,8 +16,9 @@ from ._resource import Peer, lock, peers
 _copies: list[tuple[int, bytes]] = []
 
 _libc = ctypes.CDLL(None)
-_mprotect = _libc.mprotect
-_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_mmap = _libc.mmap
+_mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+_MAP_FIXED = 0x10
 
 
 def _peers() -> list[Peer]:
@@ -40,10 +41,12 @@ def _in_child() -> None:
     for peer in _peers():
         peer.closed = peer.inherited = True
     peers.clear()
-    while _copies:
-        address, copy = _copies.pop()
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED
+    for address, copy in _copies:  # a child does not even have the addresses of huge pages
         before = address % mmap.PAGESIZE
-        _mprotect(address - before, before + len(copy), mmap.PROT_READ | mmap.PROT_WRITE)
+        _mmap(address - before, before + len(copy), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
+    while _copies:  # only now, since two may share a page
+        address, copy = _copies.pop()
         memoryview((ctypes.c_ubyte * len(copy)).from_address(address)).cast("B")[:] = copy
     lock.release()
 

@@ -1,7 +1,9 @@
 import contextlib
+import ctypes
 import gc
 import http.client
 import importlib.util
+import mmap
 import multiprocessing
 import random
 import socket
@@ -79,6 +81,23 @@ def test_a_child_has_private_copies_of_views(pool):
 
     in_fork(child)
     assert written == b"hello"
+
+
+def test_a_child_has_copies_of_views_of_pages_that_no_fork_inherits(monkeypatch):
+    """Reserved huge pages are such."""
+    monkeypatch.setenv("MPOOL_COMPONENTS", "anon")
+    with mcapool.open_config() as pool:
+        contents = [bytes([number]) * 3000 for number in range(1, 4)]  # which share pages
+        views = [filled(pool, content).view() for content in contents]
+        for view in views:
+            before = (address := ctypes.addressof(view.obj)) % mmap.PAGESIZE
+            pages = ctypes.c_void_p(address - before), ctypes.c_size_t(before + len(view))
+            assert ctypes.CDLL(None).madvise(*pages, mmap.MADV_DONTFORK) == 0
+
+        def child():
+            assert views == contents
+
+        in_fork(child)
 
 
 @pytest.mark.parametrize("reopened", [False, True])
