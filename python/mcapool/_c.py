@@ -177,8 +177,8 @@ def milliseconds(timeout: float | None) -> int:
 SLICE_MS = 50
 
 
-def wait(call: Callable[[int], int], timeout: float | None) -> int:
-    """Returns the result of a call that may wait, which it makes in slices where Ctrl-C must be answered."""
+def wait(call: Callable[[int], int], timeout: float | None, sliced: bool = False) -> int:
+    """Returns the result of a call that may wait, which it makes in slices if asked, or to answer Ctrl-C."""
     left = milliseconds(timeout)
     if 0 <= left <= SLICE_MS:
         return call(left)
@@ -187,6 +187,6 @@ def wait(call: Callable[[int], int], timeout: float | None) -> int:
         rest = max(left - int((time.monotonic() - began) * 1000), 1)
         if left > 0 and rest <= SLICE_MS:
             return call(rest)
-        if threading.current_thread() is not threading.main_thread():
+        if not sliced and threading.current_thread() is not threading.main_thread():
             return call(rest if left > 0 else -1)
     return result

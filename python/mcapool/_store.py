@@ -86,7 +86,7 @@ class Store(Local):
 
         try:
             while True:
-                _c.check(_c.wait(ask, timeout))
+                _c.check(_c.wait(ask, timeout, sliced=True))  # views may keep a closed pool from ending the wait
                 if not turn.raw.id:
                     return Buffer(hold, False), header.read()
                 self._store(partial(lib.load_finish, turn.raw), *load())

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 import mcapool
@@ -44,3 +46,17 @@ def test_one_waiter_takes_over_from_a_killed_loader(pool, other, start):
     assert not loads
     loader.kill()
     assert [result() for result in results] == [b"hello"] * 3 and len(loads) == 1
+
+
+def test_close_ends_a_threads_wait_for_a_load_while_a_view_keeps_the_pool(pool, other):
+    def load():
+        result = in_thread(lambda: pool.store.get_or_load("model", None))
+        time.sleep(0.12)  # so that it is past its first slice
+        pool.close()
+        with pytest.raises(mcapool.ClosedError):
+            result()
+        return None, b""
+
+    view = filled(pool).view()
+    other.store.get_or_load("model", load)
+    assert view == b"hello"
