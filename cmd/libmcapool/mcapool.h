@@ -67,7 +67,8 @@ typedef struct mcapool_pool {
 mcapool_result mcapool_open(const char *name, const char *const *parameters, mcapool_pool *pool);
 
 /* Opens the pool that a config file and the MPOOL_* variables describe. Without a path, only the variables
- * count, and without a name it is the default pool. Plugins are for programs in Go. */
+ * count, and without a name it is the default pool. A private pool must be asked for, as by "components: anon".
+ * Plugins are for programs in Go. */
 mcapool_result mcapool_open_config(const char *path, const char *name, mcapool_pool *pool);
 
 /* Joins the pool that the parent process gave to sm.Export. It works once. */

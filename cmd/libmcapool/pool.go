@@ -81,16 +81,32 @@ func configOf(name string, parameters []string) (*config.Config, error) {
 //export go_open_config
 func go_open_config(path, name *C.const_char, out *C.mcapool_pool) C.mcapool_result {
 	return open(out, func() (mpool.Mpool, error) {
-		sources := []config.Source{config.Env()}
+		sources, where := []config.Source{config.Env()}, "the MPOOL_* variables"
 		if path != nil {
-			sources = append(sources, config.File(C.GoString(path)))
+			sources, where = append(sources, config.File(C.GoString(path))), C.GoString(path)+" or "+where
 		}
 		cfg, err := config.Load(sources...)
 		if err != nil {
 			return nil, err
 		}
+		if pool := C.GoString(name); isPrivateByDefault(cfg, pool) {
+			which := "the default pool"
+			if pool != "" {
+				which = fmt.Sprintf("pool %.80q", pool)
+			}
+			return nil, fmt.Errorf("%w: nothing in %s chooses a component for %s, which would be private to this process: "+
+				"check the pool's name, or set its components to sm, or to anon for private memory", mpool.ErrInvalid, where, which)
+		}
 		return registry.Open(cfg, C.GoString(name))
 	})
+}
+
+// isPrivateByDefault reports whether only its priority selects anon. A program that is to be a peer
+// then has the wrong file or name. Other mistakes are left for Open to report.
+func isPrivateByDefault(cfg *config.Config, pool string) bool {
+	d, err := registry.Describe(cfg, pool)
+	return err == nil && d.Selected == "anon" && !d.Values.IsSet("components") && !d.Values.IsSet("anon.priority") &&
+		!slices.ContainsFunc(d.Components, func(c registry.Candidate) bool { return c.LeftOut })
 }
 
 //export go_inherit

@@ -37,11 +37,29 @@ def test_open_config_reads_the_file_and_the_present_environment(pool, segments, 
         monkeypatch.setenv("MPOOL_" + name, value)
     with mcapool.open_config():
         assert pool.stats().peers == 2
-    monkeypatch.delenv("MPOOL_COMPONENTS")
+    monkeypatch.setenv("MPOOL_COMPONENTS", "anon")
     with mcapool.open_config() as private:
         assert filled(private).view() == b"hello" and pool.stats().peers == 1
         with pytest.raises(NotImplementedError):
             private.sender("jobs")
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("mpool: {sm: {name: frames}}", ""),
+        ("pools: {frames: {components: sm}}", ""),
+        ("pools: {frames: {components: sm}}", "video"),
+        ("pool: {frames: {components: sm}}", "frames"),
+    ],
+)
+def test_open_config_opens_a_private_pool_only_if_asked(tmp_path, text, name):
+    file = tmp_path / "pools.yaml"
+    file.write_text(text)
+    with pytest.raises(mcapool.InvalidError, match=r"pools\.yaml.*components"):
+        mcapool.open_config(file, name)
+    file.write_text("pools: {own: {anon: {size: 1MiB}}}")
+    assert mcapool.open_config(file, "own").stats().capacity_bytes == 1 << 20
 
 
 def test_inherit_joins_the_pool_of_a_parent_in_go(run, monkeypatch):
