@@ -194,7 +194,7 @@ typedef struct mcapool_message {
 
 mcapool_result mcapool_receive(mcapool_receiver receiver, int64_t timeout_ms, mcapool_message *message);
 
-/* Ends the message, and the hold on its buffer unless that was freed or sent. */
+/* Ends the message, and the hold on its buffer unless that was freed, sent or reallocated. */
 mcapool_result mcapool_ack(mcapool_message *message);
 
 /* Gives the message back, to be delivered again. The caller must still free its buffer. */
