@@ -109,5 +109,5 @@ func ExampleStatsOf() {
 func ExampleParseHandle() {
 	_, err := mpool.ParseHandle("mph01")
 	fmt.Println(err)
-	// Output: mpool: invalid argument: "mph01" is not a handle, which is "mph" and 58 hex digits: send all of Handle.String
+	// Output: mpool: invalid argument: "mph01" is not a handle, which is "mph" and 58 hex digits: send all of its text
 }

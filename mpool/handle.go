@@ -47,7 +47,7 @@ func ParseHandle(s string) (Handle, error) {
 		return h, laterVersion(data[0])
 	}
 	if !isText(text) || len(text) != len(handlePrefix)+2*handleBytes {
-		return h, fmt.Errorf("%w: %.80q is not a handle, which is %q and %d hex digits: send all of Handle.String",
+		return h, fmt.Errorf("%w: %.80q is not a handle, which is %q and %d hex digits: send all of its text",
 			ErrInvalid, s, handlePrefix, 2*handleBytes)
 	}
 	if err != nil {

@@ -53,7 +53,7 @@ type fullError struct {
 func (e *fullError) Unwrap() error { return mpool.ErrNoMemory }
 
 func (e *fullError) Error() string {
-	return fmt.Sprintf("%v: no room for %s in a pool of %s: free buffers, wait with AllocContext or raise %s",
+	return fmt.Sprintf("%v: no room for %s in a pool of %s: free buffers, allocate with a time-out (AllocContext in Go) or raise %s",
 		mpool.ErrNoMemory, quantity.Bytes(e.size), quantity.Bytes(e.limits.Capacity), e.limits.Parameter)
 }
 

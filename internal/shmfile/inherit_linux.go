@@ -99,7 +99,7 @@ func takeInheritance() (b inheritance, err error) {
 	defer inheritMu.Unlock()
 	text, ok := os.LookupEnv(inheritVariable)
 	if !ok {
-		return b, fmt.Errorf("%w: there is no pool to inherit, as %s is not set: call sm.Export in the parent, and sm.Inherit only once",
+		return b, fmt.Errorf("%w: there is no pool to inherit, as %s is not set: call sm.Export in the parent, and inherit only once",
 			mpool.ErrUnavailable, inheritVariable)
 	}
 	if err := json.Unmarshal([]byte(text), &b); err != nil {

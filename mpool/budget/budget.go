@@ -229,6 +229,6 @@ type refusal struct {
 func (*refusal) Unwrap() error { return mpool.ErrNoMemory }
 
 func (e *refusal) Error() string {
-	return fmt.Sprintf("%v: no room for %s in budget %q, which has %s of its %s in use: free its buffers, wait with AllocContext or raise its limit",
+	return fmt.Sprintf("%v: no room for %s in budget %q, which has %s of its %s in use: free its buffers, allocate with a time-out (AllocContext in Go) or raise its limit",
 		mpool.ErrNoMemory, quantity.Bytes(e.size), e.name, quantity.Bytes(e.used), quantity.Bytes(e.limit))
 }

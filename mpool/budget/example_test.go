@@ -24,7 +24,7 @@ func Example() {
 	fmt.Println(query.FreeAll())
 	fmt.Println(pool.Finalize())
 	// Output:
-	// mpool: out of memory: no room for 300 KiB in budget "query 17", which has 900 KiB of its 1 MiB in use: free its buffers, wait with AllocContext or raise its limit
+	// mpool: out of memory: no room for 300 KiB in budget "query 17", which has 900 KiB of its 1 MiB in use: free its buffers, allocate with a time-out (AllocContext in Go) or raise its limit
 	// <nil>
 	// <nil>
 }

@@ -201,3 +201,15 @@ def test_a_quota_limits_one_peer(other):
         other.alloc(2048)
         pool.sender("q", transient=True).send(sent)
         pool.alloc(1024)
+
+
+def test_no_remedy_is_one_that_only_go_has():
+    with open_pool() as pool, open_pool(quota="1KiB") as limited, limited.alloc(1024):
+        for call, remedy in (
+            (lambda: pool.alloc(8 << 20), "allocate with a time-out"),
+            (lambda: limited.alloc(1), "allocate with a time-out"),
+            (lambda: pool.import_handle("mph01"), "send all of its text"),
+            (mcapool.inherit, "inherit only once"),
+        ):
+            with pytest.raises(mcapool.Error, match=remedy):
+                call()
