@@ -6,12 +6,14 @@ enum { KEPT = 8 };
 static uint64_t ids[KINDS][KEPT];
 static __thread unsigned seed;
 static long successes;
+static mcapool_pool observer; /* no random call has it */
 
 static unsigned below(unsigned n) { return rand_r(&seed) % n; }
 
 static uint64_t id_of(enum kind kind) {
 	uint64_t id = __atomic_load_n(&ids[below(20) ? kind : below(KINDS)][below(kind == POOL ? 2 : KEPT)], __ATOMIC_RELAXED);
-	return below(30) ? id : id ^ (uint64_t)1 << below(64);
+	id ^= below(30) ? 0 : (uint64_t)1 << below(64);
+	return id == observer.id ? 0 : id;
 }
 
 static size_t any_size(void) {
@@ -116,7 +118,7 @@ static void *call_many(void *number) {
 }
 
 static void in_threads(uintptr_t count) {
-	mcapool_pool pool = join_with("test", "transit_ttl=1ms");
+	mcapool_pool pool = observer = join_with("test", "transit_ttl=1ms");
 	pthread_t threads[4];
 	for (uintptr_t i = 0; i < count; i++) {
 		threads[i] = start(call_many, (void *)i);
@@ -138,6 +140,10 @@ static void in_threads(uintptr_t count) {
 	while (mcapool_next_queue(c, &queue, sizeof queue) == MCAPOOL_OK) {
 		OK(mcapool_delete_queue(pool, queue.name));
 	}
+	/* Transfers that nobody imported expire when their room is needed. */
+	mcapool_buffer all;
+	OK(mcapool_alloc(pool, stats_of(pool).capacity_bytes, 0, 30000, &all));
+	OK(mcapool_free(&all));
 	mcapool_stats stats = stats_of(pool);
 	CHECK(stats.peers == 1 && stats.live_buffers == stats.transit_buffers); /* some transfers are never imported */
 	OK(mcapool_finalize(pool));
