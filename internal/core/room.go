@@ -15,6 +15,7 @@ type unarmed struct{ Allocator }
 
 func (unarmed) Arm() {}
 
+// NewWaitingRoom returns an empty one.
 func NewWaitingRoom() *WaitingRoom {
 	return &WaitingRoom{Pool{Line: alone{}, allocator: unarmed{}}}
 }
