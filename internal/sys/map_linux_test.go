@@ -3,6 +3,7 @@ package sys
 import (
 	"errors"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -79,6 +80,9 @@ func TestTheMemlockLimitUnderMlockallIsAShortage(t *testing.T) {
 }
 
 func mapUnderMlockall() error {
+	// The runtime dies if it has to map more for itself under the limit, so it gets some to spare first.
+	runtime.KeepAlive(make([]byte, 16<<20))
+	runtime.GC()
 	var none [2]unix.CapUserData
 	// The capability belongs to the thread, which TestMain has locked.
 	err := errors.Join(

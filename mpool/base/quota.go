@@ -20,7 +20,7 @@ func withQuota(p mpool.Mpool, limit int) (mpool.Mpool, error) {
 
 func (q quota) Unwrap() mpool.Mpool { return q.Budget }
 
-// Stats are the pool's, with the quota's refusals and waits.
+// Stats are the pool's, with the quota's refusals and waits. A call that waits for both counts twice.
 func (q quota) Stats() (mpool.Stats, error) {
 	s, err := mpool.StatsOf(q.Budget.Unwrap())
 	if err != nil {

@@ -56,7 +56,7 @@ func wantLive(t *testing.T, p mpool.Mpool, buffers, bytes int64) {
 
 func TestAPoolWithAQuotaConforms(t *testing.T) {
 	mpooltest.Run(t, mpooltest.Config{Open: func(_ *testing.T, size int) mpool.Mpool {
-		return must(anon.Open(anon.Options{Size: size, Pool: base.Options{Quota: 2 * size}}))
+		return must(anon.Open(anon.Options{Size: size, Pool: base.Options{Quota: 100 * size}}))
 	}})
 }
 

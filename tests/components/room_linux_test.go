@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 
 	"github.com/mcapool/mcapool/internal/testenv"
@@ -106,6 +107,7 @@ func TestASmallBlockDoesNotSplitTheRoom(t *testing.T) {
 // Sizes are log-uniform from 64 B.
 func TestMixedSizesAreRarelyRefused(t *testing.T) {
 	const requests = 40_000
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // a move to another P's cache would make each run differ
 	for _, c := range []struct{ size, largest, percent int }{
 		{mib, 16 * kib, 25}, {4 * mib, 64 * kib, 50}, {32 * mib, mib, 60},
 		{2 * mib, 32 * kib, 25}, {6 * mib, 96 * kib, 50}, {8 * mib, 128 * kib, 50}, {16 * mib, 256 * kib, 50}, // the manual's rule
