@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -56,9 +57,10 @@ func Describe(cfg *config.Config, pool string) (Description, error) {
 	}
 	all := slices.Concat(p.candidates, p.leftOut)
 	unavailable := make([]error, len(all))
+	unplaceable := placementAvailable(p.values)
 	var asking sync.WaitGroup
 	for i, c := range all {
-		asking.Go(func() { unavailable[i] = p.available(c.Available) }) // a plugin may take until its deadline
+		asking.Go(func() { unavailable[i] = cmp.Or(p.available(c.Available), unplaceable) }) // a plugin may take until its deadline
 	}
 	asking.Wait()
 	d := Description{Pool: pool, Settings: p.values.Settings(), Values: p.values, Configured: pool == "" || len(p.own) > 0}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -132,6 +133,15 @@ func numaOptions(v config.Values) (n base.NUMA, err error) {
 		}
 	}
 	return n, err
+}
+
+// placementAvailable says why no component could place its pages as v asks.
+func placementAvailable(v config.Values) error {
+	n, err := numaOptions(v)
+	if errors.Is(err, mpool.ErrUnavailable) {
+		return err
+	}
+	return numa.Available(n.Policy, n.Nodes, n.FollowDevice)
 }
 
 var mlock = Registrar{

@@ -19,13 +19,13 @@ const Unlimited = math.MaxInt64 / 4
 
 // A system is the files of /proc and of the cgroups, which tests put under a root.
 type system struct {
-	root  string
-	found atomic.Pointer[hierarchy]
+	root            string
+	memory, hugetlb atomic.Pointer[hierarchy]
 }
 
 var host system
 
-// A hierarchy is where the memory controller's files are.
+// A hierarchy is where a controller's files are.
 type hierarchy struct {
 	membership string   // the text of /proc/self/cgroup that it was found for
 	dirs       []string // the process's cgroup, then its ancestors
@@ -54,16 +54,18 @@ var (
 	}
 )
 
-// hierarchy reads the mounts again only when the process has been moved.
-func (s *system) hierarchy() *hierarchy {
+func (s *system) hierarchy() *hierarchy { return s.hierarchyOf("memory", &s.memory) }
+
+// hierarchyOf reads the mounts again only when the process has been moved.
+func (s *system) hierarchyOf(controller string, found *atomic.Pointer[hierarchy]) *hierarchy {
 	membership := read(s.root + "/proc/self/cgroup")
-	if h := s.found.Load(); h != nil && h.membership == membership {
+	if h := found.Load(); h != nil && h.membership == membership {
 		return h
 	}
 	h, group := &hierarchy{membership: membership, files: version2}, ""
 	for line := range strings.SplitSeq(membership, "\n") {
 		parts := strings.SplitN(line, ":", 3)
-		if len(parts) == 3 && hasMemory(parts[1]) {
+		if len(parts) == 3 && has(parts[1], controller) {
 			h.files, group = version1, parts[2]
 			break
 		} else if len(parts) == 3 && parts[0] == "0" {
@@ -75,31 +77,31 @@ func (s *system) hierarchy() *hierarchy {
 	}
 	mounts := read(s.root + "/proc/self/mountinfo")
 	for line := range strings.SplitSeq(mounts, "\n") {
-		if dirs := s.dirsUnder(line, group, h.version); len(dirs) > len(h.dirs) {
+		if dirs := s.dirsUnder(line, group, controller, h.version); len(dirs) > len(h.dirs) {
 			h.dirs = dirs
 		}
 	}
-	if h.version == 1 && len(h.dirs) > 1 && read(h.dirs[1]+"/memory.use_hierarchy") == "0" {
+	if h.version == 1 && controller == "memory" && len(h.dirs) > 1 && read(h.dirs[1]+"/memory.use_hierarchy") == "0" {
 		h.dirs = h.dirs[:1]
 	}
 	if mounts != "" { // the process may have been out of descriptors
-		s.found.Store(h)
+		found.Store(h)
 	}
 	return h
 }
 
-func hasMemory(list string) bool { return slices.Contains(strings.Split(list, ","), "memory") }
+func has(list, controller string) bool { return slices.Contains(strings.Split(list, ","), controller) }
 
 var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
 
 // dirsUnder returns the directories of group and its ancestors that a line of mountinfo shows.
-func (s *system) dirsUnder(line, group string, version int) (dirs []string) {
+func (s *system) dirsUnder(line, group, controller string, version int) (dirs []string) {
 	before, after, _ := strings.Cut(line, " - ")
 	if !strings.HasPrefix(after, "cgroup") {
 		return nil
 	}
 	mount, fs := strings.Fields(before), strings.Split(after, " ")
-	if len(mount) < 5 || len(fs) < 3 || version == 2 && fs[0] != "cgroup2" || version == 1 && !hasMemory(fs[2]) {
+	if len(mount) < 5 || len(fs) < 3 || version == 2 && fs[0] != "cgroup2" || version == 1 && !has(fs[2], controller) {
 		return nil
 	}
 	rest, within := strings.CutPrefix(group+"/", strings.TrimSuffix(unescape(mount[3]), "/")+"/")

@@ -129,3 +129,21 @@ func TestOldCreditDoesNotHideThatTheRoomHasGone(t *testing.T) {
 		t.Error("a full cgroup admitted 1 MiB")
 	}
 }
+
+func TestTheTightestHugePageLimitCounts(t *testing.T) {
+	version1 := tree{
+		"proc/self/cgroup": "3:hugetlb:/a\n0::/", "proc/self/mountinfo": "4 1 0:4 / /huge rw - cgroup cgroup rw,hugetlb",
+		"huge/a/hugetlb.2MB.limit_in_bytes": 8 * mib, "huge/a/hugetlb.2MB.usage_in_bytes": 2 * mib,
+	}
+	for file, s := range map[string]*system{
+		"huge/a/hugetlb.2MB.limit_in_bytes": in(t, version1),
+		"cg/pod/hugetlb.2MB.rsvd.max":       in(t, v2, tree{"cg/pod/app/hugetlb.2MB.max": 8 * mib, "cg/pod/hugetlb.2MB.rsvd.max": 6 * mib}),
+	} {
+		if room, got := s.hugeRoom(2 * mib); room != 6*mib || got != filepath.Join(s.root, file) {
+			t.Errorf("%d bytes by %s, want 6 MiB by %s", room, got, file)
+		}
+		if room, _ := s.hugeRoom(1 << 30); room != Unlimited {
+			t.Errorf("pages of another size have a limit of %d", room)
+		}
+	}
+}

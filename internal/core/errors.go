@@ -24,11 +24,11 @@ func (l Limits) Check(size, align int) error {
 	case align < 0 || align > format.MaxAlign || align&(align-1) != 0:
 		return fmt.Errorf("%w: alignment %d: use a power of two up to %s, or 0 for %d",
 			mpool.ErrInvalid, align, quantity.Bytes(format.MaxAlign), format.MinAlign)
+	case size > format.MaxRegion:
+		return fmt.Errorf("%w: %s is more than the largest buffer, %s", mpool.ErrTooLarge, quantity.Bytes(size), quantity.Bytes(format.MaxRegion))
 	case l.Capacity > 0 && size > l.Capacity:
 		return fmt.Errorf("%w: %s is more than the whole pool of %s: raise %s",
 			mpool.ErrTooLarge, quantity.Bytes(size), quantity.Bytes(l.Capacity), l.Parameter)
-	case size > format.MaxRegion:
-		return fmt.Errorf("%w: %s is more than the largest buffer, %s", mpool.ErrTooLarge, quantity.Bytes(size), quantity.Bytes(format.MaxRegion))
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ func (p *Pool) place(mem []byte) error {
 	if p.Commit != nil {
 		return p.Placement.Apply(mem)
 	}
-	return p.Placement.Move(mem)
+	return p.Placement.Move(mem, p.PageSize)
 }
 
 // commitAndPin commits the region, and pins its first size bytes if the pool pins its

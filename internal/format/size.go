@@ -97,6 +97,9 @@ func (r *Meta) MaxSize() int { return len(r.Units) << UnitShift }
 // RecordLimit returns how many records the region may have at its present size.
 func (r *Meta) RecordLimit() int { return recordsFor(r.Size()) }
 
+// HasMostRecords reports whether no size would give the region more records.
+func (r *Meta) HasMostRecords() bool { return r.RecordLimit() == maxRecords }
+
 func recordsFor(dataSize int) int { return min(max(dataSize/1024, minRecords), maxRecords) }
 
 // Grow gives the region its new size, in one step. No other peer is growing it, and the new

@@ -58,6 +58,9 @@ func (a *Area) claimUnused() (int, error) {
 // grow backs more entries than were used, and their buckets.
 func (a *Area) grow(used int) error {
 	limit := format.NameLimit(a.Meta.Size())
+	if used >= format.MaxNames {
+		return fmt.Errorf("%w: the pool has %d names, which is the most for any pool: delete some, or spread them over several pools", mpool.ErrNoMemory, used)
+	}
 	if used >= limit {
 		return fmt.Errorf("%w: the pool has %d names, which is the most for its size: delete some, or resize the pool, since a larger sm.size allows up to %d",
 			mpool.ErrNoMemory, used, format.MaxNames)

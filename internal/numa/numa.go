@@ -3,6 +3,7 @@ package numa
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -83,6 +84,18 @@ func Resolve[Policy ~string](policy Policy, nodes []int, followDevice bool, regi
 		}
 	}
 	return p, p.probe()
+}
+
+// Available says why no policy can be applied here, or why this one cannot. Mistakes in
+// it are left to [Check] and [Resolve].
+func Available[Policy ~string](policy Policy, nodes []int, followDevice bool) error {
+	if followDevice { // whose node is not known yet
+		policy, nodes = interleave, nil
+	}
+	if _, err := Resolve(policy, nodes, false, nil); errors.Is(err, mpool.ErrUnavailable) {
+		return err
+	}
+	return nil
 }
 
 func nodeOf(device func() (int, bool)) ([]int, error) {

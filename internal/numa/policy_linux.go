@@ -106,9 +106,9 @@ func (p Placement) probe() error {
 func (p Placement) Apply(mem []byte) error { return p.mbind(mem, 0) }
 
 // Move places memory that is backed already.
-func (p Placement) Move(mem []byte) error {
+func (p Placement) Move(mem []byte, pageSize int) error {
 	// The kernel sees only pages that are mapped. Device memory cannot be populated, nor moved.
-	_ = unix.Madvise(mem, unix.MADV_POPULATE_READ)
+	_ = sys.PopulateRead(mem, pageSize)
 	if err := p.mbind(mem, flagMove); err != nil {
 		return err
 	}

@@ -20,4 +20,4 @@ func (Placement) probe() error { return errNotLinux }
 func (Placement) Apply([]byte) error { return errNotLinux }
 
 // Move is unavailable.
-func (Placement) Move([]byte) error { return errNotLinux }
+func (Placement) Move([]byte, int) error { return errNotLinux }

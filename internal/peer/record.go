@@ -76,8 +76,8 @@ func (p *Peer) newRecord() (int, error) {
 		}
 		first, err := r.MoreRecords(len(records), p.CommitMeta)
 		if first == 0 && err == nil {
-			err = fmt.Errorf("%w: all %d share records of this pool are in use: free shared buffers, use Transfer, which needs none, or raise %s",
-				mpool.ErrNoMemory, len(records), p.pool.Limits.Parameter)
+			err = fmt.Errorf("%w: all %d share records of this pool are in use, and only Transfer needs none: %s",
+				mpool.ErrNoMemory, len(records), p.RecordRemedy())
 		}
 		if err != nil {
 			if i, ok := p.probeRecords(records, len(records)); ok {
@@ -87,6 +87,15 @@ func (p *Peer) newRecord() (int, error) {
 		}
 		p.holds.nextRecord = first
 	}
+}
+
+// RecordRemedy says how to come by a share record when all are in use.
+func (p *Peer) RecordRemedy() string {
+	const remedy = "free shared buffers and delete names"
+	if p.meta.HasMostRecords() {
+		return remedy + ", or spread them over several pools, since no pool has more"
+	}
+	return remedy + ", or raise " + p.pool.Limits.Parameter + ", which gives one for each KiB"
 }
 
 func (p *Peer) probeRecords(records []format.Record, probes int) (int, bool) {

@@ -44,8 +44,8 @@ func (f *Files) mapArea(mem *[]byte, from, to, fixed int) error {
 		return err
 	}
 	if !queues && !names {
-		if err := f.meta.Truncate(int64(f.areasEnd())); err != nil {
-			return sys.Failed(err, "adding queues and names to a segment's metadata")
+		if err := sys.Truncate(f.meta, f.areasEnd(), "the metadata of queues and names"); err != nil {
+			return err
 		}
 	}
 	if *mem == nil {

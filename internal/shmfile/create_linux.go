@@ -60,7 +60,7 @@ func cannotCreate(err error) error {
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
 		return fmt.Errorf("%w: %w: set sm.dir to a directory that this user may write to", mpool.ErrUnavailable, err)
 	}
-	return sys.Failed(err, "creating a segment in sm.dir")
+	return sys.CreateFailed(err, "a segment in sm.dir")
 }
 
 // createMeta prepares the metadata file out of sight, then gives it its name.
@@ -130,8 +130,8 @@ func (f *Files) writeHeader(o Options) (err error) {
 	if err := f.checkHugePages(o); err != nil {
 		return err
 	}
-	if err := f.meta.Truncate(int64(f.metaSize())); err != nil {
-		return sys.Failed(err, "sizing a segment's metadata")
+	if err := sys.Truncate(f.meta, f.metaSize(), "a segment's metadata"); err != nil {
+		return err
 	}
 	if err := f.mapMeta(); err != nil {
 		return err
@@ -158,8 +158,8 @@ func (f *Files) checkHugePages(o Options) error {
 
 // finishCreating backs new files, and lets other peers in.
 func (f *Files) finishCreating(o Options) error {
-	if err := f.data.Truncate(int64(f.Identity.Size)); err != nil {
-		return sys.Failed(err, "sizing a segment of %s", quantity.Bytes(f.Identity.Size))
+	if err := sys.Truncate(f.data, f.Identity.Size, "the segment"); err != nil {
+		return err
 	}
 	if f.lacks(f.Volume, f.needed(o)-f.Volume.PageSize) {
 		return f.explainShortage(o, mpool.ErrNoMemory)
@@ -213,6 +213,8 @@ func (f *Files) explainShortage(o Options, err error) error {
 	for _, cause := range [...]error{now, err} {
 		if shortage, ok := errors.AsType[*sys.NoRoomError](cause); ok && shortage.Limit != nil {
 			return fmt.Errorf("%w; sm.size is %s: lower it, or write it as a percentage", cause, quantity.Bytes(f.Identity.Size))
+		} else if ok && shortage.Quota {
+			now = &sys.NoRoomError{Dir: volume.Dir, Size: size, Quota: true}
 		}
 	}
 	return fmt.Errorf("%w; sm.size is %s: lower it, choose another sm.dir, or see what mpoolctl ls and gc find there", now, quantity.Bytes(f.Identity.Size))
@@ -233,7 +235,7 @@ func CreateUnnamed(o Options) (_ *Files, err error) {
 		return nil, err
 	}
 	if f.Volume, err = sys.VolumeOf(sys.ProcPath(f.meta), unnamedDir); err != nil {
-		return nil, sys.Failed(err, "examining a memfd, which needs /proc")
+		return nil, sys.FailedWithoutProc(err, "examining a memfd")
 	}
 	o.roundSizes(f.Volume)
 	if err := f.startMeta(o); err != nil {

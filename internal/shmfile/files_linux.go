@@ -115,7 +115,7 @@ func reopen(meta *os.File) (*os.File, error) {
 		return nil, fmt.Errorf("%w: user %d may not open %s: create the pool with sm.group, or with sm.backing memfd: %w",
 			mpool.ErrInvalid, os.Geteuid(), meta.Name(), fs.ErrPermission)
 	} else if err != nil {
-		return nil, sys.Failed(err, "opening %s again for its locks, which needs /proc", meta.Name())
+		return nil, sys.FailedWithoutProc(err, "opening %s again for its locks", meta.Name())
 	}
 	return os.NewFile(uintptr(fd), meta.Name()), nil
 }

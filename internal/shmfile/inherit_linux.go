@@ -150,7 +150,7 @@ func (f *Files) joinInherited(inherited *os.File) (err error) {
 		dir = filepath.Dir(f.stem)
 	}
 	if f.Volume, err = sys.VolumeOf(sys.ProcPath(inherited), dir); err != nil {
-		return sys.Failed(err, "examining an inherited pool, which needs /proc")
+		return sys.FailedWithoutProc(err, "examining an inherited pool")
 	}
 	if f.meta, err = reopen(inherited); err != nil {
 		return err

@@ -174,6 +174,10 @@ func (f *Files) enter() (head format.Head, alone bool, err error) {
 
 // admitOthers gives a peer that is present the locks that it keeps until it leaves.
 func (f *Files) admitOthers() error {
+	if f.stem != "" {
+		sys.SpareFromCleaners(f.meta)
+		sys.SpareFromCleaners(f.data)
+	}
 	if err := awaitShared(f.data, dataByte, "removing ", nil); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ func (f *Files) MapData(align int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	sys.OmitFromCore(mem)
 	if err := f.place(mem); err != nil {
 		return nil, errors.Join(err, sys.Unmap(mem))
 	}
@@ -33,7 +34,7 @@ func (f *Files) DataPath() (string, error) {
 	// In a PID namespace, /proc may know this process by another number than getpid does.
 	pid, err := os.Readlink("/proc/self")
 	if err != nil {
-		return "", sys.Failed(err, "the pool's file has no name, and naming it needs /proc")
+		return "", sys.FailedWithoutProc(err, "finding a path to the pool's file, which has no name")
 	}
 	return fmt.Sprintf("/proc/%s/fd/%d", pid, f.data.Fd()), nil
 }

@@ -9,13 +9,8 @@ import (
 
 // checkPlacement refuses a file system whose pages would ignore the policy.
 func checkPlacement(o Options, v sys.Volume) error {
-	switch {
-	case !o.Placement.IsSet():
-		return nil
-	case !v.Huge && !v.InMemory():
+	if o.Placement.IsSet() && !v.Huge && !v.InMemory() {
 		return fmt.Errorf("%w: %v cannot place the page cache of sm.dir %s: choose a tmpfs or a hugetlbfs", mpool.ErrInvalid, o.Placement, v.Dir)
-	case v.Huge && !sys.CanPopulate():
-		return fmt.Errorf("%w: %v needs Linux 5.14 on a hugetlbfs: choose another sm.dir", mpool.ErrUnavailable, o.Placement)
 	}
 	return nil
 }

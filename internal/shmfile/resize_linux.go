@@ -108,8 +108,8 @@ func (f *Files) prepareGrowth(from int, to format.Identity, needed int, data []b
 	}
 	if checkLength(f.data, to.Size) != nil {
 		step.Point()
-		if err := f.data.Truncate(int64(to.Size)); err != nil {
-			return sys.Failed(err, "lengthening a segment to %s", quantity.Bytes(to.Size))
+		if err := sys.Truncate(f.data, to.Size, "the segment"); err != nil {
+			return err
 		}
 	}
 	if step.Point(); !to.OnDemand {

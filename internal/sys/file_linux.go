@@ -2,6 +2,8 @@ package sys
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"slices"
@@ -12,6 +14,7 @@ import (
 	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/topology"
+	"github.com/mcapool/mcapool/mpool"
 )
 
 // ProcPath returns a path that opens f anew, even if f has no name.
@@ -38,15 +41,15 @@ func (v Volume) InMemory() bool { return v.inMemory }
 
 // VolumeOf describes the file system of path, which messages call dir.
 func VolumeOf(path, dir string) (Volume, error) {
-	var fs unix.Statfs_t
-	if err := Uninterrupted(func() error { return unix.Statfs(path, &fs) }); err != nil {
+	var stat unix.Statfs_t
+	if err := Uninterrupted(func() error { return unix.Statfs(path, &stat) }); err != nil {
 		return Volume{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	v := Volume{Dir: dir, PageSize: PageSize}
 	const lustre, gpfs, beegfs, panfs, gfs2, zfs = 0x0bd00bd0, 0x47504653, 0x19830326, 0xaad7aaea, 0x01161970, 0x2fc12fc1
-	switch uint32(fs.Type) {
+	switch uint32(stat.Type) {
 	case unix.HUGETLBFS_MAGIC:
-		v.Local, v.Huge, v.PageSize = true, true, int(fs.Bsize)
+		v.Local, v.Huge, v.PageSize = true, true, int(stat.Bsize)
 	case unix.TMPFS_MAGIC:
 		v.Local, v.Charged, v.inMemory = true, true, true
 	case unix.RAMFS_MAGIC:
@@ -71,14 +74,14 @@ func (v Volume) TransparentPageSize(f *os.File) int {
 
 // Room returns how many more bytes the file system of f can back, if it says.
 func (v Volume) Room(f *os.File) (room int, known bool) {
-	var fs unix.Statfs_t
-	if Uninterrupted(func() error { return unix.Fstatfs(int(f.Fd()), &fs) }) == nil && fs.Blocks > 0 {
+	var stat unix.Statfs_t
+	if Uninterrupted(func() error { return unix.Fstatfs(int(f.Fd()), &stat) }) == nil && stat.Blocks > 0 {
 		// Blocks are counted in Frsize. Bsize is a hint for I/O, which may differ.
-		room, known = bytesIn(fs.Bavail, int(fs.Frsize)), true
+		room, known = bytesIn(stat.Bavail, int(stat.Frsize)), true
 	}
 	if pages := v.hugePages(); pages != nil {
 		// The promised pages may be this mount's, by its min_size.
-		if all := pages.Room() + pages.Promised*pages.Size; !known || all <= room {
+		if all := pages.RoomWithPromised(); !known || all <= room {
 			room, known = all, true
 		}
 	}
@@ -156,10 +159,10 @@ func (v Volume) Back(f *os.File, offset int, mem []byte) error {
 			err = fallocate(f, 0, offset, len(chunk))
 		}
 		if errors.Is(err, unix.EOPNOTSUPP) {
-			if !CanPopulate() {
-				return Failed(err, "%s has no fallocate, and doing without needs Linux 5.14: use a tmpfs", v.Dir)
-			}
-			err = Populate(chunk)
+			err = Populate(chunk, v.PageSize)
+		}
+		if errors.Is(err, unix.EDQUOT) {
+			return &NoRoomError{Dir: v.Dir, Size: len(mem), Quota: true}
 		}
 		if Shortage(err) {
 			return v.NoRoom(f, len(mem))
@@ -184,6 +187,38 @@ func Punch(f *os.File, offset, size int) error {
 
 func fallocate(f *os.File, mode uint32, offset, size int) error {
 	return Uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), mode, int64(offset), int64(size)) })
+}
+
+// CreateFailed describes a failure to make an empty file, which takes an inode and no blocks.
+func CreateFailed(err error, what string) error {
+	if errors.Is(err, unix.ENOSPC) {
+		return fmt.Errorf("%w: the file system has no room for another file (df -i): remove some, or give it more inodes", Failed(err, "creating %s", what))
+	}
+	return Failed(err, "creating %s", what)
+}
+
+// Truncate sets the length of f, which messages call what. Past ulimit -f the kernel would
+// also send SIGXFSZ, which ends a C program.
+func Truncate(f *os.File, length int, what string) error {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) == nil && uint64(length) > limit.Cur {
+		if info, err := f.Stat(); err != nil || info.Size() < int64(length) {
+			return fmt.Errorf("%w: %s needs a file of %s, and this process may make none over %s: raise that with ulimit -f: %w",
+				mpool.ErrUnavailable, what, quantity.Bytes(length), quantity.Bytes(limit.Cur), unix.EFBIG)
+		}
+	}
+	if err := Uninterrupted(func() error { return unix.Ftruncate(int(f.Fd()), int64(length)) }); err != nil {
+		return Failed(err, "giving %s a length of %s", what, quantity.Bytes(length))
+	}
+	return nil
+}
+
+// SpareFromCleaners gives f the sticky bit, for which systemd-tmpfiles leaves a file alone
+// however old it looks. Writes through a mapping do not make it look younger.
+func SpareFromCleaners(f *os.File) {
+	if info, err := f.Stat(); err == nil && info.Mode()&fs.ModeSticky == 0 {
+		_ = f.Chmod(info.Mode() | fs.ModeSticky) // only the owner may, and not on every file system
+	}
 }
 
 // Link gives f, which may have been opened with O_TMPFILE, a name that is free.

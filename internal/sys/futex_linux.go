@@ -10,8 +10,11 @@ import (
 
 // Without FUTEX_PRIVATE_FLAG, a futex in a shared mapping works across processes.
 const (
-	futexWait = 0
-	futexWake = 1
+	futexWait       = 0
+	futexWake       = 1
+	futexCmpRequeue = 4
+	futexWakeOp     = 5
+	futexPrivate    = 128
 )
 
 // FutexWait sleeps while the 32-bit word at addr equals seen, until FutexWake or

@@ -2,6 +2,7 @@ package sys
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -58,5 +59,15 @@ func OthersLock(f *os.File, at, n int) (LockKind, error) {
 
 // FcntlLock retries on EINTR, which even the commands that do not wait can return.
 func FcntlLock(f *os.File, command int, lock *unix.Flock_t) error {
-	return Uninterrupted(func() error { return unix.FcntlFlock(f.Fd(), command, lock) })
+	err := Uninterrupted(func() error { return unix.FcntlFlock(f.Fd(), command, lock) })
+	for _, unknown := range [...]error{unix.EINVAL, unix.ENOSYS, unix.EPERM, unix.EOPNOTSUPP} {
+		if errors.Is(err, unknown) {
+			return fmt.Errorf("%w: %w", err, ErrNoLocks)
+		}
+	}
+	return err
 }
+
+// ErrNoLocks says that a system or file system lacks the locks of [SetLock].
+var ErrNoLocks = errors.New("peers know of each other's death by open file description locks (F_OFD_SETLK), " +
+	"which are not to be had here: let the sandbox allow them, or choose a directory on a tmpfs")

@@ -39,23 +39,6 @@ func DiscardShared(mem []byte) error {
 	return nil
 }
 
-// Populate faults mem in for writing, under the mapping's NUMA policy. The error
-// is a bare errno: ENOSPC where a store would have raised SIGBUS. A failure may
-// leave a part populated. Only a fatal signal interrupts it.
-func Populate(mem []byte) error {
-	err := unix.Madvise(mem, unix.MADV_POPULATE_WRITE)
-	if errors.Is(err, unix.EFAULT) {
-		return unix.ENOSPC
-	}
-	return err
-}
-
-// CanPopulate reports whether the kernel has what [Populate] needs.
-func CanPopulate() bool {
-	_, _, errno := unix.Syscall(unix.SYS_MADVISE, 0, 0, unix.MADV_POPULATE_WRITE)
-	return errno == 0
-}
-
 // Replace moves the mapping with over the mapping mem, in one step: faults wait
 // for mremap, so no thread finds mem unmapped. Both have the same length, and with
 // is a single mapping.
@@ -85,11 +68,19 @@ func AvoidHugePages(mem []byte) {
 	_ = unix.Madvise(mem, unix.MADV_NOHUGEPAGE) // fails on a kernel that has none, and at vm.max_map_count
 }
 
+// OmitFromCore keeps shared memory out of core dumps. The kernel leaves it out only while it
+// is a file with a name, and to dump any other it fills every hole.
+func OmitFromCore(mem []byte) {
+	_ = unix.Madvise(mem, unix.MADV_DONTDUMP) // which only saves room
+}
+
 // MapReadOnly maps the start of a file that is only to be looked at.
 func MapReadOnly(fd, size int) ([]byte, error) {
 	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ, unix.MAP_SHARED|unix.MAP_NORESERVE)
 	if err != nil {
-		return nil, Failed(err, "mmap of %s", quantity.Bytes(size))
+		return nil, mapFailed(err, size)
 	}
-	return unsafe.Slice((*byte)(p), size), nil
+	mem := unsafe.Slice((*byte)(p), size)
+	OmitFromCore(mem)
+	return mem, nil
 }

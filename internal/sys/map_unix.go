@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -73,9 +74,30 @@ func mapFailed(err error, size int) error {
 		return fmt.Errorf("%w: mmap of %s: %w: under mlockall it counts against the memlock limit, which is %s: raise that with ulimit -l",
 			mpool.ErrNoMemory, quantity.Bytes(size), err, MemlockLimit())
 	case errors.Is(err, unix.ENOMEM):
-		return Failed(err, "mmap of %s (see ulimit -v, and sysctl vm.overcommit_memory and vm.max_map_count)", quantity.Bytes(size))
+		return fmt.Errorf("%w: %s", Failed(err, "mmap of %s", quantity.Bytes(size)), mappingRemedy())
 	}
 	return Failed(err, "mmap of %s", quantity.Bytes(size))
+}
+
+// mappingRemedy tells apart the limits for which mmap gives ENOMEM.
+func mappingRemedy() string {
+	var set []string
+	for resource, flag := range map[int]string{unix.RLIMIT_AS: "-v", unix.RLIMIT_DATA: "-d"} {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) == nil && limit.Cur != unix.RLIM_INFINITY {
+			set = append(set, fmt.Sprintf("ulimit %s from %s", flag, quantity.Bytes(limit.Cur)))
+		}
+	}
+	if slices.Sort(set); len(set) > 0 {
+		return "raise " + strings.Join(set, " or ")
+	}
+	// A page that cannot be touched counts only as a mapping.
+	p, err := unix.MmapPtr(-1, 0, nil, uintptr(PageSize), unix.PROT_NONE, anonymous)
+	if err != nil {
+		return "the process has too many mappings: raise sysctl vm.max_map_count"
+	}
+	_ = unmap(p, uintptr(PageSize)) // a whole mapping of our own
+	return "the kernel will not promise so much: ask for less, add swap, or see sysctl vm.overcommit_memory"
 }
 
 // mapFileAligned has any refusal happen without MAP_FIXED. A fixed mmap may fail

@@ -19,7 +19,7 @@ func MapSparseFile(fd int, offset int64, size, pageSize int) (mem []byte, err er
 		mem, err = mapLockedOnFault(fd, offset, size)
 	}
 	if err == nil {
-		_ = unix.Madvise(mem, unix.MADV_DONTDUMP) // which only saves room
+		OmitFromCore(mem)
 	}
 	return mem, err
 }

@@ -4,6 +4,7 @@ package sys
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"syscall"
 
@@ -57,7 +58,26 @@ func Failed(err error, format string, args ...any) error {
 	if Shortage(err) {
 		kind = mpool.ErrNoMemory
 	}
-	return fmt.Errorf("%w: %s: %w", kind, fmt.Sprintf(format, args...), err)
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return fmt.Errorf("%w: %s: %w%s", kind, fmt.Sprintf(format, args...), err, remedies[errno])
+}
+
+// remedies has the errors that name one resource, whatever the call.
+var remedies = map[syscall.Errno]string{
+	syscall.EMFILE: ": close some, or raise ulimit -n",
+	syscall.ENFILE: ": raise sysctl fs.file-max",
+	syscall.EFBIG:  ": raise ulimit -f, or choose a file system that takes larger files",
+	syscall.EDQUOT: ": " + quotaRemedy,
+}
+
+const quotaRemedy = "remove some of this user's files there, or have the quota raised"
+
+// FailedWithoutProc is Failed for a call on a path in /proc.
+func FailedWithoutProc(err error, format string, args ...any) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: mount /proc", Failed(err, format, args...))
+	}
+	return Failed(err, format, args...)
 }
 
 // NoRoomError says that a file system cannot back some bytes. It matches mpool.ErrNoMemory.
@@ -67,6 +87,7 @@ type NoRoomError struct {
 	Context    string // what else the user should know, if anything
 
 	Limit *cgroup.LimitError // set if it is the cgroup that lacks room
+	Quota bool               // it is the user's quota that does
 
 	hugePages *topology.HugePages // set if it is these that are lacking
 }
@@ -76,6 +97,9 @@ func (e *NoRoomError) Unwrap() error { return mpool.ErrNoMemory }
 func (e *NoRoomError) Error() string {
 	if e.Limit != nil {
 		return e.Limit.Error() + e.Context
+	}
+	if e.Quota {
+		return fmt.Sprintf("%v: %s cannot back %s within this user's quota: %s%s", mpool.ErrNoMemory, e.Dir, quantity.Bytes(e.Size), quotaRemedy, e.Context)
 	}
 	if e.hugePages != nil {
 		return fmt.Sprintf("%v: %s cannot back %s: %s%s", mpool.ErrNoMemory, e.Dir, quantity.Bytes(e.Size), e.hugePages.Shortage(e.Size), e.Context)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
@@ -48,12 +49,16 @@ type HugePages struct {
 
 	// Promised counts the unused pages that a mapping or a mount has reserved.
 	Promised int
+
+	allowed   int64  // the bytes that this process's cgroup may still take
+	limitFile string // which says so
 }
 
 // CountHugePages counts the pages of a size on the nodes, or everywhere for nil.
 func CountHugePages(size int, nodes []int) HugePages {
 	dir := hugeDir + sizeDir(size)
 	h := HugePages{Size: size, Nodes: nodes}
+	h.allowed, h.limitFile = cgroup.HugeRoom(size)
 	unused := number(dir + "free_hugepages")
 	h.Free = max(unused-number(dir+"resv_hugepages"), 0)
 	h.Surplus = max(number(dir+"nr_overcommit_hugepages")-number(dir+"surplus_hugepages"), 0)
@@ -73,7 +78,12 @@ func CountHugePages(size int, nodes []int) HugePages {
 }
 
 // Room returns the most bytes that a new mapping could get.
-func (h HugePages) Room() int { return (h.Free + h.Surplus) * h.Size }
+func (h HugePages) Room() int { return h.within(h.Free + h.Surplus) }
+
+// RoomWithPromised is Room for whoever may have reserved the promised pages.
+func (h HugePages) RoomWithPromised() int { return h.within(h.Free + h.Surplus + h.Promised) }
+
+func (h HugePages) within(pages int) int { return int(min(int64(pages)*int64(h.Size), h.allowed)) }
 
 // Shortage says why size more bytes could not be had, and what to do about it.
 func (h HugePages) Shortage(size int) string {
@@ -90,8 +100,12 @@ func (h HugePages) Lack(size int) (problem, remedy string) {
 	}
 	counts := fmt.Sprintf("too few huge pages of %s%s: at least %d more needed, %d free of %d",
 		quantity.Bytes(h.Size), where, need, h.Free, h.Total)
+	if allowed := h.allowed / int64(h.Size); allowed < int64(need) {
+		return fmt.Sprintf("%s, and the cgroup allows %d more (%s)", counts, allowed, h.limitFile),
+			"raise that limit (resources.limits.hugepages-SIZE in Kubernetes)"
+	}
 	if need <= h.Free {
-		return counts + ", yet the kernel refused", "check the cgroup's hugetlb limit, the process's own NUMA policy, and sysctl vm.nr_hugepages"
+		return counts + ", yet the kernel refused", "check the hugetlb limits of the cgroups above this one, the process's own NUMA policy, and sysctl vm.nr_hugepages"
 	}
 	lack := need - h.Free
 	switch {

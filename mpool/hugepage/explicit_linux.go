@@ -2,6 +2,7 @@ package hugepage
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -43,9 +44,6 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 		return nil, 0, fmt.Errorf("%w: hugepage.page_size is %s, which this machine does not have: use %s",
 			mpool.ErrInvalid, quantity.Bytes(pageSize), strings.Join(names, " or "))
 	}
-	if !sys.CanPopulate() {
-		return nil, 0, fmt.Errorf("%w: explicit huge pages need Linux 5.14: try hugepage.transparent", mpool.ErrUnavailable)
-	}
 	if pages, need := topology.CountHugePages(pageSize, nodes), max(o.Size, pageSize); pages.Room() < need {
 		reason := pages.Shortage(need)
 		if o.Size > pageSize {
@@ -56,6 +54,24 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 	flags := unix.MAP_NORESERVE | unix.MAP_HUGETLB | bits.TrailingZeros(uint(pageSize))<<unix.MAP_HUGE_SHIFT
 	// After a fork, a write would need a second page, and raise SIGBUS without one.
 	return explicit{advised{base.Anonymous(), flags, unix.MADV_DONTFORK}, pageSize, nodes}, pageSize, nil
+}
+
+// tryPage finds a limit that cannot be read, such as that of a cgroup above the container's.
+func tryPage(source base.Pager) error {
+	s, ok := source.(explicit)
+	if !ok {
+		return nil
+	}
+	r, err := s.Map(s.pageSize, s.pageSize)
+	if err != nil {
+		return err
+	}
+	if err = sys.Populate(r.Bytes, s.pageSize); errors.Is(err, unix.ENOSPC) {
+		err = tooFewError(topology.CountHugePages(s.pageSize, nil).Shortage(s.pageSize))
+	} else if err != nil {
+		err = sys.Failed(err, "populating a huge page")
+	}
+	return errors.Join(err, s.Unmap(r))
 }
 
 // tooFewError is a shortage at Open, where another component may be tried.
@@ -70,7 +86,7 @@ func (s explicit) Commit(r base.Region, offset, size int) error {
 	if fresh := size - 2*s.pageSize; fresh > 0 && topology.CountHugePages(s.pageSize, s.nodes).Room() < fresh {
 		return s.shortage(size)
 	}
-	err := sys.Populate(r.Bytes[offset:][:size])
+	err := sys.Populate(r.Bytes[offset:][:size], s.pageSize)
 	if sys.Shortage(err) {
 		return s.shortage(size)
 	}

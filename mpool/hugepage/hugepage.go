@@ -30,6 +30,9 @@ type Options struct {
 // and mpool.ErrUnavailable.
 func Open(options Options) (mpool.Mpool, error) {
 	source, pageSize, err := newSource(options)
+	if err == nil {
+		err = tryPage(source)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -13,3 +13,5 @@ import (
 func newSource(Options) (base.Pager, int, error) {
 	return nil, 0, fmt.Errorf("%w: huge pages need Linux, and this is %s", mpool.ErrUnavailable, runtime.GOOS)
 }
+
+func tryPage(base.Pager) error { return nil }

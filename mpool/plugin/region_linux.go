@@ -156,7 +156,7 @@ func (r *region) mapBacked(f *os.File, volume sys.Volume, align int, placed bool
 	err = volume.Back(f, int(r.offset), mem)
 	// The pool's mbind moves only the pages that this process has touched.
 	if err == nil && placed {
-		if err = sys.Populate(mem); err != nil {
+		if err = sys.Populate(mem, volume.PageSize); err != nil {
 			err = sys.Failed(err, "touching %s for numa_nodes", quantity.Bytes(r.size))
 		}
 	}

@@ -46,7 +46,11 @@ func (h *hub) explain(o obstacle) error {
 	if o.kind == noMessage {
 		return ErrEmpty
 	}
-	return &fullError{o.kind, o.queue, h.Peer.Backlog()}
+	err := &fullError{kind: o.kind, queue: o.queue, backlog: h.Peer.Backlog()}
+	if o.kind == noRecord {
+		err.remedy = h.Peer.RecordRemedy()
+	}
+	return err
 }
 
 // A fullError is worded only when it is read, since a caller may poll.
@@ -54,6 +58,7 @@ type fullError struct {
 	kind    obstacleKind
 	queue   *mq.Queue
 	backlog int
+	remedy  string // for noRecord
 }
 
 func (e *fullError) Unwrap() error { return ErrFull }
@@ -63,12 +68,12 @@ func (e *fullError) Error() string {
 	case noLease:
 		return fmt.Sprintf("%v: this receiver of queue %q has %d messages that it has not acknowledged: Ack or Nack some", ErrFull, name, MaxUnacknowledged)
 	case atDepth:
-		return fmt.Sprintf("%v: queue %q has its Depth of %d messages from this sender: see that it has a receiver, or delete it", ErrFull, name, e.queue.Settings.Depth)
+		return fmt.Sprintf("%v: queue %q has its depth of %d messages from this sender: see that it has a receiver, or delete it", ErrFull, name, e.queue.Settings.Depth)
 	case atBacklog:
 		return fmt.Sprintf("%v: queue %q takes no more while the waiting messages and unsent buffers of all queues are at their limit of %s: see mpoolctl queues, or raise sm.backlog",
 			ErrFull, name, quantity.Bytes(e.backlog))
 	default:
-		return fmt.Sprintf("%v: a message for queue %q needs a share record, and all are in use: free shared buffers, or raise sm.size", ErrFull, name)
+		return fmt.Sprintf("%v: a message for queue %q needs a share record, and all are in use: %s", ErrFull, name, e.remedy)
 	}
 }
 

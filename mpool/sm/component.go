@@ -38,7 +38,7 @@ func init() {
 				Help: "how much may wait in all queues before this peer's senders wait; 0 is half the pool"},
 			{Name: "sm.label", Type: param.String, Help: "what mpoolctl and the metrics call this peer; if empty, the name of its program or script"},
 		},
-		Available: func(param.Values) error { return available() },
+		Available: func(v param.Values) error { return optionsOf(v, base.Options{}).available() },
 		Validate:  validate,
 		Open: func(v param.Values, pool base.Options) (mpool.Mpool, error) {
 			return open(optionsOf(v, pool), v.Pool())

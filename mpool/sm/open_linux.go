@@ -21,17 +21,17 @@ import (
 	"github.com/mcapool/mcapool/mpool/base"
 )
 
-func available() error {
+func (o Options) available() error {
 	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
 		return fmt.Errorf("%w: the segment format is little-endian, and this machine is not", mpool.ErrUnavailable)
 	}
-	return nil
+	return shmfile.Available(cmp.Or(o.Dir, shmfile.DefaultDir), o.Backing == Memfd)
 }
 
 // open is Open for the configured pool of the given name.
 func open(options Options, pool string) (mpool.Mpool, error) {
-	// Even a file that is only read starts the Go runtime's poller, which keeps descriptors.
-	if err := cmp.Or(available(), sys.ReserveStdio()); err != nil {
+	// This reserves descriptors 0 to 2. Even a file that is only read starts the Go runtime's poller, which keeps some.
+	if err := options.available(); err != nil {
 		return nil, err
 	}
 	if err := options.check(); err != nil {

@@ -10,13 +10,12 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-func available() error {
-	return fmt.Errorf("%w: shared pools need Linux, and this is %s", mpool.ErrUnavailable, runtime.GOOS)
-}
+var errNotLinux = fmt.Errorf("%w: shared pools need Linux, and this is %s", mpool.ErrUnavailable, runtime.GOOS)
 
-func (Options) check() error { return nil }
+func (Options) available() error { return errNotLinux }
+func (Options) check() error     { return nil }
 
-func open(Options, string) (mpool.Mpool, error) { return nil, available() }
-func inherit() (mpool.Mpool, error)             { return nil, available() }
-func resize(mpool.Mpool, int) error             { return available() }
-func export(mpool.Mpool, *exec.Cmd) error       { return available() }
+func open(Options, string) (mpool.Mpool, error) { return nil, errNotLinux }
+func inherit() (mpool.Mpool, error)             { return nil, errNotLinux }
+func resize(mpool.Mpool, int) error             { return errNotLinux }
+func export(mpool.Mpool, *exec.Cmd) error       { return errNotLinux }

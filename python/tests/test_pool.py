@@ -25,7 +25,7 @@ def test_a_missing_library_names_the_remedy(start, monkeypatch, tmp_path):
 def test_keywords_are_the_parameters(segments):
     with mcapool.open("a", size=4 << 20, dir=segments, mode=0o640, persist=True, group=None) as pool:
         assert pool.stats().capacity_bytes == 4 << 20
-    assert {stat.S_IMODE(file.stat().st_mode) for file in segments.iterdir()} == {0o640}
+    assert {stat.S_IMODE(file.stat().st_mode) for file in segments.iterdir()} == {0o640 | stat.S_ISVTX}
 
 
 def test_open_config_reads_the_file_and_the_present_environment(pool, segments, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 package providers
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/mcapool/mcapool/internal/testenv"
@@ -30,4 +31,17 @@ func TestConformance(t *testing.T) {
 			}})
 		})
 	}
+}
+
+func TestAPlacedPluginAllocatesOnTheOldestKernel(t *testing.T) {
+	testenv.OnOldestKernel(t, func() {
+		for _, o := range []plugin.Options{options("memfd", nil), options("file", params{"file.dir": t.TempDir()})} {
+			o.Pool.NUMA.Nodes = []int{0}
+			pool, err := plugin.Open(o)
+			testenv.Must(t, err)
+			b, err := pool.Alloc(1<<20, 0)
+			testenv.Must(t, err)
+			testenv.Must(t, errors.Join(pool.Free(b), pool.Finalize()))
+		}
+	})
 }

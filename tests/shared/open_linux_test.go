@@ -163,7 +163,7 @@ func TestConfiguredParametersReachTheSegment(t *testing.T) {
 	testenv.Must(t, pool.Finalize())
 	info, err := os.Stat(dataPath(o))
 	testenv.Must(t, err)
-	if info.Mode() != fs.FileMode(0o666) {
+	if info.Mode().Perm() != fs.FileMode(0o666) {
 		t.Errorf("the mode is %v, want 0666 whatever the umask", info.Mode())
 	}
 }

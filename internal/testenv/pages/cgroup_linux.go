@@ -22,7 +22,7 @@ func NewCgroup(tb testing.TB, parent string, settings ...string) string {
 		testenv.Must(tb, unix.Mount("none", cgroupRoot, "cgroup2", 0, ""))
 	}
 	parent = cmp.Or(parent, cgroupRoot)
-	testenv.Must(tb, os.WriteFile(parent+"/cgroup.subtree_control", []byte("+memory"), 0))
+	testenv.Must(tb, os.WriteFile(parent+"/cgroup.subtree_control", []byte("+memory +hugetlb"), 0))
 	dir, err := os.MkdirTemp(parent, "mcapool-")
 	testenv.Must(tb, err)
 	tb.Cleanup(func() { testenv.Must(tb, os.Remove(dir)) })

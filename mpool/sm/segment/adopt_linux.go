@@ -112,7 +112,7 @@ type area struct{ access, device, inode string }
 func areasOf(mem []byte) (areas []area, whole bool, err error) {
 	maps, err := stdio.ReadFile("/proc/self/maps")
 	if err != nil {
-		return nil, false, sys.Failed(rawfile.WithoutPath(err), "adopting memory needs /proc")
+		return nil, false, sys.FailedWithoutProc(rawfile.WithoutPath(err), "adopting memory")
 	}
 	next, last := raw.Addr(mem), raw.Addr(mem)+uintptr(len(mem))
 	for line := range strings.Lines(string(maps)) {

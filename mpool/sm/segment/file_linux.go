@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -81,6 +82,9 @@ func cannotCreate(path string, err error) error {
 	if errors.Is(err, fs.ErrExist) {
 		return invalid("creating %q: %w: choose another Name, or delete it if nothing needs it (mpoolctl ls tells whether a segment has peers)", path, fs.ErrExist)
 	}
+	if sys.Passing(err) {
+		return sys.CreateFailed(err, strconv.Quote(path))
+	}
 	return sys.Failed(err, "creating %q, which needs a directory that this user can write to", path)
 }
 
@@ -98,8 +102,12 @@ func (m *mapping) fill(f *os.File) error {
 	if room, known := volume.Room(f); known && length > room {
 		return volume.NoRoom(f, length)
 	}
-	if err := errors.Join(f.Chmod(m.descriptor.mode), f.Truncate(int64(length))); err != nil {
-		return sys.Failed(rawfile.WithoutPath(err), "giving %s its mode and a length of %s", m.descriptor.place(), quantity.Bytes(length))
+	if err := f.Chmod(m.descriptor.mode); err != nil {
+		return sys.Failed(rawfile.WithoutPath(err), "giving %s its mode", m.descriptor.place())
+	}
+	sys.SpareFromCleaners(f)
+	if err := sys.Truncate(f, length, m.descriptor.place()); err != nil {
+		return err
 	}
 	if err := m.mapFile(f, volume, false); err != nil {
 		return err
@@ -115,7 +123,7 @@ func (m *mapping) examine(f *os.File) (volume sys.Volume, stat *syscall.Stat_t, 
 	}
 	stat = m.file.Sys().(*syscall.Stat_t)
 	if volume, err = sys.VolumeOf(sys.ProcPath(f), fmt.Sprintf("%q", filepath.Dir(m.descriptor.path))); err != nil {
-		return volume, stat, sys.Failed(err, "examining %s, which needs /proc", m.descriptor.place())
+		return volume, stat, sys.FailedWithoutProc(err, "examining %s", m.descriptor.place())
 	}
 	return volume, stat, nil
 }
@@ -133,6 +141,7 @@ func (m *mapping) mapFile(f *os.File, volume sys.Volume, backed bool) error {
 		}
 	}
 	m.mem = mem
+	sys.OmitFromCore(mem)
 	return nil
 }
 

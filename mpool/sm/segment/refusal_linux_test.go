@@ -172,7 +172,7 @@ func TestClosingLeavesALaterSegmentOfTheSameName(t *testing.T) {
 	testenv.Must(t, earlier.Unlink())
 	later := kept(t)(Create(o))
 	testenv.Must(t, earlier.Close())
-	if info, err := os.Stat(later.descriptor.path); err != nil || info.Mode() != o.Mode {
+	if info, err := os.Stat(later.descriptor.path); err != nil || info.Mode().Perm() != o.Mode {
 		t.Fatalf("the later file: %v, %v", info, err)
 	}
 }

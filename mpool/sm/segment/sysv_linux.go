@@ -94,7 +94,9 @@ func attachSystemV(id int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return unsafe.Slice(unsafe.SliceData(mem), sys.RoundUp(len(mem), sys.PageSize)), nil
+	mem = unsafe.Slice(unsafe.SliceData(mem), sys.RoundUp(len(mem), sys.PageSize))
+	sys.OmitFromCore(mem)
+	return mem, nil
 }
 
 // realign moves a mapping to a multiple of align, or unmaps it and fails.

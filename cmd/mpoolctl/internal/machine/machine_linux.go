@@ -12,6 +12,7 @@ import (
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/sys"
@@ -108,8 +109,16 @@ func (r *Report) examineNodes(wanted []int) {
 		total, free := topology.NodeMemory(node)
 		r.NUMANodes = append(r.NUMANodes, Node{node, int64(total), int64(free)})
 	}
-	if absent := slices.DeleteFunc(wanted, func(n int) bool { return slices.Contains(present, n) }); len(absent) > 0 {
-		r.lacks(NUMANodes, "choose numa_nodes from those listed, or leave it unset", "numa_nodes names %s, where there is no memory", topology.FormatNodes(absent))
+	outside := func(nodes []int) string {
+		return topology.FormatNodes(slices.DeleteFunc(slices.Clone(wanted), func(n int) bool { return slices.Contains(nodes, n) }))
+	}
+	allowed, _ := numa.Allowed() // Available reports a failure
+	if err := numa.Available("", nil, true); err != nil {
+		r.lacks(NUMANodes, "leave numa_nodes and numa_policy unset until that is done", "%v", err)
+	} else if absent := outside(present); absent != "" {
+		r.lacks(NUMANodes, "choose numa_nodes from those listed, or leave it unset", "numa_nodes names %s, where there is no memory", absent)
+	} else if barred := outside(allowed); barred != "" {
+		r.lacks(NUMANodes, "choose from "+topology.FormatNodes(allowed)+", or widen cpuset.mems", "numa_nodes names %s, which the process's cpuset leaves out", barred)
 	}
 }
 
