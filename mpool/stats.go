@@ -3,7 +3,7 @@ package mpool
 // Stats describes a pool at about one moment. On a shared pool the figures
 // cover all peers, unless a field says otherwise.
 type Stats struct {
-	LiveBuffers    int64 // blocks that are held or in transit
+	LiveBuffers    int64 // blocks that are held, in transit, in a queue or stored
 	LiveBytes      int64 // the sizes that were asked for, summed over those blocks
 	TransitBuffers int64 // the live blocks that were transferred and are not yet imported
 	TransitBytes   int64 // their part of LiveBytes

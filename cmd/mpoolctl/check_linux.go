@@ -24,8 +24,11 @@ func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check NAME",
 		Short: "Verify a segment's invariants",
-		Long:  "Check verifies a segment's metadata. It changes nothing, and is safe on a pool that is in use.",
-		Args:  cobra.ExactArgs(1),
+		Long: `Check verifies a segment's metadata, with its queues and names, and lists up to 100
+problems. It changes nothing, and is safe on a pool that is in use. Peers that are busy,
+stopped or dead are no problem. That every free block can be found is verified only
+while no peer is attached.`,
+		Args: cobra.ExactArgs(1),
 	}
 	return flags.command(cmd, func(w io.Writer, dir string, args []string) error {
 		name := args[0]

@@ -38,7 +38,8 @@ func configCheckCommand() *cobra.Command {
 		Long: `Check reads every key of every pool in FILE and reports all the mistakes. It starts
 the plugins in plugin.path to learn their parameters, but opens no pool. It does
 not read the environment, which could hide a mistake in the file. It also names
-the keys that will have no effect, which are no mistake.`,
+the keys that will have no effect, which are no mistake. Nor is a pool that cannot
+run on this machine, but a group or a huge page size that the machine lacks is one.`,
 		Example: "  mpoolctl config check pools.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -28,7 +28,11 @@ func demoCommand() *cobra.Command {
 and queues them for a second process. It prints the SHA-256 that each side
 computed, and the throughput. Without FILE it generates its input. On a pool
 that cannot be shared it streams by RDMA WRITE if the pool is registered with a
-device, and between goroutines if not.`,
+device, and between goroutines if not.
+
+FILE may be any number of times the pool's size. The throughput includes reading
+and hashing. Unless sm.name is set, the demo makes up a name, and shares no segment.
+If one process is killed the other cleans up; killing both leaves files for gc.`,
 		Example: "  mpoolctl demo\n  mpoolctl demo --mca mpool_sm_size 4M video.mkv",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

@@ -59,8 +59,12 @@ func namesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "names SEGMENT",
 		Short: "List a segment's names, or get, put or delete one",
-		Long:  "Names lists the buffers that are stored under names. Only --put and --delete change anything. Peers may be running.",
-		Args:  cobra.MatchAll(cobra.ExactArgs(1), f.check),
+		Long: `Names lists the buffers that are stored under names, but for those being loaded. In JSON,
+only name_base64 is exact for a name that is not UTF-8.
+
+Only --put and --delete change anything. Peers may be running. --put needs the pool's
+sm.mode and sm.group, as any peer does, and reads a pipe to its end before it stores it.`,
+		Args: cobra.MatchAll(cobra.ExactArgs(1), f.check),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.name, "prefix", "", "list only the names that begin with `TEXT`")

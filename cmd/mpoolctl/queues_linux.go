@@ -70,7 +70,12 @@ func queuesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "queues NAME",
 		Short: "List a segment's queues, or purge or delete one",
-		Long:  "Queues lists each queue with its messages, senders and receivers. Only --purge and --delete change anything. Peers may be running.",
+		Long: `Queues lists each queue as it will be once dead peers are recovered. WAITING counts the
+messages that no living receiver has, UNACKED those that one has, and DROPS those that
+ended with no acknowledgement.
+
+Only --purge and --delete change anything, and need write access to the segment's files.
+Peers may be running, and receivers keep the buffers that they have.`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(cmd *cobra.Command, _ []string) error {
 			purges, deletes := cmd.Flags().Changed("purge"), cmd.Flags().Changed("delete")
 			if purges && deletes || (purges || deletes) && toPurge+toDelete == "" {

@@ -54,7 +54,11 @@ func topCommand() *cobra.Command {
 		Use:   "top NAME",
 		Short: "Watch a segment's usage by peer, and a map of its free space",
 		Long: `Top shows what each peer holds and waits for, what waits in each queue, what is stored under names, and where the pool is in use. It only reads.
-At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.`,
+At a terminal it redraws until q or Ctrl-C. Otherwise it prints one snapshot.
+
+Peers work on meanwhile, so the figures of a busy pool need not add up. A free block beside a
+live one serves only its own size, and counts as neither live nor free. A PID is from the
+peer's own namespace. Besides room in the pool, up to eight of a peer's waits are shown.`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error {
 			if interval < minInterval {
 				return fmt.Errorf("--interval %v is too short: give at least %v", interval, minInterval)

@@ -1,7 +1,7 @@
 // Package format is a heap's metadata as it is stored: its words, classes, bitmaps and
 // spans, the changes that keep them valid, a checker, and a view for programs that
-// do not join. docs/format.md describes it. Segments outlive releases, so a change to
-// what a release has stored needs a new version.
+// do not join. These structures define it, and docs/format.md has the outline.
+// Segments outlive releases, so a change to what a release has stored needs a new version.
 //
 // Metadata lies apart from the data, holds offsets and no pointers, and is a valid
 // empty heap when it is all zeros. Its structures are:

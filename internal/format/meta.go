@@ -20,7 +20,7 @@ type Meta struct {
 	Backed  Bitmap   // units whose pages are committed; likewise
 	// Touched has the units that an earlier span may have left other than zeros; likewise.
 	Touched Bitmap
-	rooms   Bitmap
+	rooms   Bitmap // for each class, the heads of spans that may have a free block
 	Record  []Record
 
 	// A private heap gives the pages of entries back, and their generations with them.

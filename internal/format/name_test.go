@@ -1,18 +1,15 @@
 package format
 
 import (
-	"fmt"
-	"reflect"
 	"slices"
-	"strings"
 	"testing"
 	"unsafe"
 )
 
-func TestTheNamesAreLaidOutAsTheManualSays(t *testing.T) {
-	wantDocumented(t, map[string]reflect.Type{
-		"the names' header": reflect.TypeFor[nameHeader](), "a name entry": reflect.TypeFor[NameEntry](), "a record": reflect.TypeFor[Record](),
-	})
+func TestTheNamesKeepTheirStoredLayout(t *testing.T) {
+	wantLayout[nameHeader](t, 0, 8, 64, 128)
+	wantLayout[NameEntry](t, 0, 8, 16, 24, 32, 40, 48, 56, 128)
+	wantLayout[Record](t, 0, 8, 16, 24, 32, 40, 64, 128)
 	const size = 3 << 20
 	l := nameLayoutOf(size)
 	got := []int{NamesFlagAt, FirstEntry, TailGroup, MaxNames, NameLimit(UnitSize), NameLimit(MaxRegion), int(unsafe.Sizeof(NameArea{}.Tail[0]))}
@@ -28,10 +25,10 @@ func TestTheNamesAreLaidOutAsTheManualSays(t *testing.T) {
 	}
 }
 
-func TestTheManualsExampleOfAKeyHolds(t *testing.T) {
+func TestANameKeepsItsStoredKey(t *testing.T) {
 	a := NameArea{nameHeader: new(nameHeader)}
 	a.Seed.Store(1)
-	if want := fmt.Sprintf("With the seed 1, the key of `weights/0` is `%#x`", a.Hash("weights/0")); !strings.Contains(manual(t), want) {
-		t.Errorf("the manual lacks %q", want)
+	if key := a.Hash("weights/0"); key != 0x441985000cf106e3 {
+		t.Errorf("the key is %#x", key)
 	}
 }

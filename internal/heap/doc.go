@@ -27,6 +27,10 @@
 //
 // # Within a process
 //
+// A call that finds a hint or a span on offer, or frees a block that it alone holds, takes no lock.
+// Opening a span, sweeping and refusing take Heap.mu, and mapping a region takes private.growMu.
+// Sharing, importing and freeing a shared block take the mutex of the peer's holds.
+//
 // Metadata is touched only by a goroutine that has locked a P with a cache, or under
 // Heap.mu, Heap.withheld.mu or the peer's table of holds, or in a walk: see steps.go. Taking
 // those locks, dropping the caches and waiting until no P is locked therefore makes it safe to unmap.

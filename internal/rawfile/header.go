@@ -6,7 +6,7 @@
 // no descriptor and ends when the peer unmaps the file or dies. Whoever gets a
 // write lock on all those bytes knows that no peer is there and that none can come.
 //
-// docs/raw-segments.md has the format.
+// A file is abandoned if it has its default name, trackedFlag, and no peer.
 package rawfile
 
 import (
@@ -25,23 +25,25 @@ import (
 // Version is the format of new segments and their descriptors.
 const Version = 2
 
-// The header's layout.
+// The header's layout. Integers are little-endian, but for the two atomic words. The control area
+// follows it, and the data area starts at the next multiple of the alignment. A file is padded to whole
+// pages. In version 1 the flags are reserved, and peers need take no lock.
 const (
 	Magic = "MCAPRAW\n"
 
-	VersionAt  = 8
-	checksumAt = 12
-	IDAt       = 16
-	controlAt  = 32
+	VersionAt  = 8  // 4 bytes
+	checksumAt = 12 // CRC-32 of the bytes from IDAt to FixedSize
+	IDAt       = 16 // 16 random bytes
+	controlAt  = 32 // the sizes of the areas, and the alignment
 	dataAt     = 40
 	alignAt    = 48
-	flagsAt    = 56
+	flagsAt    = 56 // 1 byte
 	FixedSize  = 64 // what follows changes, and has no checksum
-	CursorAt   = 64
-	PeersAt    = 72
+	CursorAt   = 64 // 8 bytes, atomic: how much of the data area is allocated
+	PeersAt    = 72 // a futex: bits 0 to 30 count the processes that have attached, and bit 31 means unlinked
 	HeaderSize = 128
 
-	trackedFlag = 1
+	trackedFlag = 1 // the creator's file system shows every peer's lock
 )
 
 // With these limits no sum of sizes overflows an int.

@@ -25,8 +25,8 @@ const inheritVariable = "MCAPOOL_SM_INHERIT"
 type inheritance struct {
 	Meta       descriptor    `json:"meta"`
 	Data       descriptor    `json:"data"`
-	Stem       []byte        `json:"stem"` // a path need not be UTF-8
-	TransitTTL time.Duration `json:"transit_ttl"`
+	Stem       []byte        `json:"stem"`        // the files' path without its suffix, which need not be UTF-8; empty for memfds
+	TransitTTL time.Duration `json:"transit_ttl"` // the parent's own, as is Backlog
 	Name       string        `json:"name"`
 	Lock       int           `json:"lock"` // the byte of Meta that keeps the segment for the child
 	Backlog    int           `json:"backlog"`

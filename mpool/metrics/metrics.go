@@ -48,7 +48,7 @@ func oneIf(b bool) int64 {
 
 func figures(s mpool.Stats) []figure {
 	return []figure{
-		{"mpool_live_buffers", s.LiveBuffers, "Blocks that any peer holds or that are in transit."},
+		{"mpool_live_buffers", s.LiveBuffers, "Blocks that are held, in transit, in a queue or stored."},
 		{"mpool_live_bytes", s.LiveBytes, "The sizes that were asked for, summed over the live blocks."},
 		{"mpool_transit_buffers", s.TransitBuffers, "Live blocks that were transferred and are not yet imported."},
 		{"mpool_transit_bytes", s.TransitBytes, "The sizes that were asked for, summed over the blocks in transit."},

@@ -65,7 +65,7 @@ func TestAPeerThatUsesNoQueueReportsThemAll(t *testing.T) {
 	}
 	manual := string(must(os.ReadFile("../../docs/metrics.md")))
 	for _, match := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(page, -1) {
-		if !strings.Contains(manual, "| `"+match[1]+"` |") {
+		if !strings.Contains(manual, "`"+strings.TrimPrefix(match[1], "mpool_")+"`") {
 			t.Errorf("the manual lacks %s", match[1])
 		}
 	}

@@ -29,7 +29,8 @@ type Descriptor struct {
 	path    string // File only
 }
 
-// The descriptor's layout; see docs/raw-segments.md.
+// The descriptor's layout, in little-endian. The place is the file's absolute path, or the System V
+// id in 4 bytes, and a CRC-32 of all the rest follows it. The text is in URL-safe base64 without padding.
 const (
 	descriptorMagic = "MCRD"
 	textPrefix      = "raw:"
@@ -39,7 +40,7 @@ const (
 	descriptorIDAt      = 6
 	descriptorOwnerAt   = 22
 	descriptorSizeAt    = 26
-	descriptorModeAt    = 34 // version 1 has the place here
+	descriptorModeAt    = 34 // version 1 accepts any mode, and has the place here
 	descriptorPlaceAt   = 36
 
 	maxPath = 4095

@@ -12,5 +12,5 @@
 // Nothing in it is ever freed, either: for that, use a pool of package sm.
 //
 // Segments need Linux. Elsewhere Create, Adopt and Attach answer
-// [mpool.ErrUnavailable]. docs/raw-segments.md has the limits and the format.
+// [mpool.ErrUnavailable]. docs/raw-segments.md has the limits.
 package segment

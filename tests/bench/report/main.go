@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-const chartLink = "![The ratios of the table below, as bars](performance.svg)\n\n"
+const chartLink = "![Every ratio, as a bar](performance.svg)\n\n"
 
 func main() {
 	log.SetFlags(0)
@@ -41,8 +41,8 @@ func run(summary io.Writer, resultsPath, docs string) error {
 	for _, t := range targets() {
 		rows = append(rows, t.judge(r))
 	}
-	parts := map[string]string{"hardware": hardware(r), "targets": chartLink + targetTable(rows)}
-	for _, family := range []string{"Footprint", "Scale", "Latency", "Stall", "Waiting", "Application"} {
+	parts := map[string]string{"hardware": hardware(r), "targets": chartLink + targetTable(worstVariants(rows))}
+	for _, family := range []string{"Footprint", "Latency", "Application"} {
 		parts[strings.ToLower(family)] = familyTables(r, family)
 	}
 	page := string(old)
@@ -52,6 +52,9 @@ func run(summary io.Writer, resultsPath, docs string) error {
 		}
 	}
 	fmt.Fprint(summary, targetTable(rows))
+	for _, family := range []string{"Scale", "Stall", "Waiting"} {
+		fmt.Fprint(summary, "\n", familyTables(r, family))
+	}
 	return errors.Join(
 		os.WriteFile(pagePath, []byte(page), 0o666),
 		os.WriteFile(filepath.Join(docs, "performance.svg"), []byte(chart(rows)), 0o666),

@@ -23,6 +23,8 @@ BenchmarkRoundTrip/subscribers=1/size=64/pool=sm-2 1 1000 ns/op
 BenchmarkAllocFree/size=64/goroutines=1/pool=syncpool-2 1 20 ns/op 0 allocs/op
 BenchmarkAllocFree/size=64/goroutines=1/pool=anon-2 1 5 ns/op 1 allocs/op
 BenchmarkAllocFree/size=64/goroutines=1/pool=sm-2 1 10 ns/op 0 allocs/op
+BenchmarkAllocFree/size=4096/goroutines=2/pool=syncpool-2 1 20 ns/op 0 allocs/op
+BenchmarkAllocFree/size=4096/goroutines=2/pool=sm-2 1 30 ns/op 0 allocs/op
 BenchmarkFootprint/work=empty/pool=anon-2 1 65536 committed-B
 `
 
@@ -60,6 +62,7 @@ func TestThePageJudgesTheWorsePoolRoundByRound(t *testing.T) {
 		"| jemalloc |  |  |  |  | ≤ 1.5 | not measured |",
 		"| iceoryx | 1 µs | 2 µs | 0.5 | 0.5–0.5 | ≤ 0.5 | met |",
 		"| 5 ns, allocates | 20 ns | 0.25 | 0.25–0.25 | ≤ 1, 0 allocs | **missed** |",
+		"| sm: alloc + free, 4 KiB, 2 goroutines | sync.Pool | 30 ns |",
 		"| empty | anon | 64 KiB |",
 	} {
 		if !strings.Contains(page, want) {

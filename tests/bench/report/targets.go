@@ -14,6 +14,7 @@ type target struct {
 	per        float64
 	most       float64 // 0 for a row that only informs
 	noAllocs   bool
+	variant    bool // of the target before it, in size or threads: the page has only the worst of those
 }
 
 func times(prefix string, names ...string) (all []series) {
@@ -33,6 +34,7 @@ func targets() (all []target) {
 			for _, size := range []int{64, 4 << 10, 1 << 20} {
 				f(fmt.Sprintf("alloc + free, %s, %s", byteSize(float64(size)), count(goroutines, "goroutine", "goroutines")),
 					fmt.Sprintf("AllocFree/size=%d/goroutines=%d/pool=", size, goroutines))
+				all[len(all)-1].variant = goroutines > 1 || size > 64
 			}
 		}
 	}
@@ -51,6 +53,7 @@ func targets() (all []target) {
 	for _, size := range []int{64, 4 << 10} {
 		for _, pool := range both {
 			add(pool+": alloc + FreeSlice, "+byteSize(float64(size)), "ours by Buffer", 1.5, fmt.Sprintf("AllocFreeSlice/size=%d/pool=%s/by=", size, pool), []string{"slice"}, "buffer")
+			all[len(all)-1].variant = size > 64 || pool != both[0]
 		}
 	}
 	add("mixed-size churn", "mimalloc", 1.15, "Churn/pool=", both, "mimalloc")
@@ -96,6 +99,7 @@ func targets() (all []target) {
 		for _, goroutines := range []int{1, 2} {
 			add(fmt.Sprintf("%s: alloc + free in a budget, %s", pool, count(goroutines, "goroutine", "goroutines")), "ours without", 1.5,
 				fmt.Sprintf("Budget/pool=%s/goroutines=%d/in=", pool, goroutines), []string{"budget"}, "pool")
+			all[len(all)-1].variant = goroutines > 1 || pool != both[0]
 		}
 	}
 	for _, sizes := range []string{"same", "mixed"} {
@@ -120,6 +124,7 @@ func targets() (all []target) {
 		for _, regions := range []int{1, 1000, 100_000} {
 			add(fmt.Sprintf("cache hit, %s, %s", count(regions, "region", "regions"), count(threads, "thread", "threads")), "UCX", 1,
 				fmt.Sprintf("RegisterHit/regions=%d/threads=%d/cache=", regions, threads), []string{"mcapool"}, "ucx")
+			all[len(all)-1].variant = regions > 1
 		}
 	}
 	add("plugin pool, alloc + free, 64 B", "anon", 1.2, smallest, []string{"plugin"}, "anon")
@@ -128,7 +133,7 @@ func targets() (all []target) {
 		name := fmt.Sprint("Recover/size=", size)
 		all = append(all, target{
 			work: "recovering 100000 blocks of " + byteSize(float64(size)), peer: "allocating them", most: 5,
-			ours: []series{{name, "recover-ns/op"}}, theirs: series{name, "alloc-ns/op"},
+			ours: []series{{name, "recover-ns/op"}}, theirs: series{name, "alloc-ns/op"}, variant: size > 64,
 		})
 	}
 	for _, c := range []struct {
@@ -203,6 +208,20 @@ func (t target) judge(r results) row {
 		}
 	}
 	return result
+}
+
+// worstVariants keeps one row of those that are variants of each other.
+func worstVariants(rows []row) (kept []row) {
+	for _, r := range rows {
+		switch last := len(kept) - 1; {
+		case !r.variant:
+			kept = append(kept, r)
+		case r.ratios == nil || kept[last].allocates:
+		case kept[last].ratios == nil || r.allocates || median(r.ratios) > median(kept[last].ratios):
+			kept[last] = r
+		}
+	}
+	return kept
 }
 
 const (
