@@ -57,7 +57,7 @@ var commonParams = []config.Param{{
 	Help:    "rights to pinned allocations, beyond local reads and writes",
 }, {
 	Name: paramLeavePinned, Type: config.Bool, Default: "true",
-	Help: "pin regions once; off selects the direct allocator, so that Alloc pins and Free unpins",
+	Help: "pin regions once; off gives a pool that pins the direct allocator, so that Alloc pins and Free unpins",
 }, {
 	Name: paramCacheSize, Type: config.Size, Default: "0",
 	Help: "the most bytes that the registration cache keeps pinned; 0 for no limit",
@@ -98,12 +98,9 @@ func commonOptions(v config.Values) (base.Options, error) {
 	if opts.Debug || !v.IsSet(paramDebug) {
 		opts.DebugProfile = v.String(paramProfile)
 	}
-	if !v.Bool(paramLeavePinned) {
-		if v.IsSet(paramAllocator) && opts.Allocator != base.Direct {
-			return opts, fmt.Errorf("%w: leave_pinned is off (%v), which needs the direct allocator, but allocator is %s (%v): drop one of them",
-				mpool.ErrInvalid, v.Origin(paramLeavePinned), opts.Allocator, v.Origin(paramAllocator))
-		}
-		opts.Allocator = base.Direct
+	// A component may bring its own registrar, so only package base knows whether the pool pins.
+	if opts.UnpinOnFree = !v.Bool(paramLeavePinned); opts.UnpinOnFree && !v.IsSet(paramAllocator) {
+		opts.Allocator = ""
 	}
 	for _, name := range v.List(paramAccess) {
 		for right := mpool.LocalWrite; right <= mpool.RemoteAtomic; right <<= 1 {

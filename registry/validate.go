@@ -36,7 +36,9 @@ func (p *plan) validate(chosen string) (found config.Mistakes) {
 	}
 	opts, err := commonOptions(p.values)
 	opts.Registrar = unopened{} // the component may bring its own
-	if record(separate(err, base.Validate(base.Spec{}, opts)), commonParams); len(found) > 0 {
+	common := opts
+	common.UnpinOnFree = false // or it may pin nothing
+	if record(separate(err, base.Validate(base.Spec{}, common)), commonParams); len(found) > 0 {
 		opts = base.Options{} // or the component would report the same again
 	}
 	switch spelling.Fold(strings.TrimSpace(p.values.String(paramRegistrar))) {

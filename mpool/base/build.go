@@ -40,11 +40,15 @@ func buildWithoutQuota(source Source, spec Spec, options Options) (mpool.Mpool, 
 	if err != nil {
 		return nil, err
 	}
+	allocator, err := options.allocator(config.PinAll || config.External != nil)
+	if err != nil {
+		return nil, err
+	}
 	if !options.Debug && options.DebugProfile == "" {
-		p, _, err := assemble(config, spec, options.Allocator)
+		p, _, err := assemble(config, spec, allocator)
 		return p, err
 	}
-	p, watch, err := assemble(config, spec, options.Allocator)
+	p, watch, err := assemble(config, spec, allocator)
 	if err != nil {
 		return nil, err
 	}

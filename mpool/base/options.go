@@ -27,6 +27,11 @@ type Options struct {
 	// closing it remains the caller's job.
 	CloseRegistrar bool
 
+	// UnpinOnFree has a pool that pins use the Direct allocator, so that Alloc pins
+	// and Free unpins. Such a pool cannot be shared, and its Allocator must not be
+	// Bucket. To a pool that pins nothing it makes no difference.
+	UnpinOnFree bool
+
 	// Access is the rights to allocated memory, beyond mpool.LocalWrite.
 	Access mpool.Access
 

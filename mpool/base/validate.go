@@ -16,7 +16,8 @@ import (
 // for a source that does not pin its own memory.
 func Validate(spec Spec, options Options) error {
 	placement := numa.Check(options.NUMA.Policy, options.NUMA.Nodes, options.NUMA.FollowDevice, options.Registrar)
-	return errors.Join(spec.check(), options.checkLimits(), options.checkKeys(), spec.checkOpaque(options), placement)
+	_, allocator := options.allocator(options.Registrar != nil)
+	return errors.Join(spec.check(), options.checkLimits(), options.checkKeys(), spec.checkOpaque(options), placement, allocator)
 }
 
 func (s Spec) check() error {
@@ -52,6 +53,19 @@ func (o Options) checkLimits() error {
 			mpool.ErrInvalid, o.CacheSize, o.CacheCount)
 	}
 	return nil
+}
+
+// allocator returns that of a pool which pins its allocations, or of one which does not.
+func (o Options) allocator(pinned bool) (Allocator, error) {
+	switch {
+	case !pinned || !o.UnpinOnFree:
+	case o.Allocator == "":
+		return Direct, nil
+	case o.Allocator == Bucket:
+		return "", fmt.Errorf("%w: leave_pinned is off, which needs the direct allocator in a pool that pins, but allocator is %s: drop one of them",
+			mpool.ErrInvalid, Bucket)
+	}
+	return o.Allocator, nil
 }
 
 // checkKeys refuses remote access that the registrar cannot give.

@@ -40,6 +40,7 @@ func validate(v param.Values, pool base.Options) error {
 	var keys error
 	if pool.Registrar == nil {
 		pool.Access, pool.NUMA.FollowDevice, pool.NUMA.Policy = 0, false, "" // these rest on the registrar that Open brings
+		pool.Registrar = base.Mlock()                                        // stands for it, since the pool will pin
 	} else {
 		keys = checkRegistrar(pool.Registrar, v.String("rdma.device"))
 	}

@@ -91,7 +91,7 @@ func (o Options) check() error {
 	if o.Backing == Memfd && o.AttachOnly {
 		refuse("sm.create is off, but sm.backing is memfd, which has no name to attach by: use sm.Inherit")
 	}
-	if o.Pool.Allocator == base.Direct {
+	if o.Pool.Allocator == base.Direct || o.Pool.UnpinOnFree && o.Pool.Registrar != nil {
 		refuse("allocator is %q or leave_pinned is off, which maps each buffer apart and cannot serve a shared pool: use %q", base.Direct, base.Bucket)
 	}
 	if o.Name != "" {
