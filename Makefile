@@ -29,7 +29,7 @@ test:
 	$(GOTEST) $(SHORT) ./...
 
 check: export MCAPOOL_LIBRARY = $(CURDIR)/$(LIBRARY)
-check: packages library unit other-checks
+check: packages openmpi5 library unit other-checks
 
 # The guest and the step tests leave a core idle for much of their time, so the compilers run beside them.
 other-checks:
@@ -39,6 +39,12 @@ other-checks:
 
 packages:
 	@scripts/packages.sh install
+
+# The tests of config compare with it, and with Debian's Open MPI 4.
+export MCAPOOL_OPENMPI5 ?= $(CACHE)/openmpi-5
+.PHONY: openmpi5
+openmpi5:
+	@scripts/openmpi5.sh "$(MCAPOOL_OPENMPI5)"
 
 lint-tool:
 	@test -x "$(LINT_DIR)/golangci-lint" || { \
