@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
@@ -31,7 +32,7 @@ type openMPI struct {
 func newOpenMPI(t *testing.T) openMPI {
 	t.Helper()
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "OMPI_MCA_") {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "OMPI") || strings.HasPrefix(name, "OPAL_") {
 			t.Setenv(name, "") // restores it afterwards
 			_ = os.Unsetenv(name)
 		}
@@ -60,27 +61,44 @@ func (m openMPI) read() config.Values {
 	return v
 }
 
-// agrees compares the parameters that both have, and returns the priority.
+// agrees compares the parameters that both have with what Open MPI 4 and 5 say,
+// and returns the priority.
 func (m openMPI) agrees() int {
 	m.t.Helper()
-	testenv.Long(m.t)
-	program := testenv.Program(m.t, "ompi_info", "openmpi-bin")
-	out, err := exec.Command(program, "--parsable", "--level", "9", "--param", "mpool", "all").Output()
-	if err != nil {
-		m.t.Fatalf("ompi_info: %v\n%s", err, out)
-	}
 	v := m.read()
-	for name, ours := range map[string]any{
+	m.ompiInfoSays("mpool", map[string]any{
 		"mpool":                    strings.Join(v.List("components"), ","),
 		"mpool_hugepage_priority":  v.Int("hugepage.priority"),
 		"mpool_hugepage_page_size": v.Size("hugepage.page_size"),
-	} {
-		theirs := regexp.MustCompile(`:param:` + name + `:value:(.*)`).FindStringSubmatch(string(out))
-		if theirs == nil || theirs[1] != fmt.Sprint(ours) {
-			m.t.Errorf("%s is %v here, but ompi_info says %q", name, ours, theirs)
+	})
+	return v.Int("hugepage.priority")
+}
+
+func (m openMPI) ompiInfoSays(framework string, values map[string]any) {
+	m.t.Helper()
+	if testenv.Quick() {
+		return
+	}
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ask := func(program string) {
+		out, err := exec.Command(program, "--parsable", "--level", "9", "--param", framework, "all").Output()
+		for name, ours := range values {
+			theirs := regexp.MustCompile(`:param:` + name + `:value:(.*)`).FindStringSubmatch(string(out))
+			if err != nil || theirs == nil || theirs[1] != fmt.Sprint(ours) {
+				m.t.Errorf("%s is %v here, but %s says %q, %v", name, ours, program, theirs, err)
+			}
 		}
 	}
-	return v.Int("hugepage.priority")
+	// A subtest, so that one which is missing skips only itself.
+	m.t.Run("4", func(t *testing.T) {
+		program := testenv.Program(t, "ompi_info", "openmpi-bin")
+		asking.Go(func() { ask(program) })
+	})
+	m.t.Run("5", func(t *testing.T) {
+		program := testenv.OpenMPI5(t, "ompi_info")
+		asking.Go(func() { ask(program) })
+	})
 }
 
 func TestOmpiInfoAgreesOnPrecedence(t *testing.T) {
@@ -111,14 +129,76 @@ func TestOmpiInfoAgreesOnPrecedence(t *testing.T) {
 }
 
 func TestOmpiInfoAgreesOnWellFormedValues(t *testing.T) {
+	testenv.Long(t)
 	m := newOpenMPI(t)
 	for _, text := range []string{
 		"mpool=hugepage\nmpool_hugepage_page_size=1g\nmpool_hugepage_priority=-3",
 		"# a\n\n// b\n\tmpool = ^sm,rdma\nmpool_hugepage_page_size\t=\t64k  \nmpool_hugepage_priority = 0x10",
 		"mpool_hugepage_page_size = 16M", "mpool_hugepage_page_size = 0x400000", "mpool_hugepage_page_size = 4096",
+		"opal_mpool = hugepage\nopal_mpool_hugepage_priority = 3",
 	} {
 		m.save(m.user, text)
 		m.agrees()
+	}
+}
+
+func TestOmpiInfoAgreesOnComments(t *testing.T) {
+	m := newOpenMPI(t)
+	for text, want := range map[string]int{
+		"K = 1\n/*\nK = 2\n--mca mpool sm\n**/ mpool_hugepage_page_size = 4m\n/* K = 3 */\n/*/\nK = 4":          1,
+		"# /*\n// /*\nbtl = a /*\n-x A=/* --mca btl /*\n/* a */ /* b */ K = 2 /* c */":                          2,
+		"--mca K 3 /* --mca K 4\nK = 5 */ mpool = sm\nnote /*\nK = 6\n*/\n-x A=b /*\n--mca K 7\n*/ # --mca K 8": 3,
+	} {
+		m.save(m.user, strings.ReplaceAll(text, "K", "mpool_hugepage_priority"))
+		if got := m.agrees(); got != want {
+			t.Errorf("%q: the priority is %d, want %d", text, got, want)
+		}
+	}
+}
+
+func TestOmpiInfoAgreesOnLeavePinned(t *testing.T) {
+	m := newOpenMPI(t)
+	for text, want := range map[string]bool{"2": true, "00": false} {
+		m.save(m.site, "mpi_leave_pinned = "+text)
+		if got := m.read().Bool("leave_pinned"); got != want {
+			t.Errorf("%s is %t", text, got)
+		}
+		m.ompiInfoSays("mpi", map[string]any{"mpi_leave_pinned": want})
+	}
+}
+
+func TestOmpiInfoAgreesOnWhereFilesAre(t *testing.T) {
+	const tune = "mca_base_envar_file_prefix="
+	for variables, want := range map[string]int{
+		"mca_param_files=~/a":                                 1, // the page size comes from a
+		"mca_param_files=none":                                50,
+		"opal_mca_base_param_files=~/a":                       2,
+		"mca_base_param_files=none mca_param_files=a":         2,
+		tune + "stock":                                        3,
+		tune + "./stock":                                      4,
+		tune + "a,missing":                                    1,
+		tune + "stock mca_base_param_file_path=missing:~/own": 5,
+		tune + "stock mca_base_param_file_path_force=~/own":   5,
+	} {
+		t.Run(strings.ReplaceAll(variables, ",", " "), func(t *testing.T) { // Open MPI would split a home with a comma
+			m := newOpenMPI(t)
+			t.Chdir(m.dir)
+			t.Setenv("OPAL_DATADIR", m.dir+"/share")
+			for i, file := range []string{m.user, "a", "share/openmpi/amca-param-sets/stock", "stock", "own/stock"} {
+				text := fmt.Sprint("mpool_hugepage_priority = ", i+1)
+				if file == "a" {
+					text += "\nmpool_hugepage_page_size = 4m"
+				}
+				m.save(file, text)
+			}
+			for pair := range strings.FieldsSeq(variables) {
+				name, value, _ := strings.Cut(pair, "=")
+				t.Setenv("OMPI_MCA_"+name, value)
+			}
+			if got := m.agrees(); got != want {
+				t.Errorf("the priority is %d, want %d", got, want)
+			}
+		})
 	}
 }
 
@@ -155,6 +235,8 @@ func TestOpenMPIsNamesSetOurParameters(t *testing.T) {
 		{"mpool_grdma_rcache_size_limit", "'8m'", "cache_size", "8m"},
 		{"mpi_leave_pinned", "FALSE", "leave_pinned", "FALSE"},
 		{"opal_leave_pinned", "-1", "leave_pinned", "true"},
+		{"ompi_mpi_leave_pinned", "0", "leave_pinned", "false"},
+		{"opal_mpool_sm_min_size", "1m", "sm.size", "1m"},
 		{"mpool", "grdma, memkind,sm", "components", "rdma,sm"},
 		{"mpool", "^memkind", "components", ""},
 		{"mpool_sm_persist", "on", "sm.persist", "on"},
@@ -196,7 +278,7 @@ func TestOnlyOurLinesOfOpenMPIsFilesAreJudged(t *testing.T) {
 	wantInvalid(t, err, "mca-params.conf:2: ")
 }
 
-func TestTheSiteFileIsThatOfTheOpenMPIInPath(t *testing.T) {
+func TestTheSiteFileAndTheStockSetsAreThoseOfTheOpenMPIInUse(t *testing.T) {
 	m := newOpenMPI(t)
 	m.save(m.site, "mpool_sm_min_size = 7")
 	if err := os.Chmod(m.save(m.dir+"/bin/ompi_info", ""), 0o700); err != nil {
@@ -205,7 +287,14 @@ func TestTheSiteFileIsThatOfTheOpenMPIInPath(t *testing.T) {
 	t.Setenv("OPAL_SYSCONFDIR", "")
 	t.Setenv("OPAL_PREFIX", "")
 	t.Setenv("PATH", m.dir+"/bin")
-	if got := m.read().Size("sm.size"); got != 7 {
-		t.Errorf("sm.size is %d", got)
+	m.save(m.dir+"/share/openmpi/amca-param-sets/stock", "mpool_cache_size = 8")
+	t.Setenv("OMPI_MCA_mca_base_envar_file_prefix", "stock")
+	if v := m.read(); v.Size("sm.size") != 7 || v.Size("cache_size") != 8 {
+		t.Errorf("got %v", v.Settings())
+	}
+	m.save(m.dir+"/other/etc/openmpi-mca-params-override.conf", "mpool_sm_min_size = 9")
+	t.Setenv("OMPI_LIBDIR_LOC", m.dir+"/other/lib")
+	if got := m.read().Size("sm.size"); got != 9 {
+		t.Errorf("under the mpirun of another installation, sm.size is %d", got)
 	}
 }
