@@ -31,7 +31,7 @@ func configCommand() *cobra.Command {
 
 func configCheckCommand() *cobra.Command {
 	var mca mcaFlag
-	var allowUnknown bool
+	var allowUnknown, openMPI bool
 	cmd := &cobra.Command{
 		Use:   "check FILE",
 		Short: "Report every mistake in a config file",
@@ -39,11 +39,23 @@ func configCheckCommand() *cobra.Command {
 the plugins in plugin.path to learn their parameters, but opens no pool. It does
 not read the environment, which could hide a mistake in the file. It also names
 the keys that will have no effect, which are no mistake. Nor is a pool that cannot
-run on this machine, but a group or a huge page size that the machine lacks is one.`,
-		Example: "  mpoolctl config check pools.yaml",
-		Args:    cobra.ExactArgs(1),
+run on this machine, but a group or a huge page size that the machine lacks is one.
+
+With --open-mpi, FILE is one of Open MPI's, and need not set anything. Leave FILE
+out to check the files and variables that Open MPI would read here.`,
+		Example: "  mpoolctl config check pools.yaml\n  mpoolctl config check --open-mpi /etc/openmpi/openmpi-mca-params.conf",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if openMPI {
+				return cobra.MaximumNArgs(1)(cmd, args)
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			sources := []config.Source{config.File(args[0])}
+			name, source, err := sourceToCheck(args, openMPI)
+			if err != nil {
+				return err
+			}
+			sources := []config.Source{source}
 			for _, pair := range mca {
 				sources = append(sources, config.Set(pair.key, pair.value))
 			}
@@ -51,16 +63,19 @@ run on this machine, but a group or a huge page size that the machine lacks is o
 			if err != nil {
 				return err
 			}
-			if cfg.IsEmpty() {
+			if cfg.IsEmpty() && !openMPI {
 				return fmt.Errorf("%s sets nothing: put the default pool's keys under mpool and a named pool's under pools, "+
-					"since other keys are the application's%s", display.Line(args[0]), strings.Join(append([]string{""}, strayKeys(cfg, linkedNames())...), "\n  "))
+					"since other keys are the application's. For a file of Open MPI's, add --open-mpi%s",
+					display.Line(name), strings.Join(append([]string{""}, strayKeys(cfg, linkedNames())...), "\n  "))
 			}
 			pools, declared, err := checkConfig(cfg, allowUnknown)
 			if err != nil {
 				return err
 			}
 			out := newTable(cmd.OutOrStdout())
-			out.row(args[0] + ": no mistakes")
+			if out.row(name + ": no mistakes"); cfg.IsEmpty() {
+				out.row("nothing there concerns a pool")
+			}
 			for _, note := range slices.Concat(strayKeys(cfg, declared), unusedKeys(pools)) {
 				out.row("warning: " + note)
 			}
@@ -73,7 +88,22 @@ run on this machine, but a group or a huge page size that the machine lacks is o
 	}
 	cmd.Flags().Var(&mca, "mca", "set a parameter, such as mpool_plugin_path, over the file; may be repeated")
 	cmd.Flags().BoolVar(&allowUnknown, "allow-unknown", false, "pass the names and keys of components that only other programs have")
+	cmd.Flags().BoolVar(&openMPI, "open-mpi", false, "read FILE as Open MPI does; without FILE, read all of Open MPI's places")
 	return cmd
+}
+
+// sourceToCheck returns what the arguments of check name, and what to call it.
+func sourceToCheck(args []string, openMPI bool) (string, config.Source, error) {
+	switch {
+	case len(args) == 0:
+		return "Open MPI's files and variables", config.OpenMPI(), nil
+	case !openMPI:
+		return args[0], config.File(args[0]), nil
+	case slices.Contains([]string{".yaml", ".yml", ".toml", ".json", ".jsonc"}, strings.ToLower(filepath.Ext(args[0]))):
+		// Its lines could all pass for those of other frameworks.
+		return "", config.Source{}, fmt.Errorf("%s is in a format that Open MPI does not read: check it without --open-mpi", display.Line(args[0]))
+	}
+	return args[0], config.OpenMPIFile(args[0]), nil
 }
 
 // maxInherited bounds the mistakes of the default pool, which every pool reports again.

@@ -196,6 +196,35 @@ func TestOpenMPIsPlacesAreReadOnlyOnRequest(t *testing.T) {
 	mpoolctl(t, "info", "--open-mpi").exits(0).says(`^  sm\.size +size +64m +environment OMPI_MCA_mpool_sm_min_size`)
 }
 
+func TestCheckReadsASitesFileAsOpenMPIDoes(t *testing.T) {
+	const others = "/* The site's\n   defaults. */\nbtl = ^uct,openib\n--mca pml ob1 -x A=b\nmpool_base_verbose = 0\n"
+	check := func(text string) *run {
+		return mpoolctl(t, "config", "check", "--open-mpi", writeFile(t, "site.conf", []byte(others+text)))
+	}
+	t.Setenv("OMPI_MCA_mpool_sm_min_size", "1m") // must not hide the file's
+	check("").exits(0).says(`no mistakes`, `nothing there concerns a pool`)
+	check("mpi_leave_pinned = 0\nmpool_sm_allocator = basic\nmpool = memkind,sm").exits(0).says(`^\(default\) +sm$`)
+	check("mpool_sm_min_size = abc\nmpool_sm_sise = 1").exits(exitFailure).says(`site.conf:6: `, `site.conf:7: .*sm.size\?`)
+	mpoolctl(t, "config", "check", "--open-mpi", t.TempDir()+"/missing.conf").exits(exitFailure).says(`cannot read`)
+	mpoolctl(t, "config", "check", "--open-mpi", writeFile(t, "p.toml", []byte("[mpool]\nsise = 1"))).exits(exitFailure).says(`without --open-mpi`)
+	mpoolctl(t, "config", "check", writeFile(t, "site.conf", []byte("btl = self"))).exits(exitFailure).says(`add --open-mpi`)
+
+	t.Setenv("OMPI_MCA_mca_base_param_files", writeFile(t, "user.conf", []byte("mpool_sm_sise = 1")))
+	mpoolctl(t, "config", "check", "--open-mpi").exits(exitFailure).says(`user.conf:1: `)
+	mpoolctl(t, "config", "check").exits(exitUsage)
+}
+
+func TestCheckRefusesLeavePinnedOffOnlyInAPoolThatPins(t *testing.T) {
+	file := writeFile(t, "p.yaml", []byte(`mpool: {leave_pinned: false}
+pools:
+  a: {components: rdma, allocator: bucket}
+  b: {components: sm, registrar: mlock}
+  c: {components: anon, allocator: bucket, registrar: mlock}`))
+	mpoolctl(t, "config", "check", file).exits(exitFailure).says(`"a": leave_pinned is off.*p.yaml:1`, `"b": .*cannot serve a shared pool`, `"c": leave_pinned is off`)
+	file = writeFile(t, "p.yaml", []byte("mpool: {leave_pinned: false}\npools: {a: rdma, b: sm, c: {allocator: bucket}}"))
+	mpoolctl(t, "config", "check", file).exits(0)
+}
+
 func TestInfoCountsAPoolAsConfiguredOnlyByASizeOfItsOwn(t *testing.T) {
 	mpoolctl(t, "info", "--pool", "tx_dma", "--mca", "mpool_size", "4M").exits(0).says(`^pool +tx_dma \(not configured`)
 	mpoolctl(t, "info", "--pool", "tx_dma", "--mca", "mpool_pools_tx_dma_size", "4M").exits(0).says(`^pool +tx_dma$`)
