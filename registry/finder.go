@@ -33,6 +33,9 @@ func standIn(name string, unavailable error) Component {
 // find adds what the finders list to the plan's components.
 func (p *plan) find() {
 	p.finds = map[string]*find{}
+	if p.unlinked = p.unlinkedFinder(); p.unlinked != "" {
+		p.searched = ". " + p.unlinked
+	}
 	for _, f := range p.finders {
 		v, err := p.cfg.Resolve(p.pool, f.Params...)
 		if err != nil {
@@ -58,6 +61,20 @@ func (p *plan) find() {
 			p.components[folded] = standIn(name, mpool.ErrUnavailable)
 		}
 	}
+}
+
+// unlinkedFinder returns a sentence if the configuration has plugins that this program
+// cannot look for. That alone is no mistake, since programs may share a file.
+func (p *plan) unlinkedFinder() string {
+	const path = builtinFinder + ".path"
+	if slices.ContainsFunc(p.finders, func(f component.Finder) bool { return f.Name == builtinFinder }) {
+		return ""
+	}
+	v, err := p.cfg.Resolve(p.pool, config.Param{Name: path, Type: config.List})
+	if err != nil || len(v.List(path)) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s is set (%v), but plugins are not linked into this program; add import _ %q", path, v.Origin(path), importPrefix+builtinFinder)
 }
 
 // unranked reports whether only c itself can tell its priority.

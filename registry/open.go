@@ -104,11 +104,14 @@ func (p *plan) open(o options) (mpool.Mpool, error) {
 		o.trace(c.Name, err)
 		fmt.Fprintf(&reasons, "\n  %s: %s", c.Name, reason(p.withOrigins(err, p.paramsOf(c))))
 	}
+	if p.unlinked != "" && !p.includes() {
+		fmt.Fprintf(&reasons, "\n  %s", p.unlinked)
+	}
 	switch {
 	case len(p.candidates) > 0:
 		return nil, fmt.Errorf("%w: none of the components can run here:%s", mpool.ErrUnavailable, &reasons)
 	case len(p.leftOut) > 0:
-		return nil, fmt.Errorf("%w: components leaves out all that this program has", mpool.ErrUnavailable)
+		return nil, fmt.Errorf("%w: components leaves out all that this program has%s", mpool.ErrUnavailable, &reasons)
 	}
 	return nil, fmt.Errorf("%w: no component is linked into this program; add import _ %q", mpool.ErrUnavailable, importPrefix+"all")
 }

@@ -22,6 +22,7 @@ type plan struct {
 	finds    map[string]*find
 	refused  []Candidate // listed by a finder, under a name that it cannot have
 	searched string      // where the finders looked, as sentences to append
+	unlinked string      // says that plugins were not looked for, or is ""
 
 	values     config.Values
 	own        []config.Key // a named pool's own keys

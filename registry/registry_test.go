@@ -105,6 +105,24 @@ func TestFirstCandidateThatCanRunIsChosen(t *testing.T) {
 	}
 }
 
+func TestAHostThatCannotLookInPluginPathIsToldWhatToImport(t *testing.T) {
+	link(t)
+	const path, advice = " plugin.path=/opt/plugins", `add import _ "github.com/mcapool/mcapool/mpool/plugin"`
+	for pairs, kind := range map[string]error{
+		"components=memfd":                      mpool.ErrInvalid,
+		"pools.frames.components=memfd,low":     mpool.ErrInvalid,
+		"components=^low,mid,high":              mpool.ErrUnavailable,
+		"components=^low,mid high.fault=absent": mpool.ErrUnavailable,
+	} {
+		_, err := Open(configure(t, pairs+path), "frames")
+		testenv.WantError(t, err, kind, "plugin.path is set (Set mpool.plugin.path)", advice)
+		if _, err = Open(configure(t, pairs), "frames"); err == nil || strings.Contains(err.Error(), advice) {
+			t.Errorf("%s, without plugin.path: %v", pairs, err)
+		}
+	}
+	open(t, path) // programs can share a file
+}
+
 func TestANamedPoolsOwnKeysSelectTheOneComponentThatTheyConfigure(t *testing.T) {
 	link(t)
 	for i, c := range components {
