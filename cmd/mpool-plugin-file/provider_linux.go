@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/config/param"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -44,7 +45,12 @@ func open(v param.Values) (plugin.Provider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: file.dir is %q: %w: name a directory in which this user can create files", mpool.ErrUnavailable, dir, err)
 	}
-	return provider{volume}, probe.Close()
+	// ulimit -f may allow no region at all.
+	least := max(format.UnitSize, volume.PageSize)
+	if err := errors.Join(probe.Truncate(int64(least)), probe.Close()); err != nil {
+		return nil, fmt.Errorf("%w: sizing a file of %s in file.dir: %w", mpool.ErrUnavailable, quantity.Bytes(least), err)
+	}
+	return provider{volume}, nil
 }
 
 func (p provider) PageSize() int { return p.volume.PageSize }

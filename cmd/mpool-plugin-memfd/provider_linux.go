@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/config/param"
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool/plugin"
@@ -16,7 +17,7 @@ import (
 type provider struct{ quota int }
 
 func available(param.Values) error {
-	file, err := sealed(0)
+	file, err := sealed(format.UnitSize) // ulimit -f may allow no region at all
 	if err != nil {
 		return err
 	}
@@ -46,7 +47,7 @@ func sealed(size int) (*os.File, error) {
 		_, err = unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err != nil {
-		return nil, errors.Join(sys.Failed(err, "sealing a memfd at %s", quantity.Bytes(size)), file.Close())
+		return nil, errors.Join(sys.Failed(err, "making a sealed memfd of %s", quantity.Bytes(size)), file.Close())
 	}
 	return file, nil
 }

@@ -51,7 +51,7 @@ func (s *server) intercept(ctx context.Context, request any, _ *grpc.UnaryServer
 		return nil, wire.Status(err)
 	}
 	response, err := handle(ctx, request)
-	return response, wire.Status(err)
+	return response, wire.Status(withRemedy(err))
 }
 
 func (s *server) Describe(context.Context, *pluginv1.DescribeRequest) (*pluginv1.DescribeResponse, error) {
@@ -118,7 +118,7 @@ func (s *server) Map(_ context.Context, request *pluginv1.MapRequest) (*pluginv1
 	}
 	r, err := s.provider.Map(int(request.GetSize()))
 	if err != nil {
-		return nil, err
+		return nil, classify(err)
 	}
 	if r.File == nil {
 		return nil, errors.New("its Map returned neither a file nor an error")
@@ -177,7 +177,7 @@ func (s *server) Pin(_ context.Context, request *pluginv1.PinRequest) (*pluginv1
 			r.pinned, err = registrar.Pin(mem[:size], access)
 		}
 		if err != nil {
-			return errors.Join(err, sys.Unmap(mem))
+			return errors.Join(classify(err), sys.Unmap(mem))
 		}
 		r.mem, r.pinned.Bytes = mem, mem[:size]
 		response.Lkey, response.Rkey = r.pinned.LKey, r.pinned.RKey

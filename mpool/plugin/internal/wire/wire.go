@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	goplugin "github.com/hashicorp/go-plugin"
@@ -72,10 +73,9 @@ func Status(err error) error {
 		return nil
 	}
 	code, text := codes.FailedPrecondition, err.Error()
-	for _, k := range kinds {
+	for _, k := range slices.Backward(kinds) { // the first that matches wins
 		if errors.Is(err, k.err) {
 			code, text = k.code, strings.TrimPrefix(strings.TrimPrefix(text, k.err.Error()+": "), "mpool: "+k.err.Error()+": ")
-			break
 		}
 	}
 	if text = strings.ToValidUTF8(text, "?"); len(text) > maxRefusal {

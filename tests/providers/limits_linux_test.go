@@ -1,0 +1,65 @@
+package providers
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcapool/mcapool/internal/testenv"
+	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
+	"github.com/mcapool/mcapool/mpool/plugin"
+)
+
+// underLimit runs body for each shipped plugin, in a host that has the limit.
+func underLimit(t *testing.T, resource int, limit uint64, body func(*testing.T, plugin.Options)) {
+	t.Helper()
+	for _, name := range []string{"memfd", "file"} {
+		t.Run(name, func(t *testing.T) {
+			testenv.InOwnProcess(t, func() {
+				o := options(name, nil)
+				if name == "file" {
+					o.Params = params{"file.dir": t.TempDir()}
+				}
+				testenv.Must(t, unix.Setrlimit(resource, &unix.Rlimit{Cur: limit, Max: limit}))
+				body(t, o)
+			})
+		})
+	}
+}
+
+func TestALimitOnFileSizeLimitsABufferAndNotThePool(t *testing.T) {
+	const limit = 4 << 20
+	underLimit(t, unix.RLIMIT_FSIZE, limit, func(t *testing.T, o plugin.Options) {
+		pool := open(t, o)
+		for range 40 {
+			hold(t, pool, 1<<20)
+		}
+		hold(t, pool, limit)
+		_, err := pool.Alloc(limit+1, 0)
+		testenv.WantError(t, err, mpool.ErrNoMemory, o.Path, "ulimit -f", "4 MiB")
+		if errors.Is(err, mpool.ErrUnavailable) || strings.Contains(err.Error(), mpool.ErrUnavailable.Error()) {
+			t.Errorf("the plugin is said to be unavailable: %v", err)
+		}
+	})
+}
+
+func TestAPluginThatMayMakeNoFileIsUnavailable(t *testing.T) {
+	underLimit(t, unix.RLIMIT_FSIZE, 0, func(t *testing.T, o plugin.Options) {
+		_, err := plugin.Open(o)
+		testenv.WantError(t, err, mpool.ErrUnavailable, o.Path, "ulimit -f")
+	})
+}
+
+func TestAPluginThatRunsOutOfDescriptorsNamesTheLimit(t *testing.T) {
+	const limit = 64
+	underLimit(t, unix.RLIMIT_NOFILE, limit, func(t *testing.T, o plugin.Options) {
+		o.Pool.Allocator = base.Direct
+		pool := open(t, o)
+		_, err := fill(t, pool, 4096, limit*4096)
+		testenv.WantError(t, err, mpool.ErrUnavailable, o.Path, "ulimit -n")
+		hold(t, pool, 4096)
+	})
+}
