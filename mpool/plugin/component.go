@@ -55,7 +55,7 @@ func init() {
 // configuration may have it.
 func search(v param.Values) (paths map[string]string, searched string) {
 	paths = map[string]string{}
-	var dirs, misnamed []string
+	var dirs, misnamed, subdirs []string
 	for _, dir := range v.List("plugin.path") {
 		// What runs must not depend on where the program was started.
 		if !filepath.IsAbs(dir) {
@@ -74,7 +74,9 @@ func search(v param.Values) (paths map[string]string, searched string) {
 		}
 		for _, entry := range entries {
 			switch name, ok := strings.CutPrefix(entry.Name(), filePrefix); {
-			case !ok || entry.IsDir():
+			case !ok:
+			case entry.IsDir():
+				subdirs = append(subdirs, filepath.Join(dir, entry.Name()))
 			case !spelling.IsName(name):
 				misnamed = append(misnamed, entry.Name())
 			case paths[name] == "":
@@ -88,6 +90,9 @@ func search(v param.Values) (paths map[string]string, searched string) {
 	searched = fmt.Sprintf("The plugin NAME is a file %sNAME in plugin.path (%v): %s", filePrefix, v.Origin("plugin.path"), strings.Join(dirs, ", "))
 	if len(misnamed) > 0 {
 		searched += fmt.Sprintf(`. %q is ignored, since a NAME is a lower-case letter and then letters, digits, "_" and "-"`, misnamed[0])
+	}
+	if len(subdirs) > 0 {
+		searched += fmt.Sprintf(". %q is ignored, since it is a directory: if the plugin is in it, add it to plugin.path", subdirs[0])
 	}
 	return paths, searched
 }

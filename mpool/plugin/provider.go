@@ -48,8 +48,8 @@ type Plugin struct {
 // never truncated, written or handed out again.
 type Provider interface {
 	// Map returns size bytes, a multiple of the page size, that overlap no other
-	// live region. An error that matches mpool.ErrNoMemory makes the pool ask for
-	// less, or give back idle regions and ask again.
+	// live region. An error that matches mpool.ErrNoMemory, ENOMEM, ENOSPC, EDQUOT or
+	// EFBIG makes the pool ask for less, or give back idle regions and ask again.
 	Map(size int) (Region, error)
 
 	// Unmap takes back a region that the host no longer maps.
@@ -78,5 +78,5 @@ type Region struct {
 // is malformed, or if no host started the process.
 //
 // Each line written to standard error or output becomes a record of the host's
-// logger. Nothing may be written to standard output before Serve.
+// logger.
 func Serve(p Plugin) error { return serve(p) }

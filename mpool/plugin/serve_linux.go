@@ -41,7 +41,7 @@ func serve(p Plugin) error {
 		return err
 	}
 	if os.Getenv(wire.Handshake.MagicCookieKey) != wire.Handshake.MagicCookieValue {
-		return fmt.Errorf("%w: this is a plugin, which a pool starts: put it in a directory of plugin.path as %s, and set components to %s",
+		return fmt.Errorf("%w: this is a plugin, which a pool starts: put it in a directory of plugin.path as %s, and set components to %s; a wrapper must pass on its environment",
 			mpool.ErrInvalid, filePrefix+p.Name, p.Name)
 	}
 	if err := sys.ReserveStdio(); err != nil {
@@ -49,7 +49,7 @@ func serve(p Plugin) error {
 	}
 	channel, err := inheritChannel()
 	if err != nil {
-		return fmt.Errorf("%w: the host's socket, descriptor %d: %w", mpool.ErrUnavailable, wire.ChannelFD, err)
+		return fmt.Errorf("%w: the host's socket, descriptor %d: %w: a wrapper must leave it open", mpool.ErrUnavailable, wire.ChannelFD, err)
 	}
 	// Run by descriptor, the process would show in ps and top as a number.
 	_ = os.WriteFile("/proc/self/comm", []byte(filePrefix+p.Name), 0)

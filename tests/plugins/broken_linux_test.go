@@ -27,7 +27,7 @@ func TestAFileThatIsNoPluginIsRefusedByName(t *testing.T) {
 		r.file("text", "text", 0o755):                                                "exec format error",
 		r.file("group", "#!/bin/sh", 0o775):                                          "chmod go-w",
 		r.file("world", "#!/bin/sh", 0o757):                                          "chmod go-w",
-		r.script("chatty", "echo hello; exec sleep 60"):                              "not an mpool plugin",
+		r.script("chatty", "echo usage: chatty FILE"):                                "before the handshake; its standard output ends:\n    usage: chatty FILE",
 		r.script("exits", "echo no licence >&2; exit 3"):                             "(exit status 3) before the handshake; its standard error ends:\n    no licence",
 		r.script("shut", "exec sleep 60 >&-"):                                        "closes its standard output",
 		r.script("newer", "echo '1|2|unix|x|grpc'; sleep 60"):                        "another protocol version",
@@ -150,6 +150,19 @@ func TestParamsAreCheckedAndReachThePlugin(t *testing.T) {
 	p := r.open(plugin.Options{Path: path, Params: map[string]string{"a.quota": "256k"}})
 	painted(t, p, 100, 1) // the pool asks for less until it fits
 	testenv.WantError(t, allocError(p, mib), mpool.ErrNoMemory, path, "over the quota")
+}
+
+func TestAProvidersBareShortageMakesThePoolAskForLess(t *testing.T) {
+	r := newRig(t)
+	path := r.plugin("a")
+	for fault, want := range map[string]string{
+		"ENOSPC": "no space", "EDQUOT": "quota", "ENOMEM": "cannot allocate", "EFBIG": "must fit in one file", "few-pins": "cannot allocate",
+	} {
+		r.inject(path, fault)
+		p := r.open(plugin.Options{Path: path, Params: map[string]string{"a.pin": "on"}})
+		painted(t, p, 100, 1)
+		testenv.WantError(t, allocError(p, mib), mpool.ErrNoMemory, path, want)
+	}
 }
 
 func TestATemporaryDirectoryTooLongForASocketIsAvoided(t *testing.T) {

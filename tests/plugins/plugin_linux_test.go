@@ -72,6 +72,8 @@ func runPlugin(name string) error {
 	switch fault() {
 	case "exit":
 		return errors.New("the licence has expired")
+	case "banner":
+		fmt.Print(os.Getenv(bannerVariable))
 	case "misnamed":
 		name = "other"
 	case "daemon":
@@ -117,6 +119,10 @@ func (p *provider) Map(size int) (r plugin.Region, err error) {
 	}
 	flags := unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
 	switch fault() {
+	case "ENOSPC", "EDQUOT", "ENOMEM", "EFBIG":
+		if errno := map[string]error{"ENOSPC": unix.ENOSPC, "EDQUOT": unix.EDQUOT, "ENOMEM": unix.ENOMEM, "EFBIG": unix.EFBIG}[fault()]; size > 256<<10 {
+			return r, os.NewSyscallError("ftruncate", errno)
+		}
 	case "hang":
 		log.Print("waiting for the device")
 		time.Sleep(time.Hour)
@@ -183,7 +189,10 @@ func (*provider) Unmap(r plugin.Region) error { return r.File.Close() }
 // pinner's remote key is its process id, so that a test can tell whose pin it sees.
 type pinner struct{ *provider }
 
-func (*pinner) Pin([]byte, mpool.Access) (base.Pinned, error) {
+func (*pinner) Pin(mem []byte, _ mpool.Access) (base.Pinned, error) {
+	if fault() == "few-pins" && len(mem) > 256<<10 {
+		return base.Pinned{}, unix.ENOMEM
+	}
 	return base.Pinned{LKey: 1, RKey: uint32(os.Getpid())}, nil
 }
 

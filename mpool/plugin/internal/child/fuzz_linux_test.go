@@ -5,10 +5,12 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	goplugin "github.com/hashicorp/go-plugin"
 	gorunner "github.com/hashicorp/go-plugin/runner"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
 )
 
@@ -27,10 +30,25 @@ func FuzzTheTailOfAnyOutputIsShortAndPrintable(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte, times uint8) {
 		var o Output
 		o.Copy(io.MultiReader(bytes.NewReader(bytes.Repeat(text[:min(len(text), 256)], int(times))), strings.NewReader("\nthe end")), discard)
-		tail := o.Tail()
+		tail := o.Tail("output")
 		if !strings.HasSuffix(tail, "the end") || len(tail) > 3*tailBytes ||
 			strings.ContainsFunc(tail, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }) {
 			t.Errorf("the tail is %q", tail)
+		}
+	})
+}
+
+func FuzzAnyFileIsDescribedInFewPrintableWords(f *testing.F) {
+	self, err := os.Open("/proc/self/exe")
+	testenv.Must(f, err)
+	defer closeAll(self)
+	for _, seed := range []string{head(self, 4096), "#! /bin/sh -e\r\n", "#!", "\ufeff#!", "MZ", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, contents string) {
+		next, fault := inspect(strings.NewReader(contents), int64(len(contents)), syscall.ENOEXEC)
+		if fault != Printable(fault) || !strings.Contains(contents, next.path) {
+			t.Errorf("the fault is %q, and the interpreter %q", fault, next.path)
 		}
 	})
 }
@@ -43,7 +61,7 @@ func (printed) Wait(context.Context) error  { return nil }
 
 // Nothing is dialled: go-plugin's Start only reads the line.
 func FuzzAHandshakeLeadsOnlyIntoThePrivateDirectory(f *testing.F) {
-	for _, seed := range []string{"1|1|unix|DIR/x|grpc|\nmore", "1|1|unix|DIR/../x|grpc", "1|2|unix|DIR/x|netrpc", "1|1|unix|DIR/x|grpc|" + strings.Repeat("A", 60), ""} {
+	for _, seed := range []string{"1|1|unix|DIR/x|grpc|\nmore", "1|1|unix|DIR/../x|grpc", "a|b\nv21|1|unix|DIR/x|grpc", "1|2|unix|DIR/x|netrpc", "1|1|unix|DIR/x|grpc|" + strings.Repeat("A", 60), ""} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, stdout string) {

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"io"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,7 +18,7 @@ const (
 	tailBytes = 2048
 )
 
-// Output logs a plugin's standard error, and remembers how it ended.
+// Output logs one of a plugin's streams, and remembers how it ended.
 type Output struct {
 	mu    sync.Mutex
 	lines []string
@@ -31,7 +32,13 @@ func (o *Output) Copy(r io.Reader, logger *slog.Logger) {
 		if err != nil {
 			return
 		}
-		if line := Printable(string(raw)); line != "" {
+		o.add(raw, logger)
+	}
+}
+
+func (o *Output) add(raw []byte, logger *slog.Logger) {
+	for part := range slices.Chunk(raw, maxLine) {
+		if line := Printable(string(part)); line != "" {
 			o.keep(line)
 			logger.Info(line)
 		}
@@ -51,7 +58,7 @@ func (o *Output) keep(line string) {
 }
 
 // Tail returns the last lines as the end of a message, or "" if there are none.
-func (o *Output) Tail() string {
+func (o *Output) Tail(stream string) string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	lines := o.lines
@@ -61,7 +68,7 @@ func (o *Output) Tail() string {
 	if len(lines) == 0 {
 		return ""
 	}
-	return "; its standard error ends:\n    " + strings.Join(lines, "\n    ")
+	return "; its " + stream + " ends:\n    " + strings.Join(lines, "\n    ")
 }
 
 // Printable shortens a plugin's text, and escapes what a terminal would act on.

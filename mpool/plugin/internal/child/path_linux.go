@@ -25,11 +25,12 @@ type entry struct {
 }
 
 // checkPath resolves an absolute path as the kernel does, and returns the file at
-// its end unless another user could change which file that is.
-func checkPath(path string) (fs.FileInfo, error) {
+// its end unless another user could change which file that is. If a user namespace
+// hides the owner of a directory on the way, that holds only for this moment.
+func checkPath(path string) (file fs.FileInfo, hiddenOwner bool, err error) {
 	dir, err := openEntry(unix.AT_FDCWD, "/", "/")
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer func() { closeAll(dir.file) }()
 	for links := 0; path != ""; {
@@ -39,32 +40,33 @@ func checkPath(path string) (fs.FileInfo, error) {
 		}
 		next, err := openEntry(int(dir.file.Fd()), name, filepath.Join(dir.file.Name(), name))
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		if err := checkDirectory(dir, next.info.IsDir()); err != nil {
 			closeAll(next.file)
-			return nil, err
+			return nil, false, err
 		}
+		hiddenOwner = hiddenOwner || !trusted(ownerOf(dir.info))
 		if next.info.Mode()&fs.ModeSymlink != 0 {
 			target, err := readLink(next)
 			closeAll(next.file)
 			if err != nil {
-				return nil, err
+				return nil, false, err
 			}
 			if links++; links > maxLinks {
-				return nil, unreadable(unix.ELOOP)
+				return nil, false, unreadable(unix.ELOOP)
 			}
 			if path = target + "/" + path; !filepath.IsAbs(target) {
 				continue
 			}
 			if next, err = openEntry(unix.AT_FDCWD, "/", "/"); err != nil {
-				return nil, err
+				return nil, false, err
 			}
 		}
 		closeAll(dir.file)
 		dir = next
 	}
-	return dir.info, nil
+	return dir.info, hiddenOwner, nil
 }
 
 func openEntry(dir int, name, path string) (e entry, err error) {
@@ -72,7 +74,11 @@ func openEntry(dir int, name, path string) (e entry, err error) {
 	if err := sys.Uninterrupted(func() (err error) {
 		fd, err = unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 		return err
-	}); err != nil {
+	}); errors.Is(err, unix.EACCES) {
+		return e, fmt.Errorf("%w: let user %d search the directory %q (chmod +x)", unreadable(err), os.Geteuid(), filepath.Dir(path))
+	} else if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		return e, fmt.Errorf("%w: its path leads to %q", unreadable(err), path)
+	} else if err != nil {
 		return e, unreadable(err)
 	}
 	e.file = os.NewFile(uintptr(fd), path)
@@ -128,4 +134,9 @@ func unmapped(user int) bool {
 		strings.TrimSpace(string(overflow)) == strconv.Itoa(user)
 }
 
-func unreadable(cause error) error { return fmt.Errorf("cannot be read: %w", cause) }
+func unreadable(cause error) error {
+	if errors.Is(cause, unix.EMFILE) {
+		return fmt.Errorf("cannot be read: %w: raise ulimit -n", cause)
+	}
+	return fmt.Errorf("cannot be read: %w", cause)
+}

@@ -52,10 +52,11 @@ type Process struct {
 	RPC  pluginv1.ProviderClient
 	Pins pins.Owner
 
-	runner  *runner
-	client  *goplugin.Client
-	gone    chan struct{} // closed once nothing is left of the process
-	exitErr error         // set by then
+	runner    *runner
+	client    *goplugin.Client
+	gone      chan struct{} // closed once nothing is left of the process
+	exitErr   error         // set by then
+	fileFault string        // what about its file may have kept it from the handshake
 
 	mu         sync.Mutex
 	killReason string // why the host killed it
@@ -77,7 +78,7 @@ func (p Program) start() (*Process, error) {
 	if err != nil {
 		return nil, p.Errorf(mpool.ErrUnavailable, "%w", err)
 	}
-	defer closeAll(executable)
+	defer closeAll(executable.file)
 	r := &runner{
 		path: p.Path, executable: executable, logger: p.Logger.With("plugin", p.Path),
 		drained: make(chan struct{}), exited: make(chan struct{}),
@@ -105,9 +106,13 @@ func (p Program) start() (*Process, error) {
 	if r.cmd == nil {
 		closeAll(r.channel, r.stdout, r.stderr)
 		removeSocketDir(r.socketDir, "")
-		return nil, p.Errorf(mpool.ErrUnavailable, "cannot be started: %w", err)
+		if r.socketDir == "" {
+			return nil, p.Errorf(mpool.ErrUnavailable, "cannot be started: %w: its socket needs a directory: set TMPDIR to one that this user can write to", err)
+		}
+		return nil, p.Errorf(mpool.ErrUnavailable, "cannot be started: %w", executable.explainStart(err))
 	}
 	if err != nil {
+		c.fileFault = executable.explainExit()
 		c.killReason = c.explainHandshake(err, deadline)
 	} else {
 		err = c.connect(deadline)
@@ -124,7 +129,7 @@ func (p Program) start() (*Process, error) {
 func (c *Process) explainHandshake(err error, deadline time.Time) string {
 	switch fields := c.runner.greeting.Load(); {
 	case !time.Now().Before(deadline):
-		return c.timedOut("the handshake")
+		return c.timedOut("the handshake") + ": check that it is an mpool plugin, or allow it more time"
 	case fields == nil:
 		return ""
 	case len(*fields) >= 4 && !slices.Equal((*fields)[:2], []string{fmt.Sprint(goplugin.CoreProtocolVersion), fmt.Sprint(wire.Handshake.ProtocolVersion)}):
@@ -182,13 +187,14 @@ func (c *Process) watch() {
 	expected := c.stopping && c.killReason == ""
 	if c.RPC == nil && c.killReason == "" {
 		how += " before the handshake"
-		// go-plugin kills a process whose first line it cannot read.
-		if r.killed() {
-			how += ", as happens to one that closes its standard output or writes no lines to it"
+		if c.fileFault != "" {
+			how += ": " + c.fileFault
+		} else if r.killed() { // go-plugin kills a process whose handshake it cannot read
+			how += ", as happens to one that closes its standard output or redirects it"
 		}
 	}
 	c.mu.Unlock()
-	c.exitErr = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.output.Tail())
+	c.exitErr = c.Errorf(mpool.ErrUnavailable, "%s%s", how, r.tail())
 	c.client.Kill()
 	c.closeConns()
 	closeAll(r.channel, r.stdout, r.stderr)
@@ -223,7 +229,7 @@ func (c *Process) Kill(reason string) error {
 	if !await(c.gone, c.Timeout+exitTime+drainTime) {
 		// It is stuck in the kernel, and its keys cannot be trusted any longer.
 		c.Pins.MarkDead()
-		return c.Errorf(mpool.ErrUnavailable, "%s, but has not ended%s", cmp.Or(reason, "was killed"), c.runner.output.Tail())
+		return c.Errorf(mpool.ErrUnavailable, "%s, but has not ended%s", cmp.Or(reason, "was killed"), c.runner.tail())
 	}
 	return c.exitErr
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -21,8 +22,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/mcapool/mcapool/mpool/plugin/internal/wire"
 )
 
 // drainTime bounds the wait for output that a dead plugin's descendants hold open.
@@ -32,7 +31,7 @@ const drainTime = 200 * time.Millisecond
 // keeps the host's standard input to itself, and ends the whole process group.
 type runner struct {
 	path       string
-	executable *os.File
+	executable *executable
 	logger     *slog.Logger
 	env        []string
 	socketDir  string
@@ -42,8 +41,9 @@ type runner struct {
 	channel        *os.File
 	stdout, stderr *os.File
 	handshake      io.ReadCloser            // all that go-plugin sees of stdout
-	greeting       atomic.Pointer[[]string] // the fields of its first line, once there is one
-	output         Output
+	greeting       atomic.Pointer[[]string] // the fields of the handshake, once there is one
+	preamble       Output                   // stdout before the handshake
+	output         Output                   // stderr
 	drained        chan struct{}
 	exited         chan struct{}
 
@@ -74,10 +74,11 @@ func (r *runner) Start(context.Context) (err error) {
 	if r.stderr, stderr, err = os.Pipe(); err != nil {
 		return err
 	}
+	path, args := r.executable.command()
 	cmd := &exec.Cmd{
-		Path: "/proc/self/fd/" + strconv.Itoa(wire.ExecutableFD), Args: []string{r.path},
+		Path: path, Args: args,
 		Env: append(hostEnv(), r.env...), Stdout: stdout, Stderr: stderr,
-		ExtraFiles: []*os.File{channel, r.executable},
+		ExtraFiles: []*os.File{channel, r.executable.file},
 		// The signal ends a program that does not watch the channel yet. SIGKILL
 		// would leave one that does no time to remove its socket.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM},
@@ -93,7 +94,7 @@ func (r *runner) Start(context.Context) (err error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		return cmp.Or(errors.Unwrap(err), err) // the path in err is the descriptor's
+		return cmp.Or(errors.Unwrap(err), err) // the path in err may be the descriptor's
 	}
 	r.cmd, r.logger = cmd, r.logger.With("pid", cmd.Process.Pid)
 	handshake, relay := io.Pipe()
@@ -108,18 +109,52 @@ func (r *runner) Start(context.Context) (err error) {
 	return nil
 }
 
-// relayHandshake gives go-plugin the first five fields of the first line, and logs
-// the other lines. go-plugin panics on a certificate in the sixth field, and stops
+// handshakeStart matches how go-plugin's line begins, whatever its versions.
+var handshakeStart = regexp.MustCompile(`\d\|\d+\|(unix|tcp)\|`)
+
+// relayHandshake gives go-plugin the first five fields of the handshake, and logs
+// all other output. go-plugin panics on a certificate in the sixth field, and stops
 // reading at a line of 64 KiB, which would block the plugin.
 func (r *runner) relayHandshake(relay io.WriteCloser, stdout io.Reader) {
 	lines := bufio.NewReaderSize(stdout, maxLine)
-	if line, _, err := lines.ReadLine(); err == nil {
-		fields := strings.Split(string(line), "|")
+	if line, ok := r.findHandshake(lines); ok {
+		fields := strings.Split(line, "|")
 		r.greeting.Store(&fields)
 		fmt.Fprintln(relay, strings.Join(fields[:min(len(fields), 5)], "|"))
 	}
 	_ = relay.Close() // a pipe in memory
 	new(Output).Copy(lines, r.logger)
+}
+
+// findHandshake reads up to the handshake. That is in the middle of a line if what the
+// plugin printed before it had no newline.
+func (r *runner) findHandshake(lines *bufio.Reader) (handshake string, ok bool) {
+	var line []byte
+	for {
+		part, more, err := lines.ReadLine()
+		line = append(line, part...)
+		done := len(line)
+		if more {
+			done = max(done-maxLine, 0) // a handshake that begins later may be incomplete
+		}
+		if at := handshakeStart.FindIndex(line); at != nil && at[0] < done {
+			r.preamble.add(line[:at[0]], r.logger)
+			return string(line[at[0]:]), true
+		}
+		r.preamble.add(line[:done], r.logger)
+		if line = line[done:]; err != nil {
+			return "", false
+		}
+	}
+}
+
+// tail returns the plugin's last words, as the end of a message.
+func (r *runner) tail() string {
+	tail := r.output.Tail("standard error")
+	if r.greeting.Load() == nil {
+		tail = r.preamble.Tail("standard output") + tail
+	}
+	return tail
 }
 
 func (r *runner) reap(cmd *exec.Cmd) {
