@@ -23,7 +23,14 @@ func underLimit(t *testing.T, resource int, limit uint64, body func(*testing.T, 
 				if name == "file" {
 					o.Params = params{"file.dir": t.TempDir()}
 				}
-				testenv.Must(t, unix.Setrlimit(resource, &unix.Rlimit{Cur: limit, Max: limit}))
+				var before unix.Rlimit
+				testenv.Must(t, unix.Getrlimit(resource, &before))
+				during := unix.Rlimit{Cur: limit, Max: limit} // Go raises its soft limit on descriptors
+				if resource == unix.RLIMIT_FSIZE {
+					during.Max = before.Max // go test -cover has yet to write its files
+					defer func() { testenv.Must(t, unix.Setrlimit(resource, &before)) }()
+				}
+				testenv.Must(t, unix.Setrlimit(resource, &during))
 				body(t, o)
 			})
 		})
