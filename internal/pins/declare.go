@@ -3,7 +3,6 @@ package pins
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/mpool"
@@ -57,19 +56,11 @@ func (t *Table) undeclare(e extent) error {
 
 // dropWithin drops the listed pins of the caller's memory that overlap e.
 func (t *Table) dropWithin(e extent) error {
-	errs := []error{t.dropLocal(e)}
+	errs := []error{t.dropLocal(e, func(*Pin) bool { return true })}
 	for key, p := range t.remote {
 		if key.overlaps(e) {
 			errs = append(errs, t.drop(p))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// dropLocal is dropWithin for only the pins with local access.
-func (t *Table) dropLocal(e extent) (err error) {
-	for _, p := range slices.Backward(slices.Clone(t.local.overlapping(e))) {
-		err = errors.Join(err, t.drop(p.value))
-	}
-	return err
 }

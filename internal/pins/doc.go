@@ -9,9 +9,10 @@
 //
 // Any other memory gets a pin for each Register.
 //
-// Pins for local access serve any range that they contain, and merge when they
-// overlap. A remote key opens all of its pin, so a pin of the caller's memory
-// with remote rights serves only the very same range and rights.
+// Pins for local access serve any range that they contain. The kernel counts each
+// pin in full however it overlaps others, so a new one takes in only idle neighbours,
+// and only up to a few times its request. A remote key opens all of its pin, so a
+// pin of the caller's memory with remote rights serves only the very same range and rights.
 //
 // A hit and its release are one compare-and-swap each, on one of the pin's
 // reference slots. The pin is found through a table indexed by page. Everything

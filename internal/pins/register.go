@@ -3,7 +3,6 @@ package pins
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/proc"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -69,10 +68,11 @@ func (t *Table) findOrPin(mem []byte, access mpool.Access) (mpool.Registration, 
 }
 
 func (t *Table) find(want extent, access mpool.Access) *Pin {
-	for _, pins := range [...]disjoint[*Pin]{t.regions, t.local} {
-		if found, ok := pins.around(want); ok && found.value.serves(want, access) {
-			return found.value
-		}
+	if found, ok := t.regions.around(want); ok && found.value.serves(want, access) {
+		return found.value
+	}
+	if access&remoteAccess == 0 {
+		return t.findLocal(want, access)
 	}
 	return t.remote[remoteKey{want, access}]
 }
@@ -85,9 +85,9 @@ func (t *Table) pinOnMiss(mem []byte, access mpool.Access) (p *Pin, err error) {
 	} else if proc.OnGoHeap(mem) && len(t.declared.overlapping(want)) == 0 {
 		k = goHeap
 	}
-	merges := k != uncached && access&remoteAccess == 0
-	if merges {
-		p = t.pinMerged(mem, access, k)
+	local := access&remoteAccess == 0
+	if local && k == declared {
+		p = t.pinMerged(mem, access)
 	}
 	if p == nil {
 		// This pool's idle pins go before those of others.
@@ -99,8 +99,8 @@ func (t *Table) pinOnMiss(mem []byte, access mpool.Access) (p *Pin, err error) {
 			return nil, err
 		}
 	}
-	if merges {
-		t.keepError(t.dropLocal(p.extent))
+	if local && k != uncached {
+		t.keepError(t.dropServedBy(p))
 	}
 	t.all[p] = struct{}{}
 	p.watched.Store(k != declared)
@@ -108,33 +108,6 @@ func (t *Table) pinOnMiss(mem []byte, access mpool.Access) (p *Pin, err error) {
 		t.list(p)
 	}
 	return p, nil
-}
-
-// pinMerged pins mem together with the pins that it overlaps, or returns nil.
-// They lie in one declared range or one Go object, since they overlap.
-func (t *Table) pinMerged(mem []byte, access mpool.Access, k kind) *Pin {
-	want := extentOf(mem)
-	old := t.local.overlapping(want)
-	if len(old) == 0 {
-		return nil
-	}
-	first := &mem[0]
-	if old[0].from < want.from {
-		first = &old[0].value.mem[0]
-	}
-	size := extent{min(want.from, old[0].from), max(want.to, old[len(old)-1].to)}.size()
-	if k == declared && t.limits.Bytes > 0 && size > t.limits.Bytes {
-		return nil
-	}
-	for _, o := range old {
-		access |= o.value.access
-	}
-	// The error is dropped: the caller tries the exact range next, and reports that result.
-	p, err := t.pinForCaller(unsafe.Slice(first, size), access, k)
-	if err != nil {
-		t.keepError(t.dropLocal(want))
-	}
-	return p
 }
 
 // pinForCaller asks the registrar once, after telling the pools that own the memory.

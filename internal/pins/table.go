@@ -33,7 +33,7 @@ type Table struct {
 	closed   error
 	all      map[*Pin]struct{} // every pin except those from PinBuffer
 	regions  disjoint[*Pin]
-	local    disjoint[*Pin]
+	local    [mpool.LocalWrite + 1]pinList // by rights
 	remote   map[remoteKey]*Pin
 	declared disjoint[[]byte]
 	idle     queue
@@ -148,7 +148,7 @@ func (t *Table) list(p *Pin) {
 	case p.access&remoteAccess != 0:
 		t.remote[remoteKey{p.extent, p.access}] = p
 	default:
-		t.local.insert(p.extent, p)
+		t.local[p.access].insert(p)
 	}
 	if p.kind == declared {
 		t.cached.Bytes += p.size()
@@ -170,7 +170,7 @@ func (t *Table) unlist(p *Pin) {
 	case p.access&remoteAccess != 0:
 		delete(t.remote, remoteKey{p.extent, p.access})
 	default:
-		t.local.remove(p.extent)
+		t.local[p.access].remove(p)
 	}
 	if p.kind == declared {
 		t.cached.Bytes -= p.size()
@@ -230,6 +230,7 @@ func (t *Table) Close(closed error) error {
 			errs = append(errs, p.end())
 		}
 	}
-	t.all, t.regions, t.local, t.remote, t.declared, t.idle = nil, nil, nil, nil, nil, nil
+	t.all, t.regions, t.remote, t.declared, t.idle = nil, nil, nil, nil, nil
+	clear(t.local[:])
 	return errors.Join(errors.Join(errs...), t.unlockAndFinish())
 }

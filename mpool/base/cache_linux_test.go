@@ -119,15 +119,15 @@ func TestAContainedRangeIsAHitAndReportsItself(t *testing.T) {
 	}
 }
 
-func TestOverlappingLocalPinsMergeOrFallBackToTheExactRange(t *testing.T) {
+func TestIdleLocalPinsMergeOrFallBackToTheExactRange(t *testing.T) {
 	c := newCached(t, base.Options{})
 	idle, held := c.use(c.mem[:100], local), must(c.Register(c.mem[200:300], local))
-	if g, _ := c.grant(c.use(c.mem[50:250], 0)); g != (grant{raw.Addr(c.mem), 300, local}) || c.alive(idle) || !c.alive(held) {
+	if g, _ := c.grant(c.use(c.mem[50:250], local)); g != (grant{raw.Addr(c.mem), 250, local}) || c.alive(idle) || !c.alive(held) {
 		t.Fatalf("the merged pin is %+v", g)
 	}
 	want(t, c.Deregister(held), nil)
-	c.limit = c.bytes + 200
-	if g, _ := c.grant(c.use(c.mem[250:400], local)); g.size != 150 || c.alive(held) {
+	c.limit = c.bytes + 150
+	if g, _ := c.grant(c.use(c.mem[250:400], local)); g.size != 150 {
 		t.Fatalf("the pin is %+v", g)
 	}
 }
