@@ -153,7 +153,7 @@ mpool: {size: 1M, sm.mode: "0640", hugepage.priority: 1}
 pools:
   bodies: {sm: {size: 1MiB}}
   spare: {components: [anon, hugepage], hugepage.transparent: true}
-  nic: {registrar: rdma, rdma.device: mlx5_0}`).exits(0).says(`^bodies +sm$`)
+  nic: {registrar: rdma, rdma.device: mlx5_0, rdma.relaxed_ordering: true}`).exits(0).says(`^bodies +sm$`)
 	if strings.Contains(r.stdout.String(), "warning") {
 		t.Errorf("every key has an effect, but:\n%s", &r.stdout)
 	}

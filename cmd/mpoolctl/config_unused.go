@@ -40,7 +40,7 @@ func unusedKeys(pools []registry.Description) (notes []string) {
 				if _, seen := used[note]; !seen {
 					notes = append(notes, note)
 				}
-				pins := s.Name == "rdma.device" && spelling.Fold(d.Values.String("registrar")) == c.Name
+				pins := (s.Name == "rdma.device" || s.Name == "rdma.relaxed_ordering") && spelling.Fold(d.Values.String("registrar")) == c.Name
 				ranks := s.Name == c.Name+".priority" && !c.LeftOut
 				used[note] = used[note] || pins || ranks || mayGet(d, c.Name)
 			}

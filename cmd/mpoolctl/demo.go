@@ -124,6 +124,9 @@ func chooseRoute(pool mpool.Mpool) (consumer stream.Consumer, route string, err 
 	}
 	if pd, err := rdma.ProtectionDomain(pool); err == nil {
 		consumer, err := stream.StartRDMA(pool, pd)
+		if errors.Is(err, errors.ErrUnsupported) {
+			return stream.StartGoroutine(pool), fmt.Sprintf("between goroutines, since the demo cannot use RDMA WRITE here: %v", err), nil
+		}
 		return consumer, "by RDMA WRITE between two queue pairs of this process", err
 	}
 	return stream.StartGoroutine(pool), "between goroutines, since this pool cannot be shared with another process", nil

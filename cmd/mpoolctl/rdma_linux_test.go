@@ -1,3 +1,5 @@
+//go:build cgo
+
 package main
 
 import (
@@ -6,6 +8,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"testing"
+
+	"github.com/mcapool/mcapool/internal/testenv"
 )
 
 func TestGuestDemoMovesAFileByRDMAWrite(t *testing.T) {
@@ -18,5 +22,14 @@ func TestGuestDemoMovesAFileByRDMAWrite(t *testing.T) {
 	for _, setting := range []string{"mpool_leave_pinned=true", "mpool_leave_pinned=false", "mpool_rdma_size=256K"} {
 		mpoolctl(t, "demo", "--mca", "mpool", "rdma", "--mca", setting, file).start().exits(0).
 			says(`route +by RDMA WRITE`, `producer +`+digest, `consumer +`+digest)
+	}
+}
+
+func TestDemoGoesWithoutRDMAWriteWhereTheDeviceHasNone(t *testing.T) {
+	testenv.FakeVerbs(t)
+	file := writeFile(t, "input", []byte("data"))
+	for _, device := range []string{"efa0", "iwarp0"} {
+		mpoolctl(t, "demo", "--mca", "mpool", "rdma", "--mca", "mpool_rdma_device", device, file).start().exits(0).
+			says(`route +between goroutines.*`+device, fmt.Sprintf(`consumer +%x`, sha256.Sum256([]byte("data"))))
 	}
 }

@@ -1,17 +1,14 @@
 // Package mlock locks pages in RAM, for pins that may overlap each other and the
-// program's own locks.
+// program's own locks. It also tells whether the memlock limit is why a pin failed.
 package mlock
 
 import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sort"
 	"sync"
-	"syscall"
 
-	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -35,7 +32,7 @@ func Lock(mem []byte) error {
 	}
 	locked.Lock()
 	defer locked.Unlock()
-	from, to := pagesOf(mem)
+	from, to := PagesOf(mem)
 	addPin(from, to)
 	err := sys.Lock(mem)
 	if err == nil {
@@ -43,29 +40,18 @@ func Lock(mem []byte) error {
 	}
 	idle := dropPin(from, to)
 	defer forgetProgramsLocks(from, to)
-	// Linux checks the limit, then marks pages as locked, and then faults them in.
-	badMemory := errors.Is(err, syscall.ENOMEM) && (macOS || sys.AnyUnmapped(from, to) ||
-		slices.ContainsFunc(idle, func(r [2]uintptr) bool { return sys.AnyMlocked(r[0], r[1]) }))
+	faulted := failedToFault(idle, to)
 	if !macOS {
 		_ = unlock(mem, idle) // a failed mlock may have locked a part, or nothing
 	}
-	if badMemory {
-		return fmt.Errorf("%w: mlock of %s at %#x: %w: the memory must be mapped and readable, and a file must be able to back its part",
-			mpool.ErrInvalid, quantity.Bytes(len(mem)), raw.Addr(mem), err)
-	}
-	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EAGAIN) {
-		return fmt.Errorf("%w: mlock of %s: %w: the memlock limit is %s, of which pools have locked %s: "+
-			"raise it with ulimit -l, or grant CAP_IPC_LOCK; if it is ample, raise vm.max_map_count",
-			mpool.ErrNoMemory, quantity.Bytes(len(mem)), err, sys.MemlockLimit(), quantity.Bytes(locked.pins.total()))
-	}
-	return sys.Failed(err, "mlock of %s", quantity.Bytes(len(mem)))
+	return refusal(err, mem, idle, faulted)
 }
 
 // Unlock undoes one Lock.
 func Unlock(mem []byte) error {
 	locked.Lock()
 	defer locked.Unlock()
-	from, to := pagesOf(mem)
+	from, to := PagesOf(mem)
 	idle := dropPin(from, to)
 	if macOS && from < to {
 		idle = [][2]uintptr{{from, to}}
@@ -128,12 +114,4 @@ func unlock(mem []byte, ranges [][2]uintptr) error {
 		errs = append(errs, sys.Unlock(part))
 	}
 	return errors.Join(errs...)
-}
-
-func pagesOf(mem []byte) (from, to uintptr) {
-	page := uintptr(sys.PageSize)
-	if len(mem) == 0 {
-		return 0, 0
-	}
-	return raw.Addr(mem) &^ (page - 1), sys.RoundUp(raw.Addr(mem)+uintptr(len(mem)), page)
 }

@@ -63,12 +63,3 @@ func (c pageCounts) where(from, to uintptr, pins int) (parts [][2]uintptr) {
 	}
 	return parts
 }
-
-func (c pageCounts) total() (bytes int) {
-	for i := 1; i < len(c); i++ {
-		if c[i-1].pins > 0 {
-			bytes += int(c[i].from - c[i-1].from)
-		}
-	}
-	return bytes
-}

@@ -13,6 +13,9 @@ enum {
 	MCA_ACCESS_REMOTE_WRITE = 2,
 	MCA_ACCESS_REMOTE_READ = 4,
 	MCA_ACCESS_REMOTE_ATOMIC = 8,
+	MCA_ACCESS_RELAXED_ORDERING = 1 << 20,
+	MCA_TRANSPORT_IWARP = 1,
+	MCA_QPF_GRH_REQUIRED = 1,
 	MCA_PORT_ACTIVE = 4,
 	MCA_LINK_LAYER_ETHERNET = 2,
 };
@@ -53,8 +56,15 @@ struct mca_port_attr {
 	int state, max_mtu, active_mtu, gid_tbl_len;
 	uint32_t unused_words[4];
 	uint16_t pkey_tbl_len, lid, sm_lid;
-	uint8_t unused_bytes[8], link_layer;
-	uint8_t later_fields[65];
+	uint8_t unused_bytes[8], link_layer, flags;
+	uint8_t later_fields[64];
+};
+
+struct mca_device_attr {
+	uint64_t identity[10], max_mr_size;
+	uint32_t unused_words[12];
+	int max_mr;
+	uint8_t later_fields[92];
 };
 
 #endif

@@ -18,9 +18,9 @@ static void *load(const char *file, char *reason, size_t size) {
 }
 
 // The library also exports each name at version 1.0, with other structs.
-static void *find(void *library, const char *name) {
+static void *find(void *library, const char *name, const char *version) {
 #ifdef __GLIBC__
-	return dlvsym(library, name, "IBVERBS_1.1");
+	return dlvsym(library, name, version);
 #else
 	return dlsym(library, name);
 #endif
@@ -59,29 +59,39 @@ func Resolve(functions map[string]*unsafe.Pointer) error {
 		return err
 	}
 	for function, address := range functions {
-		name := C.CString(function)
-		*address = C.find(handle, name)
-		C.free(unsafe.Pointer(name))
-		if *address == nil {
+		if *address = find(handle, function, "IBVERBS_1.1"); *address == nil {
 			return fmt.Errorf("%w: this libibverbs has no %s of version IBVERBS_1.1: install a current rdma-core", mpool.ErrUnavailable, function)
 		}
 	}
 	return nil
 }
 
+func find(handle unsafe.Pointer, function, version string) unsafe.Pointer {
+	cFunction, cVersion := C.CString(function), C.CString(version)
+	defer C.free(unsafe.Pointer(cFunction))
+	defer C.free(unsafe.Pointer(cVersion))
+	return C.find(handle, cFunction, cVersion)
+}
+
 // ibv holds the library's functions once [Load] has succeeded.
 var ibv struct {
 	getDeviceList, freeDeviceList, openDevice, closeDevice, queryPort unsafe.Pointer
-	allocPD, deallocPD, regMR, deregMR                                unsafe.Pointer
+	queryDevice, allocPD, deallocPD, regMR, deregMR                   unsafe.Pointer
+
+	regMRIOVA2 unsafe.Pointer // nil in a library that has no optional access flags
 }
 
 var resolved = sync.OnceValue(func() error {
+	if handle, err := library(); err == nil {
+		ibv.regMRIOVA2 = find(handle, "ibv_reg_mr_iova2", "IBVERBS_1.8")
+	}
 	return Resolve(map[string]*unsafe.Pointer{
 		"ibv_get_device_list":  &ibv.getDeviceList,
 		"ibv_free_device_list": &ibv.freeDeviceList,
 		"ibv_open_device":      &ibv.openDevice,
 		"ibv_close_device":     &ibv.closeDevice,
 		"ibv_query_port":       &ibv.queryPort,
+		"ibv_query_device":     &ibv.queryDevice,
 		"ibv_alloc_pd":         &ibv.allocPD,
 		"ibv_dealloc_pd":       &ibv.deallocPD,
 		"ibv_reg_mr":           &ibv.regMR,

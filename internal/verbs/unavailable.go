@@ -24,11 +24,14 @@ func Open(string) (Domain, error) { return Domain{}, Load() }
 // Device returns nothing.
 func (Domain) Device() Device { return Device{} }
 
+// Limits fails as [Load] does.
+func (Domain) Limits() (Limits, error) { return Limits{}, Load() }
+
 // Close fails as [Load] does.
 func (Domain) Close() error { return Load() }
 
 // Register fails as [Load] does.
-func (Domain) Register([]byte, mpool.Access) (Region, error) { return Region{}, Load() }
+func (Domain) Register([]byte, mpool.Access, bool) (Region, error) { return Region{}, Load() }
 
 // Deregister fails as [Load] does.
 func Deregister(unsafe.Pointer) error { return Load() }

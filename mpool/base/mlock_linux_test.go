@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -115,4 +116,63 @@ func TestAnUnpinThatTheKernelRefusesCanBeRepeated(t *testing.T) {
 	if start := uintptr(unsafe.Pointer(&mem[0])); sys.AnyMlocked(start, start+uintptr(len(mem))) {
 		t.Error("a page is still locked")
 	}
+}
+
+// refuseMlock makes every mlock of this process fail with errno. The latest call decides.
+func refuseMlock(t *testing.T, errno unix.Errno) {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_MLOCK, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	runtime.LockOSThread() // for both calls
+	defer runtime.UnlockOSThread()
+	want(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), nil)
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		t.Fatal(errno)
+	}
+}
+
+func TestEachRefusalOfMlockNamesItsOwnCause(t *testing.T) {
+	testenv.InOwnProcess(t, func() {
+		page, r := os.Getpagesize(), base.Mlock()
+		mem := mapped(t, 32*page)
+		pin := func(from, to int) error {
+			_, err := r.Pin(mem[from*page:to*page], 0)
+			return err
+		}
+		wantOnly := func(err, kind error, remedy string) {
+			t.Helper()
+			for _, phrase := range []string{"ulimit -l", "vm.max_map_count", "readable", "seccomp", "free some memory"} {
+				if !errors.Is(err, kind) || strings.Contains(err.Error(), phrase) != (phrase == remedy) {
+					t.Errorf("got %v, want %v with only the remedy %q", err, kind, remedy)
+					return
+				}
+			}
+		}
+		testenv.LimitMemlock(t, 0)
+		wantOnly(pin(0, 1), mpool.ErrNoMemory, "ulimit -l")
+		testenv.LimitMemlock(t, uint64(8*page))
+		want(t, unix.Mlock(mem[26*page:]), nil) // the program's own locks count too
+		wantOnly(pin(0, 3), mpool.ErrNoMemory, "ulimit -l")
+		want(t, unix.Munlock(mem), nil)
+
+		want(t, errors.Join(pin(20, 21), unix.Mprotect(mem[20*page:21*page], unix.PROT_NONE)), nil)
+		wantOnly(pin(20, 21), mpool.ErrInvalid, "readable")
+
+		want(t, unix.Mprotect(mem[4*page:5*page], unix.PROT_READ), nil)
+		runtime.GC() // the Go heap cannot grow at the limit
+		undo := exhaustMappings(t)
+		inside, across := pin(10, 11), pin(4, 6) // the second locks one mapping before it fails
+		undo()
+		wantOnly(inside, mpool.ErrNoMemory, "vm.max_map_count")
+		wantOnly(across, mpool.ErrNoMemory, "vm.max_map_count")
+
+		refuseMlock(t, unix.EAGAIN)
+		wantOnly(pin(0, 1), mpool.ErrNoMemory, "free some memory")
+		refuseMlock(t, unix.EPERM)
+		wantOnly(pin(0, 1), mpool.ErrUnavailable, "seccomp")
+	})
 }

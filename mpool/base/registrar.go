@@ -7,7 +7,6 @@ import (
 
 	"github.com/mcapool/mcapool/internal/mlock"
 	"github.com/mcapool/mcapool/internal/quantity"
-	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -46,8 +45,12 @@ func classifyPin(err error, size int) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%w: pinning %s: %w: the memlock limit is %s: raise it with ulimit -l, or grant CAP_IPC_LOCK",
-		mpool.ErrNoMemory, quantity.Bytes(size), err, sys.MemlockLimit())
+	// What this registrar counts against the limit is unknown.
+	cause := "no memlock limit applies, so the registrar's device or the kernel lacks room: pin less"
+	if limit, applies := mlock.Limit(); applies {
+		cause = fmt.Sprintf("the usual cause is the memlock limit, which is %s: %s", quantity.Bytes(limit), mlock.RaiseLimit)
+	}
+	return fmt.Errorf("%w: pinning %s: %w: %s", mpool.ErrNoMemory, quantity.Bytes(size), err, cause)
 }
 
 // Mlock returns the registrar that keeps pages in RAM. Its keys are zero, and

@@ -3,8 +3,11 @@ package base_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
@@ -29,7 +32,7 @@ func TestARegistrarsBareENOMEMIsAShortage(t *testing.T) {
 	b, err := p.Alloc(100, 0) // for which the pool asks for a smaller region
 	testenv.Must(t, errors.Join(err, p.Free(b)))
 	_, err = p.Alloc(1<<20, 0)
-	testenv.WantError(t, err, mpool.ErrNoMemory, "memlock limit", "ulimit -l")
+	testenv.WantError(t, err, mpool.ErrNoMemory, "memlock limit")
 	testenv.Must(t, p.Finalize())
 
 	invalid := fmt.Errorf("%w: %w", mpool.ErrInvalid, syscall.ENOMEM)
@@ -39,4 +42,18 @@ func TestARegistrarsBareENOMEMIsAShortage(t *testing.T) {
 		t.Errorf("got %v, want only the registrar's own error", err)
 	}
 	testenv.Must(t, p.Finalize())
+}
+
+func TestARegistrarsBareENOMEMIsBlamedOnlyOnALimitThatApplies(t *testing.T) {
+	testenv.InOwnProcess(t, func() {
+		p, mem := must(base.New(base.Anonymous(), base.Spec{}, base.Options{Registrar: smallPins{syscall.ENOMEM}})), mapped(t, 1<<20)
+		testenv.Must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: 64 << 10}))
+		_, err := p.Register(mem, 0)
+		if exempt := unix.Mlock(mem) == nil; exempt == strings.Contains(err.Error(), "ulimit -l") {
+			t.Errorf("exempt is %v, and the error is: %v", exempt, err)
+		}
+		testenv.LimitMemlock(t, 64<<10)
+		_, err = p.Register(mem, 0)
+		testenv.WantError(t, errors.Join(err, p.Finalize()), mpool.ErrNoMemory, "64 KiB", "ulimit -l")
+	})
 }

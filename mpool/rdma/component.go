@@ -13,6 +13,7 @@ import (
 func init() {
 	device := []param.Param{
 		{Name: "rdma.device", Type: param.String, Help: "the device, such as mlx5_0; if empty, the first by name with an active port"},
+		{Name: "rdma.relaxed_ordering", Type: param.Bool, Default: "false", Help: "let the device write pinned memory in any order, so that only a completion shows that data has arrived"},
 	}
 	component.Register(component.Component{
 		Name:     "rdma",
@@ -24,7 +25,7 @@ func init() {
 		Available: available,
 		Validate:  validate,
 		Open: func(v param.Values, pool base.Options) (mpool.Mpool, error) {
-			return Open(Options{Device: v.String("rdma.device"), Size: v.Size("rdma.size"), Pool: pool})
+			return Open(Options{Device: v.String("rdma.device"), Size: v.Size("rdma.size"), RelaxedOrdering: v.Bool("rdma.relaxed_ordering"), Pool: pool})
 		},
 	})
 	component.RegisterRegistrar(component.Registrar{
@@ -32,7 +33,13 @@ func init() {
 		Help:      "registers memory with an RDMA device",
 		Params:    device,
 		Available: available,
-		Open:      func(v param.Values) (base.Registrar, error) { return OpenRegistrar(v.String("rdma.device")) },
+		Open: func(v param.Values) (base.Registrar, error) {
+			r, err := OpenRegistrar(v.String("rdma.device"))
+			if err != nil {
+				return nil, err
+			}
+			return withOrdering(r, v.Bool("rdma.relaxed_ordering")), nil
+		},
 	})
 }
 
@@ -42,7 +49,7 @@ func validate(v param.Values, pool base.Options) error {
 		pool.Access, pool.NUMA.FollowDevice, pool.NUMA.Policy = 0, false, "" // these rest on the registrar that Open brings
 		pool.Registrar = base.Mlock()                                        // stands for it, since the pool will pin
 	} else {
-		keys = checkRegistrar(pool.Registrar, v.String("rdma.device"))
+		keys = checkRegistrar(withOrdering(pool.Registrar, v.Bool("rdma.relaxed_ordering")), v.String("rdma.device"))
 	}
 	return errors.Join(keys, base.Validate(base.Spec{Size: v.Size("rdma.size"), SizeParameter: "rdma.size"}, pool))
 }

@@ -29,6 +29,9 @@ type Options struct {
 	// Size caps the pool, in bytes. 0 means no limit.
 	Size int
 
+	// RelaxedOrdering makes every pin as [RelaxedOrdering] does.
+	RelaxedOrdering bool
+
 	// Pool holds the choices that every component has. If it has no Registrar,
 	// the pool opens a protection domain of its own and frees it at Finalize.
 	Pool base.Options
@@ -38,6 +41,7 @@ type Options struct {
 func Open(options Options) (mpool.Mpool, error) {
 	spec := base.Spec{Size: options.Size, SizeParameter: "rdma.size", ZeroPages: true}
 	if options.Pool.Registrar != nil {
+		options.Pool.Registrar = withOrdering(options.Pool.Registrar, options.RelaxedOrdering)
 		if err := checkRegistrar(options.Pool.Registrar, options.Device); err != nil {
 			return nil, err
 		}
@@ -47,7 +51,7 @@ func Open(options Options) (mpool.Mpool, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Pool.Registrar, options.Pool.CloseRegistrar = r, true
+	options.Pool.Registrar, options.Pool.CloseRegistrar = withOrdering(r, options.RelaxedOrdering), true
 	pool, err := base.New(base.Anonymous(), spec, options.Pool)
 	if err != nil {
 		return nil, errors.Join(err, r.(*owningRegistrar).Close())
@@ -79,9 +83,14 @@ func checkRegistrar(given base.Registrar, device string) error {
 // caller's. It never frees pd, which must outlive the pools that use it.
 func Registrar(pd unsafe.Pointer) base.Registrar {
 	if pd == nil {
-		return &registrar{err: fmt.Errorf("%w: rdma.Registrar was given a nil protection domain: pass what ibv_alloc_pd returned", mpool.ErrInvalid)}
+		return invalid("rdma.Registrar was given a nil protection domain: pass what ibv_alloc_pd returned")
 	}
-	return &registrar{domain: verbs.Domain{Pointer: pd}, err: verbs.Load()}
+	return &registrar{sharedDomain: &sharedDomain{domain: verbs.Domain{Pointer: pd}, err: verbs.Load()}}
+}
+
+// invalid returns a registrar that refuses every call.
+func invalid(reason string) base.Registrar {
+	return &registrar{sharedDomain: &sharedDomain{err: fmt.Errorf("%w: %s", mpool.ErrInvalid, reason)}}
 }
 
 // OpenRegistrar returns a registrar with a new protection domain on the named
@@ -92,7 +101,27 @@ func OpenRegistrar(device string) (base.Registrar, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &owningRegistrar{registrar{domain: domain}}, nil
+	return &owningRegistrar{registrar{sharedDomain: &sharedDomain{domain: domain}}}, nil
+}
+
+// RelaxedOrdering returns a registrar like r, which must be from this package, whose
+// pins have IBV_ACCESS_RELAXED_ORDERING. The device may then write their bytes in any
+// order, so only a completion shows that data has arrived. A device, kernel or
+// libibverbs that lacks it keeps the strict order.
+//
+// The two registrars share one domain. If r is an [io.Closer], closing either closes both.
+func RelaxedOrdering(r base.Registrar) base.Registrar {
+	if ours, ok := r.(domainUser); ok {
+		return ours.withRelaxedOrdering()
+	}
+	return invalid("rdma.relaxed_ordering needs a registrar of package rdma: use one, or leave it unset")
+}
+
+func withOrdering(r base.Registrar, relaxed bool) base.Registrar {
+	if relaxed {
+		return RelaxedOrdering(r)
+	}
+	return r
 }
 
 // ProtectionDomain returns the struct ibv_pd in which pool's keys work, whatever

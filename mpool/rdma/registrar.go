@@ -7,7 +7,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/mpool"
@@ -17,13 +16,20 @@ import (
 // domainUser is either of this package's registrars.
 type domainUser interface {
 	protectionDomain() (verbs.Domain, error)
+	withRelaxedOrdering() base.Registrar
+}
+
+// sharedDomain is what a registrar has in common with those made from it.
+type sharedDomain struct {
+	mu     sync.RWMutex // held for reading while the domain is in use
+	domain verbs.Domain
+	err    error // why the domain cannot be used
 }
 
 // registrar pins within a domain that it does not free.
 type registrar struct {
-	mu     sync.RWMutex // held for reading while the domain is in use
-	domain verbs.Domain
-	err    error // why the domain cannot be used
+	*sharedDomain
+	relaxedOrdering bool
 }
 
 // An owningRegistrar opened its domain, and frees it in Close.
@@ -43,6 +49,12 @@ func (r *registrar) protectionDomain() (verbs.Domain, error) {
 	return r.domain, nil
 }
 
+func (r *registrar) withRelaxedOrdering() base.Registrar { return &registrar{r.sharedDomain, true} }
+
+func (o *owningRegistrar) withRelaxedOrdering() base.Registrar {
+	return &owningRegistrar{registrar{o.sharedDomain, true}}
+}
+
 func (r *registrar) Pin(mem []byte, access mpool.Access) (base.Pinned, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -54,10 +66,10 @@ func (r *registrar) Pin(mem []byte, access mpool.Access) (base.Pinned, error) {
 	}
 	pinner := new(runtime.Pinner)
 	pinner.Pin(&mem[0]) // does nothing outside the Go heap
-	mr, err := r.domain.Register(mem, access)
+	mr, err := r.domain.Register(mem, access, r.relaxedOrdering)
 	if err != nil {
 		pinner.Unpin()
-		return base.Pinned{}, refusal(err, r.domain.Device().Name, len(mem), access)
+		return base.Pinned{}, refusal(err, r.domain, mem, access)
 	}
 	pinners.Store(mr.Pointer, pinner)
 	return base.Pinned{Bytes: mem, LKey: mr.LKey, RKey: mr.RKey, Native: mr.Pointer}, nil
@@ -72,8 +84,7 @@ func (*registrar) Unpin(p base.Pinned) error {
 	}
 	if err := verbs.Deregister(mr); err != nil {
 		pinners.Store(mr, pinner)
-		return fmt.Errorf("%w: %s stay pinned: ibv_dereg_mr: %w: unbind any memory window from them first",
-			mpool.ErrLeak, quantity.Bytes(len(p.Bytes)), err)
+		return stillPinned(err, len(p.Bytes))
 	}
 	pinner.(*runtime.Pinner).Unpin()
 	return nil

@@ -14,7 +14,7 @@ import (
 )
 
 func TestGuestABorrowedDomainOutlivesItsPools(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	domain, err := verbs.Open(os.Getenv("MPOOL_RDMA_DEVICE"))
 	testenv.Must(t, err)
 	link, err := qp.Connect(domain.Pointer, domain.Pointer)
@@ -36,7 +36,7 @@ func TestGuestABorrowedDomainOutlivesItsPools(t *testing.T) {
 }
 
 func TestGuestAKeyIsUselessInAnotherPoolsDomain(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	pool, other := open(t, ""), open(t, "access=remote_write")
 	operation(connect(t, pool, pool).Write).isDenied(t, alloc(t, pool), alloc(t, other))
 }
@@ -54,7 +54,7 @@ func TestGuestFinalizeEndsPinsDomainAndDevice(t *testing.T) {
 		pool := open(t, settings)
 		leaked, err := pool.Alloc(payload, 0)
 		testenv.Must(t, err)
-		register(t, pool, make([]byte, payload), mpool.RemoteRead)
+		register(t, pool, make([]byte, payload), mpool.LocalWrite)
 		if vmPin(t) < pinned+2*payload {
 			t.Fatalf("%s: VmPin rose only from %d to %d", settings, pinned, vmPin(t))
 		}
@@ -68,7 +68,7 @@ func TestGuestFinalizeEndsPinsDomainAndDevice(t *testing.T) {
 }
 
 func TestGuestFinalizeLeavesADomainThatHasQueuePairs(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	pool := open(t, "")
 	domain, link := verbs.Domain{Pointer: domainOf(t, pool)}, connect(t, pool, pool)
 	testenv.WantError(t, pool.Finalize(), mpool.ErrLeak, "destroy its queue pairs")

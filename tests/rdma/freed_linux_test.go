@@ -33,7 +33,7 @@ func wantUntouchedBy(t *testing.T, pool mpool.Mpool, write func()) {
 }
 
 func TestGuestAKeyToAFreedBufferOpensNoOther(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	shared := fmt.Sprintf("components=sm sm.size=1M sm.name=rdma-freed-%d", os.Getpid())
 	for name, settings := range map[string]string{
 		"bucket": "rdma.size=1M", "direct": "rdma.size=1M leave_pinned=false", "shared": shared,
@@ -61,7 +61,7 @@ func TestGuestAKeyToAFreedBufferOpensNoOther(t *testing.T) {
 }
 
 func TestGuestFreeEndsACachedKey(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	pool := open(t, "")
 	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
 	b, err := pool.Alloc(payload, 0)

@@ -2,6 +2,7 @@ package rdma_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -39,6 +40,23 @@ func guest(t *testing.T) {
 			t.Errorf("VmPin went from %d to %d bytes", before, after)
 		}
 	})
+}
+
+// guestWithQueuePairs is guest for tests that move bytes or ask for remote rights. They
+// skip a NIC that cannot, but never the guest's own device, which is not chosen by name.
+func guestWithQueuePairs(t *testing.T) {
+	t.Helper()
+	guest(t)
+	if os.Getenv("MPOOL_RDMA_DEVICE") == "" {
+		return
+	}
+	pd := domainOf(t, open(t, ""))
+	link, err := qp.Connect(pd, pd)
+	if errors.Is(err, errors.ErrUnsupported) {
+		t.Skip(err)
+	}
+	testenv.Must(t, err)
+	testenv.Must(t, link.Close())
 }
 
 func vmPin(t *testing.T) int {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestGuestSendWriteAndReadMoveBytesBetweenBuffers(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	for _, lifecycle := range lifecycles {
 		t.Run(lifecycle, func(t *testing.T) {
 			near, far := open(t, lifecycle), open(t, lifecycle+" access=remote_read,remote_write,remote_atomic")
@@ -34,7 +34,7 @@ func TestGuestSendWriteAndReadMoveBytesBetweenBuffers(t *testing.T) {
 }
 
 func TestGuestEachRemoteRightIsOptIn(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	for _, access := range []string{"local_write", "remote_read", "remote_atomic"} {
 		pool := open(t, "access="+access)
 		operation(connect(t, pool, pool).Write).isDenied(t, alloc(t, pool), alloc(t, pool))
@@ -44,7 +44,7 @@ func TestGuestEachRemoteRightIsOptIn(t *testing.T) {
 }
 
 func TestGuestFreeUnpinsExactlyItsBufferAndKillsItsKey(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	pool := open(t, "leave_pinned=false access=remote_write")
 	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
 	before, page := vmPin(t), os.Getpagesize()
@@ -63,7 +63,7 @@ func TestGuestFreeUnpinsExactlyItsBufferAndKillsItsKey(t *testing.T) {
 }
 
 func TestGuestARegionIsPinnedOnceAndTrimLeavesItsKeyWorking(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	pool := open(t, "access=remote_write")
 	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
 	const count = 40
@@ -94,7 +94,7 @@ func TestGuestARegionIsPinnedOnceAndTrimLeavesItsKeyWorking(t *testing.T) {
 }
 
 func TestGuestAGoSliceIsReachableUntilDeregistered(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	pool := open(t, "")
 	source, write := alloc(t, pool), operation(connect(t, pool, pool).Write)
 	target := register(t, pool, make([]byte, payload), mpool.RemoteWrite)
@@ -110,7 +110,7 @@ func TestGuestAGoSliceIsReachableUntilDeregistered(t *testing.T) {
 }
 
 func TestGuestACachedPinGrantsNoMoreThanWasAsked(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	pool := open(t, "")
 	source, mem := alloc(t, pool), mapPages(t, 2*payload, unix.PROT_READ|unix.PROT_WRITE)
 	testenv.Must(t, mpool.Cache(pool, mem))
@@ -131,7 +131,7 @@ func TestGuestACachedPinGrantsNoMoreThanWasAsked(t *testing.T) {
 }
 
 func TestGuestMemoryMappedAgainGetsAKeyToItsNewPages(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	const protection = unix.PROT_READ | unix.PROT_WRITE
 	pool := open(t, "")
 	source, send := alloc(t, pool), operation(connect(t, pool, pool).Send)
@@ -154,5 +154,5 @@ func TestGuestAFailedPinLeaksNothing(t *testing.T) {
 	if stats, err := mpool.StatsOf(pool); err != nil || stats.PinnedBytes != 0 || vmPin(t) != before {
 		t.Fatalf("StatsOf = %+v, %v, and VmPin went from %d to %d", stats, err, before, vmPin(t))
 	}
-	testenv.Must(t, pool.Deregister(register(t, pool, mem, mpool.RemoteRead).key))
+	testenv.Must(t, pool.Deregister(register(t, pool, mem, 0).key))
 }

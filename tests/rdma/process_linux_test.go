@@ -58,7 +58,7 @@ func printDigest(handle string) error {
 // onRegisteredPools runs test with a private pool and each kind of shared one that the device can write to.
 func onRegisteredPools(t *testing.T, test func(t *testing.T, near, far mpool.Mpool)) {
 	t.Helper()
-	guest(t)
+	guestWithQueuePairs(t)
 	for name, dir := range map[string]string{"tmpfs": "/dev/shm", "HugePages": "/dev/hugepages"} {
 		t.Run(name, func(t *testing.T) {
 			test(t, open(t, ""), open(t, fmt.Sprintf("components=sm registrar=rdma access=remote_write sm.size=4M sm.dir=%s sm.name=rdma-test-%d", dir, os.Getpid())))
@@ -104,7 +104,7 @@ func TestGuestASecondProcessReadsWhatTheDeviceWrote(t *testing.T) {
 }
 
 func TestGuestTheDeviceWritesToHugePages(t *testing.T) {
-	guest(t)
+	guestWithQueuePairs(t)
 	for _, lifecycle := range lifecycles {
 		t.Run(lifecycle, func(t *testing.T) {
 			pool := open(t, "components=hugepage registrar=rdma access=remote_write "+lifecycle)
@@ -147,7 +147,7 @@ func TestGuestAnUnprivilegedUserCycles100MiBUnderAn8MiBLimit(t *testing.T) {
 	}
 
 	// Idle pins also make way for the pool's own memory, but pins in use do not.
-	held := register(t, pool, mem[:5*mib], mpool.RemoteRead)
+	held := register(t, pool, mem[:5*mib], 0)
 	b, err := pool.Alloc(2*mib, 0)
 	testenv.Must(t, err)
 	testenv.Must(t, mpool.Trim(pool))

@@ -66,7 +66,8 @@ type end struct {
 	gidIndex int
 }
 
-// Connect links two protection domains, which may be the same one.
+// Connect links two protection domains, which may be the same one. A device
+// whose queue pairs it cannot connect, as EFA and iWARP, is [errors.ErrUnsupported].
 func Connect(near, far unsafe.Pointer) (*Link, error) {
 	if err := load(); err != nil {
 		return nil, err
@@ -87,6 +88,10 @@ func (l *Link) Close() error { return errors.Join(l.near.destroy(), l.far.destro
 
 func (e *end) create(domain unsafe.Pointer) (err error) {
 	pd := (*C.struct_mca_pd)(domain)
+	device := verbs.Domain{Pointer: domain}.Device()
+	if device.IWARP {
+		return fmt.Errorf("%w: %s is an iWARP device, whose queue pairs only librdmacm connects", errors.ErrUnsupported, device.Name)
+	}
 	if e.port, err = (verbs.Domain{Pointer: domain}).ActivePort(); err != nil {
 		return err
 	}
@@ -100,6 +105,9 @@ func (e *end) create(domain unsafe.Pointer) (err error) {
 		send_cq: cq, recv_cq: cq, qp_type: C.MCA_QPT_RC, sq_sig_all: 1,
 		cap: C.struct_mca_qp_cap{max_send_wr: 1, max_recv_wr: 1, max_send_sge: 1, max_recv_sge: 1},
 	})
+	if qp == nil && errors.Is(errno, errors.ErrUnsupported) {
+		return fmt.Errorf("%s has no reliable connected queue pairs: ibv_create_qp: %w", device.Name, errno)
+	}
 	if qp == nil {
 		return failed("ibv_create_qp", errno)
 	}
@@ -138,7 +146,7 @@ func (e *end) connect(peer *end) error {
 		max_rd_atomic:   1, max_dest_rd_atomic: 1,
 		timeout: ackTimeout, min_rnr_timer: notReadyPause, retry_cnt: retries, rnr_retry: retries,
 	}
-	if e.port.Ethernet {
+	if e.port.NeedsGRH {
 		attr.ah_attr.is_global = 1
 		attr.ah_attr.grh = C.struct_mca_global_route{dgid: peer.gid, sgid_index: C.uint8_t(e.gidIndex), hop_limit: 1}
 	}

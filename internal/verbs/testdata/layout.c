@@ -11,6 +11,7 @@
 #define SIZE(type) _Static_assert(sizeof(struct mca_##type) == sizeof(struct ibv_##type), #type)
 #define VALUE(name) _Static_assert((int)MCA_##name == (int)IBV_##name, #name)
 
+FIELD(device, transport_type);
 FIELD(device, name);
 FIELD(device, dev_name);
 FIELD(device, ibdev_path);
@@ -19,6 +20,7 @@ FIELD(context, ops.poll_cq);
 FIELD(context, ops.post_send);
 FIELD(context, ops.post_recv);
 FIELD(pd, context);
+FIELD(mr, pd);
 FIELD(mr, lkey);
 FIELD(mr, rkey);
 FIELD(port_attr, state);
@@ -26,6 +28,9 @@ FIELD(port_attr, active_mtu);
 FIELD(port_attr, gid_tbl_len);
 FIELD(port_attr, lid);
 FIELD(port_attr, link_layer);
+FIELD(port_attr, flags);
+FIELD(device_attr, max_mr_size);
+FIELD(device_attr, max_mr);
 FIELD(cq, context);
 FIELD(qp, context);
 FIELD(qp, qp_num);
@@ -70,6 +75,7 @@ FIELD_AS(send_wr, remote_addr, wr.rdma.remote_addr);
 FIELD_AS(send_wr, rkey, wr.rdma.rkey);
 
 // What we allocate, the library may read or write to its end.
+SIZE(device_attr);
 SIZE(qp_init_attr);
 SIZE(qp_attr);
 SIZE(sge);
@@ -82,6 +88,9 @@ VALUE(ACCESS_LOCAL_WRITE);
 VALUE(ACCESS_REMOTE_WRITE);
 VALUE(ACCESS_REMOTE_READ);
 VALUE(ACCESS_REMOTE_ATOMIC);
+VALUE(ACCESS_RELAXED_ORDERING);
+VALUE(TRANSPORT_IWARP);
+VALUE(QPF_GRH_REQUIRED);
 VALUE(PORT_ACTIVE);
 VALUE(LINK_LAYER_ETHERNET);
 VALUE(QPT_RC);

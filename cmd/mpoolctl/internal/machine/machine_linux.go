@@ -12,6 +12,7 @@ import (
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/internal/cgroup"
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/mlock"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/shmfile"
@@ -81,26 +82,16 @@ func (r *Report) examineDir(dir string, size int) {
 }
 
 func (r *Report) examineMemlock() {
-	r.Memlock.Exempt = exemptFromMemlock()
+	r.Memlock.Exempt = mlock.Exempt()
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || int64(limit.Cur) < 0 {
 		return
 	}
 	r.Memlock.LimitBytes = new(int64(limit.Cur))
 	if !r.Memlock.Exempt {
-		r.lacks(Memlock, "raise it with ulimit -l, LimitMEMLOCK= under systemd or docker run --ulimit memlock=-1, or grant CAP_IPC_LOCK",
+		r.lacks(Memlock, mlock.RaiseLimit,
 			"pools that are locked or registered can pin only %s in all", quantity.Bytes(limit.Cur))
 	}
-}
-
-// The kernel honours CAP_IPC_LOCK only in the first user namespace, which maps every id.
-func exemptFromMemlock() bool {
-	var caps [2]unix.CapUserData
-	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0]) != nil || caps[0].Effective&(1<<unix.CAP_IPC_LOCK) == 0 {
-		return false
-	}
-	ids, err := os.ReadFile("/proc/self/uid_map")
-	return err != nil || slices.Equal(strings.Fields(string(ids)), []string{"0", "0", "4294967295"})
 }
 
 func (r *Report) examineNodes(wanted []int) {

@@ -22,7 +22,7 @@ type rdmaTarget struct {
 }
 
 // StartRDMA returns a consumer that each chunk reaches by RDMA WRITE. Pd is the
-// pool's protection domain.
+// pool's protection domain. A device that cannot do that is errors.ErrUnsupported.
 func StartRDMA(pool mpool.Mpool, pd unsafe.Pointer) (_ Consumer, err error) {
 	r := &rdmaTarget{pool: pool, hash: sha256.New()}
 	if r.target, err = pool.Alloc(chunkSize(pool), 0); err != nil {
