@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	locks "github.com/mcapool/mcapool/internal/mlock"
 	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
@@ -142,7 +143,8 @@ func placementAvailable(v config.Values) error {
 }
 
 var mlock = Registrar{
-	Name: "mlock",
-	Help: "keeps pages in memory; it has no keys and allows no remote access",
-	Open: func(config.Values) (base.Registrar, error) { return base.Mlock(), nil },
+	Name:      "mlock",
+	Help:      "keeps pages in memory; it has no keys and allows no remote access",
+	Available: func(config.Values) error { return locks.Available() },
+	Open:      func(config.Values) (base.Registrar, error) { return base.Mlock(), nil },
 }

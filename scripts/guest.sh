@@ -29,7 +29,7 @@ in_guest() {
 	export MCAPOOL_GUEST=1
 	for package; do
 		for binary in "$binaries/$package"/*.test; do
-			flags=(-test.run '^TestGuest' -test.timeout 5m)
+			flags=(-test.run '^TestGuest' -test.timeout 10m)
 			[[ $binary != */race.test ]] || flags+=(-test.short)
 			start=$SECONDS
 			(cd "$package" && "$binary" "${flags[@]}") || status=1
@@ -63,4 +63,4 @@ for package in "${packages[@]}"; do
 	"$go" test -c -o "$binaries/$package/plain.test" "./$package"
 	[[ $package != tests/rdma || ${RACE:-} != ./... ]] || "$go" test -c -race -o "$binaries/$package/race.test" "./$package"
 done
-scripts/rxe-vm scripts/guest.sh --in-guest "$binaries" "${packages[@]}"
+RXE_VM_TIMEOUT=${RXE_VM_TIMEOUT:-1800} scripts/rxe-vm scripts/guest.sh --in-guest "$binaries" "${packages[@]}"

@@ -25,6 +25,22 @@ var locked struct {
 	byProgram pageCounts // 1 for a page that was locked before the first of its pins
 }
 
+// Available says why no page could ever be locked here, as under a seccomp filter. A
+// limit that is too low is left for Lock to report.
+func Available() error {
+	page, err := sys.MapPrivate(sys.PageSize, sys.PageSize)
+	if err != nil {
+		return sys.Mappable()
+	}
+	if err = Lock(page); err == nil {
+		err = Unlock(page)
+	}
+	if !errors.Is(err, mpool.ErrUnavailable) || sys.Passing(err) {
+		err = nil
+	}
+	return errors.Join(err, sys.Unmap(page))
+}
+
 // Lock adds a pin to mem's pages.
 func Lock(mem []byte) error {
 	if err := sys.Mappable(); err != nil || len(mem) == 0 {

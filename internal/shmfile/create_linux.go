@@ -151,7 +151,7 @@ func (f *Files) checkHugePages(o Options) error {
 		return nil
 	}
 	if f.lacks(f.Volume, f.needed(o)) || !o.OnDemand && f.lacks(f.dataVolume(), f.Identity.Size) {
-		return f.explainShortage(o, mpool.ErrNoMemory)
+		return f.explainShortage(o, &sys.NoRoomError{})
 	}
 	return nil
 }
@@ -162,7 +162,7 @@ func (f *Files) finishCreating(o Options) error {
 		return err
 	}
 	if f.lacks(f.Volume, f.needed(o)-f.Volume.PageSize) {
-		return f.explainShortage(o, mpool.ErrNoMemory)
+		return f.explainShortage(o, &sys.NoRoomError{})
 	}
 	err := f.Identity.CommitFixed(f.CommitMeta)
 	if err == nil {
@@ -203,6 +203,9 @@ func (f *Files) needed(o Options) int {
 func (f *Files) explainShortage(o Options, err error) error {
 	if !errors.Is(err, mpool.ErrNoMemory) {
 		return err
+	}
+	if _, lacksRoom := errors.AsType[*sys.NoRoomError](err); !lacksRoom { // a mapping was refused, and the error says why
+		return fmt.Errorf("%w; sm.size is %s", err, quantity.Bytes(f.Identity.Size))
 	}
 	volume, size := f.Volume, f.needed(o)
 	if room, _ := volume.Room(f.meta); volume.Huge && !o.OnDemand && f.placement.Bound() != nil && room >= size {

@@ -69,6 +69,18 @@ func TestWhatASandboxRefusesIsUnavailable(t *testing.T) {
 	}
 }
 
+func TestMlockIsUnavailableWhereASandboxRefusesIt(t *testing.T) {
+	testenv.InOwnProcess(t, func() {
+		testenv.Refuse(t, testenv.Refusal{Call: unix.SYS_MLOCK, Errno: unix.ENOSYS})
+		cfg := configured("registrar", "mlock")
+		if d := must(registry.Describe(cfg, "")); d.Selected != "" {
+			t.Errorf("Describe selects %s", d.Selected)
+		}
+		_, err := registry.Open(cfg, "")
+		testenv.WantError(t, err, mpool.ErrUnavailable, "registrar mlock")
+	})
+}
+
 func TestSharedPoolsAreUnavailableWithoutTheirMounts(t *testing.T) {
 	for covered, phrase := range map[string]string{"dev": "no /dev/shm", "proc": "mount /proc"} {
 		t.Run(covered, func(t *testing.T) {

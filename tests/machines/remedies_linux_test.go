@@ -65,6 +65,9 @@ func TestARefusedMappingNamesItsLimit(t *testing.T) {
 		lower(t, unix.RLIMIT_DATA, 8<<30)
 		_, err := must(anon.Open(anon.Options{})).Alloc(16<<30, 0)
 		wantRemedy(t, err, mpool.ErrNoMemory, "ulimit -d from 8 GiB", "max_map_count", "overcommit")
+		lower(t, unix.RLIMIT_AS, 64<<30)
+		_, err = sm.Open(sm.Options{Dir: tmpfsDir(t), Size: mib, MaxSize: 64 << 30})
+		wantRemedy(t, err, mpool.ErrNoMemory, "ulimit -v", "shm-size")
 	})
 }
 
