@@ -52,7 +52,7 @@ const char *mcapool_strerror(mcapool_result result) {
 		[MCAPOOL_ERR_NOT_EXIST] = "does not exist",
 		[MCAPOOL_ERR_EMPTY] = "empty",
 		[MCAPOOL_ERR_FULL] = "full",
-		[MCAPOOL_ERR_TIMEOUT] = "timed out",
+		[MCAPOOL_ERR_TIMED_OUT] = "timed out",
 		[MCAPOOL_ERR_FORKED] = "inherited through fork",
 	};
 	return texts[(size_t)result < sizeof texts / sizeof *texts ? result : MCAPOOL_ERR_OTHER];

@@ -44,7 +44,7 @@ enum {
 	MCAPOOL_ERR_NOT_EXIST = 11,  /* there is no such name or queue */
 	MCAPOOL_ERR_EMPTY = 12,      /* a queue has no message for now, or a cursor no more */
 	MCAPOOL_ERR_FULL = 13,       /* a queue takes no more for now, or a receiver has all it can */
-	MCAPOOL_ERR_TIMEOUT = 14,    /* a call has waited in vain */
+	MCAPOOL_ERR_TIMED_OUT = 14,  /* a call has waited in vain */
 	MCAPOOL_ERR_FORKED = 15      /* it belongs to the parent process */
 };
 

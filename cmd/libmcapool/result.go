@@ -24,7 +24,7 @@ var results = []struct {
 	result C.mcapool_result
 }{
 	{queue.ErrEmpty, C.MCAPOOL_ERR_EMPTY},
-	{context.DeadlineExceeded, C.MCAPOOL_ERR_TIMEOUT},
+	{context.DeadlineExceeded, C.MCAPOOL_ERR_TIMED_OUT},
 	{queue.ErrFull, C.MCAPOOL_ERR_FULL},
 	{mpool.ErrCorrupt, C.MCAPOOL_ERR_CORRUPT},
 	{mpool.ErrNoMemory, C.MCAPOOL_ERR_NO_MEMORY},

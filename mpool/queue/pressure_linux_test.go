@@ -26,7 +26,7 @@ func TestDepthCountsWhatWaitsAndANewSenderTakesItOver(t *testing.T) {
 		fifth := b.buffer("5")
 		err := s.Send(b.soon(), fifth, nil)
 		b.fails(err, context.DeadlineExceeded)
-		b.fails(err, queue.ErrFull, `"q"`, "Depth of 3")
+		b.fails(err, queue.ErrFull, `"q"`, "depth of 3")
 		b.fails(errOf(s.Alloc(b.soon(), 1)), queue.ErrFull)
 		waiter := begin(func() error { return s.Send(b.ctx, fifth, []byte("5")) })
 		b.ok(b.receive(r, "2", 1).Ack())

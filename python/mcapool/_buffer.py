@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _c
 from ._c import lib
-from ._errors import TIMEOUT, AllocTimedOutError, StaleError
+from ._errors import TIMED_OUT, AllocTimedOutError, StaleError
 from ._resource import Local, Peer, Resource, lock, untrack
 
 if TYPE_CHECKING:
@@ -198,14 +198,14 @@ def checked(buffer: Buffer) -> Buffer:
 
 
 def _failure(result: int) -> Exception:
-    return _c.error(result, AllocTimedOutError if result == TIMEOUT else None)
+    return _c.error(result, AllocTimedOutError if result == TIMED_OUT else None)
 
 
 def allocate(peer: Peer, call: Callable[[int, _c.Buffer], int], timeout: float | None) -> Buffer:
     """Makes a call that allocates, and is given a time-out."""
     hold, left = Hold(peer, _c.Buffer()), _c.milliseconds(timeout)
     result = call(left if 0 <= left <= _c.SLICE_MS else _c.SLICE_MS, hold.raw)
-    if result == TIMEOUT and not 0 <= left <= _c.SLICE_MS:
+    if result == TIMED_OUT and not 0 <= left <= _c.SLICE_MS:
         _Waiter(hold, call, left - _c.SLICE_MS if left > 0 else -1).finish()
     elif result:
         raise _failure(result)
@@ -227,7 +227,7 @@ class _Waiter(threading.Thread):
         while self._wanted:
             last = 0 <= self._left <= self.SLICE_MS
             result = self._call(self._left if last else self.SLICE_MS, self._hold.raw)
-            if result != TIMEOUT or last:
+            if result != TIMED_OUT or last:
                 self._failures += [_failure(result)] if result else []
                 break
             self._left -= self.SLICE_MS
@@ -247,7 +247,7 @@ class _Waiter(threading.Thread):
 
 
 class Registration(Local):
-    """Pinned memory, and the keys by which a device reaches it. It keeps that memory until it is closed or dropped."""
+    """Pinned memory, and the keys by which a device reaches it. It keeps that memory until deregistered or dropped."""
 
     __slots__ = ("_resource", "lkey", "rkey")
 
@@ -260,7 +260,7 @@ class Registration(Local):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self.deregister()
 
-    def close(self) -> None:
+    def deregister(self) -> None:
         self._resource.end()

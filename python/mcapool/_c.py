@@ -10,7 +10,7 @@ from collections.abc import Callable
 from ctypes import POINTER, Structure, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from ._errors import BY_RESULT, TIMEOUT, Error, InvalidError, UnavailableError
+from ._errors import BY_RESULT, TIMED_OUT, Error, InvalidError, UnavailableError
 
 MAX_NAME, MAX_HEADER = 255, 256
 
@@ -183,7 +183,7 @@ def wait(call: Callable[[int], int], timeout: float | None, sliced: bool = False
     if 0 <= left <= SLICE_MS:
         return call(left)
     began = time.monotonic()
-    while (result := call(SLICE_MS)) == TIMEOUT:
+    while (result := call(SLICE_MS)) == TIMED_OUT:
         rest = max(left - int((time.monotonic() - began) * 1000), 1)
         if left > 0 and rest <= SLICE_MS:
             return call(rest)

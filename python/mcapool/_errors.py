@@ -67,7 +67,7 @@ class AllocTimedOutError(TimedOutError, NoMemoryError):
     """An allocation has waited in vain."""
 
 
-STALE, CLOSED, LEAK, NOT_EXIST, EMPTY, TIMEOUT, FORKED = 5, 6, 7, 11, 12, 14, 15
+STALE, CLOSED, LEAK, NOT_EXIST, EMPTY, TIMED_OUT, FORKED = 5, 6, 7, 11, 12, 14, 15
 
 BY_RESULT: dict[int, type[Error]] = {
     1: Error,
@@ -83,6 +83,6 @@ BY_RESULT: dict[int, type[Error]] = {
     NOT_EXIST: NotExistError,
     EMPTY: EmptyError,
     13: FullError,
-    TIMEOUT: TimedOutError,
+    TIMED_OUT: TimedOutError,
     FORKED: ForkedError,
 }

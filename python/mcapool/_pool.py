@@ -162,7 +162,7 @@ class Pool(Local):
         _c.check(lib.open_topic(self._peer.raw, _c.text("topic", name), resource.raw))
         return Sender(resource)
 
-    def queues(self) -> list[QueueStats]:
+    def list_queues(self) -> list[QueueStats]:
         """Describes the queues, in the order of their names."""
         found = walk(
             self._peer, lambda out: lib.list_queues(self._peer.raw, out), lib.next_queue, _structure_for(QueueStats)

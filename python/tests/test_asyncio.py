@@ -58,7 +58,7 @@ def test_a_cancelled_wait_loses_no_message(pool, pytestconfig):
                 await take()
 
     finish(main())
-    assert got == list(range(200)) and pool.queues()[0].drops == live(pool) == 0
+    assert got == list(range(200)) and pool.list_queues()[0].drops == live(pool) == 0
 
 
 @pytest.mark.parametrize("closed", ["receiver", "pool"])

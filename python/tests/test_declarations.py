@@ -76,7 +76,7 @@ def test_each_structure_has_the_layout_of_the_header(run, tmp_path):
 
 def test_each_result_has_the_exception_of_its_name():
     results = {name: int(number) for name, number in re.findall(r"MCAPOOL_ERR_(\w+) = (\d+)", SOURCE)}
-    irregular = {"OTHER": "", "TIMEOUT": "TimedOut"}
+    irregular = {"OTHER": ""}
     assert _errors.BY_RESULT == {
         number: getattr(mcapool, irregular.get(name, name.title().replace("_", "")) + "Error")
         for name, number in results.items()

@@ -47,7 +47,7 @@ def test_what_a_child_inherits_raises_and_stays_the_parents(pool, reopened):
             del own
 
     in_fork(child)
-    [queue] = pool.queues()
+    [queue] = pool.list_queues()
     assert (live(pool), queue.unacknowledged, queue.senders, queue.receivers) == (2, 1, 1, 1)
     assert buffer.view() == message.buffer.view() == b"hello"
     message.ack()
@@ -62,7 +62,7 @@ def test_a_child_that_exits_normally_ends_nothing_of_its_parents(run, segments):
             own = filled(open_pool()).view()
             sys.exit()
         wait_for_child(pid)
-        assert (live(pool), pool.stats().peers, pool.queues()[0].unacknowledged) == (2, 1, 1)
+        assert (live(pool), pool.stats().peers, pool.list_queues()[0].unacknowledged) == (2, 1, 1)
         message.ack()
         """)
     assert not list(segments.iterdir())

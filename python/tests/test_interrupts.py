@@ -91,7 +91,7 @@ def test_an_interrupt_at_each_call_and_return_leaks_nothing(pool):
             pass
         else:
             assert left > 0, "the interrupt was ignored"
-        assert all(queue.unacknowledged == 0 for queue in pool.queues()), point
+        assert all(queue.unacknowledged == 0 for queue in pool.list_queues()), point
         pool.purge_queue("jobs")
         pool.store.get_or_load("model", lambda: (None, b""), timeout=0)
         pool.store.delete("model")
@@ -119,7 +119,7 @@ def test_real_signals_are_never_ignored_and_lose_no_message(pool, pytestconfig, 
                 work()
             except KeyboardInterrupt:
                 pass
-        assert (live(pool), pool.queues()[0].waiting) == (20, 20)
+        assert (live(pool), pool.list_queues()[0].waiting) == (20, 20)
         """)
 
 

@@ -16,7 +16,7 @@ def test_a_message_passes_between_processes_without_a_copy(pool, run):
             assert (message.buffer.view(), message.header, message.delivery) == (b"hello", b"a\\0b", 1)
             message.buffer.view(writable=True)[0] = ord("j")
         """)
-    assert view == b"jello" and pool.queues()[0].waiting == 0
+    assert view == b"jello" and pool.list_queues()[0].waiting == 0
 
 
 def test_a_message_is_given_back_unless_it_is_acknowledged(pool, start):
@@ -40,9 +40,9 @@ def test_a_message_is_given_back_unless_it_is_acknowledged(pool, start):
 def test_a_message_keeps_its_receiver_and_that_its_pool(other):
     other.sender("jobs").send(None)
     message = open_pool().receiver("jobs").receive()
-    assert other.queues()[0].receivers == 1
+    assert other.list_queues()[0].receivers == 1
     message.ack()
-    assert (other.queues()[0].receivers, other.queues()[0].waiting, other.stats().peers) == (0, 0, 2)
+    assert (other.list_queues()[0].receivers, other.list_queues()[0].waiting, other.stats().peers) == (0, 0, 2)
 
 
 @pytest.mark.parametrize("viewed", [False, True])
@@ -69,7 +69,7 @@ def test_a_topic_reaches_each_queue_with_its_options(pool):
         for number in range(3):
             topic.send(topic.alloc(8), bytes([number]))
         assert (topic.receivers(), every.senders()) == (2, 1)
-    assert [(q.name, q.topic, q.waiting, q.drops, q.max_deliveries, q.transient) for q in pool.queues()] == [
+    assert [(q.name, q.topic, q.waiting, q.drops, q.max_deliveries, q.transient) for q in pool.list_queues()] == [
         ("every", "frames", 3, 0, 3, False),
         ("latest", "frames", 1, 2, 0, True),
     ]
@@ -86,7 +86,7 @@ def test_iteration_ends_with_close(pool, closed):
     result = in_thread(lambda: [message.ack() or message.header for message in receiver])
     for header in b"a", b"b":
         sender.send(None, header)
-    until(lambda: pool.queues()[0].waiting == pool.queues()[0].unacknowledged == 0)
+    until(lambda: pool.list_queues()[0].waiting == pool.list_queues()[0].unacknowledged == 0)
     {"receiver": receiver, "pool": pool}[closed].close()
     assert result() == [b"a", b"b"]
 

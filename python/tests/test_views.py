@@ -70,7 +70,7 @@ def test_a_view_stops_what_would_take_its_memory(pool):
 
 def assert_held(other, view):
     """Has another peer drop all that waits, and overwrite all that is free."""
-    for queue in other.queues():
+    for queue in other.list_queues():
         other.purge_queue(queue.name)
     assert live(other) == 1
     for buffer in [other.alloc(len(view)) for _ in range(200)]:
@@ -104,7 +104,7 @@ def test_a_view_of_a_message_keeps_its_memory(other, ending):
     del pool, receiver, message
     assert_held(other, view)
     del view
-    other.queues() and other.purge_queue("jobs")
+    other.list_queues() and other.purge_queue("jobs")
     assert (live(other), other.stats().peers) == (0, peers - 1)
 
 
@@ -129,11 +129,11 @@ def test_an_ack_waits_for_the_views_when_no_share_record_is_left():
                 shared[-1].share()
         view = message.buffer.view()
         message.ack()
-        assert pool.queues()[0].unacknowledged == 1
+        assert pool.list_queues()[0].unacknowledged == 1
         shared.clear()
         assert_held(pool, view)
         del view
-        assert (live(pool), pool.queues()[0].unacknowledged, pool.queues()[0].waiting) == (0, 0, 0)
+        assert (live(pool), pool.list_queues()[0].unacknowledged, pool.list_queues()[0].waiting) == (0, 0, 0)
 
 
 class Cycle:

@@ -40,9 +40,9 @@ static void a_full_pool_refuses_or_waits(void) {
 	mcapool_buffer most, b = {0};
 	OK(mcapool_alloc(pool, 3 << 20, 0, 0, &most));
 	FAILS(mcapool_alloc(pool, 2 << 20, 0, 0, &b), NO_MEMORY, "2 MiB");
-	FAILS(mcapool_alloc(pool, 2 << 20, 0, 5, &b), TIMEOUT, "2 MiB");
+	FAILS(mcapool_alloc(pool, 2 << 20, 0, 5, &b), TIMED_OUT, "2 MiB");
 	FAILS(mcapool_sender_alloc(sender, 2 << 20, 0, &b), NO_MEMORY, "2 MiB");
-	FAILS(mcapool_sender_alloc(sender, 2 << 20, 5, &b), TIMEOUT, "2 MiB");
+	FAILS(mcapool_sender_alloc(sender, 2 << 20, 5, &b), TIMED_OUT, "2 MiB");
 	FAILS(mcapool_alloc(pool, 5 << 20, 0, MCAPOOL_FOREVER, &b), TOO_LARGE, "5 MiB");
 	FAILS(mcapool_alloc(pool, 1, 3, 0, &b), INVALID, "power of two");
 	CHECK(!b.id);
@@ -117,7 +117,7 @@ static void messages_are_acknowledged_or_given_back(void) {
 	OK(mcapool_receiver_senders(r, &n));
 	CHECK(n == 1);
 	FAILS(mcapool_receive(r, 0, &m), EMPTY, "");
-	FAILS(mcapool_receive(r, 5, &m), TIMEOUT, "\"q\"");
+	FAILS(mcapool_receive(r, 5, &m), TIMED_OUT, "\"q\"");
 	OK(mcapool_sender_alloc(s, 4, 0, &b));
 	strcpy(b.data, "job");
 	char header[MCAPOOL_MAX_HEADER + 1] = "a\0b";
@@ -125,10 +125,10 @@ static void messages_are_acknowledged_or_given_back(void) {
 	OK(mcapool_send(s, &b, header, MCAPOOL_MAX_HEADER, 0));
 	CHECK(!b.data);
 	FAILS(mcapool_send(s, &b, NULL, 0, 0), STALE, "sent");
-	FAILS(mcapool_sender_alloc(s, 1, 0, &b), FULL, "Depth");
+	FAILS(mcapool_sender_alloc(s, 1, 0, &b), FULL, "depth");
 	b = buffer_with(one, "more");
-	FAILS(mcapool_send(s, &b, NULL, 0, 0), FULL, "Depth");
-	FAILS(mcapool_send(s, &b, NULL, 0, 5), TIMEOUT, "Depth");
+	FAILS(mcapool_send(s, &b, NULL, 0, 0), FULL, "depth");
+	FAILS(mcapool_send(s, &b, NULL, 0, 5), TIMED_OUT, "depth");
 	OK(mcapool_free(&b));
 
 	m = receive_text(r, "job", 1);
@@ -287,7 +287,7 @@ static void one_caller_loads_and_another_takes_over(void) {
 	mcapool_header header;
 	mcapool_load load, other;
 	OK(mcapool_store_get_or_load(one, "n", 1, 0, &b, NULL, &load));
-	FAILS(mcapool_store_get_or_load(two, "n", 1, 0, &b, NULL, &other), TIMEOUT, "to load \"n\"");
+	FAILS(mcapool_store_get_or_load(two, "n", 1, 0, &b, NULL, &other), TIMED_OUT, "to load \"n\"");
 	pthread_t waiter = start(take_over, &two);
 	usleep(10000);
 	OK(mcapool_load_abandon(load));
