@@ -2,11 +2,13 @@ package sm_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/testenv/pages"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -132,6 +134,10 @@ func TestGuestTooFewHugePagesGiveTheCount(t *testing.T) {
 
 func TestGuestConformanceOnHugetlbfs(t *testing.T) {
 	pages.InGuest(t)
+	// The guest's processor is emulated, and the host has done the full rounds.
+	short := testing.Short()
+	testenv.Must(t, flag.Set("test.short", "true"))
+	t.Cleanup(func() { testenv.Must(t, flag.Set("test.short", fmt.Sprint(short))) })
 	t.Run("open", func(t *testing.T) { conformOnHugetlbfs(t, sm.Options{}) })
 	t.Run("demand,bound", func(t *testing.T) { conformOnHugetlbfs(t, sm.Options{OnDemand: true, Pool: onNodes(base.Bind, 1)}) })
 }
