@@ -55,13 +55,11 @@ func TestAProgramThatPrintsAndNeverServesIsQuoted(t *testing.T) {
 	r := newRig(t)
 	path := r.script("a", "echo hello; exec sleep 60")
 	// A busy machine may not get as far as the echo in time.
+	var err error
 	for timeout := 100 * time.Millisecond; r.logged("hello") == 0 && timeout < patience; timeout *= 2 {
-		_, err := plugin.Open(plugin.Options{Path: path, Timeout: timeout, Logger: r.logger()})
-		testenv.WantError(t, err, mpool.ErrUnavailable, "plugin.timeout", "check that it is an mpool plugin")
-		if r.logged("hello") > 0 {
-			testenv.WantError(t, err, mpool.ErrUnavailable, "standard output ends:\n    hello")
-		}
+		_, err = plugin.Open(plugin.Options{Path: path, Timeout: timeout, Logger: r.logger()})
 	}
+	testenv.WantError(t, err, mpool.ErrUnavailable, "plugin.timeout", "check that it is an mpool plugin", "standard output ends:\n    hello")
 }
 
 func TestAWrapperFindsItsProgramBesideItself(t *testing.T) {
@@ -73,13 +71,15 @@ func TestAWrapperFindsItsProgramBesideItself(t *testing.T) {
 		"a dash":      {text: "#!/bin/sh -" + byName},
 		"env":         {text: "#!/usr/bin/env bash" + byName},
 		"no exec":     {text: "#!/bin/sh\n\"${0%/*}/mpool-plugin-a\"\n"},
+		"a suffix":    {text: "#!/bin/sh\nexec \"$0-bin\"\n"},
+		"return":      {text: "#!/usr/bin/env bash\n(return 0 2>/dev/null) || exec \"$(realpath \"$0\")-bin\"\n"},
 		"BASH_SOURCE": {"#!/usr/bin/env bash\nexec \"${BASH_SOURCE%/*}/mpool-plugin-a\"\n", "realpath"},
 		"realpath":    {text: "#!/usr/bin/env bash\n[[ $BASH_SOURCE == \"$0\" ]] && exec \"$(dirname \"$(realpath \"$0\")\")/mpool-plugin-a\"\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.plugin("a")
 			path := r.file("wrapper", c.text, 0o755)
+			testenv.Must(t, os.Symlink(r.plugin("a"), path+"-bin"))
 			painted(t, r.open(plugin.Options{Path: path}), 100, 1)
 			if pinned := (plugin.Options{Path: path, SHA256: sumOf(t, path)}); c.ifPinned == "" {
 				painted(t, r.open(pinned), 100, 1)
@@ -90,19 +90,25 @@ func TestAWrapperFindsItsProgramBesideItself(t *testing.T) {
 	}
 }
 
-// replaced returns a script that prints "checked". Its interpreter puts another in its
+// wrapping is a script that prints "checked", and looks beside itself as a wrapper does.
+const wrapping = `cd "${0%/*}" && echo checked`
+
+// replaced returns a script with the given text. Its interpreter puts another in its
 // place, after the host's checks and before the shell opens it.
-func (r *rig) replaced(shell string) string {
+func (r *rig) replaced(shell, text string) string {
 	interpreter := filepath.Join(r.dir, shell)
-	path, other := r.file("a", "#!"+interpreter+"\necho checked\n", 0o755), r.file("b", "echo replaced\n", 0o755)
+	path, other := r.file("a", "#!"+interpreter+"\n"+text+"\n", 0o755), r.file("b", "echo replaced\n", 0o755)
 	testenv.Must(r.t, os.Rename(r.file("c", fmt.Sprintf("#!/bin/sh\nmv '%s' '%s'\nexec /bin/sh \"$@\"\n", other, path), 0o755), interpreter))
 	return path
 }
 
 func TestTheScriptWhoseHashWasCheckedIsTheOneThatRuns(t *testing.T) {
 	for _, shell := range []string{"sh", "other"} {
-		path := newRig(t).replaced(shell)
-		refused(t, plugin.Options{Path: path, SHA256: sumOf(t, path)}, "ends:\n    checked")
+		// The second hands itself to another interpreter, as Python's launchers do.
+		for _, text := range []string{wrapping, `[ "$1" ] || exec /bin/sh "$0" again; echo checked`} {
+			path := newRig(t).replaced(shell, text)
+			refused(t, plugin.Options{Path: path, SHA256: sumOf(t, path)}, "ends:\n    checked")
+		}
 	}
 }
 
@@ -111,7 +117,7 @@ func TestTheScriptThatWasCheckedBelowAHiddenOwnerIsTheOneThatRuns(t *testing.T) 
 	r := newRig(t)
 	above := filepath.Dir(r.dir)
 	testenv.Must(t, errors.Join(os.Chmod(above, 0o755), os.Chown(above, 12345, 0)))
-	host := testenv.Child(t, "host", r.replaced("sh"))
+	host := testenv.Child(t, "host", r.replaced("sh", wrapping))
 	host.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
 	host.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{Size: 1}}
 	host.SysProcAttr.GidMappings = host.SysProcAttr.UidMappings

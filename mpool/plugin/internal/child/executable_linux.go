@@ -58,7 +58,7 @@ func (e *executable) command() (path string, args []string) {
 	case isScript && !e.byDescriptor:
 		return e.path, []string{e.path}
 	// The kernel does not see a sourced script, so its mode and its mount are checked here.
-	case isScript && s.canBeSourced() && unix.Access(sys.ProcPath(e.file), unix.X_OK) == nil:
+	case isScript && s.shouldBeSourced() && unix.Access(sys.ProcPath(e.file), unix.X_OK) == nil:
 		return s.interpreter, append(s.args(), "-c", ". "+inherited, e.path)
 	}
 	return inherited, []string{e.path}

@@ -3,6 +3,7 @@ package child
 import (
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -46,14 +47,22 @@ func (s script) args() []string {
 	return []string{s.interpreter, s.option}
 }
 
-// canBeSourced reports whether s does the same under "SHELL -c '. FILE' NAME", which
-// sets $0. One that reads BASH_SOURCE may take itself for a library, and do nothing.
-func (s script) canBeSourced() bool {
+var (
+	// besideItself matches dirname "$0", ${0%/*} and "$0.bin".
+	besideItself = regexp.MustCompile(`dirname\s+(--\s+)?"?\$\{?0|\$\{0%|\$\{?0\}?"?[._-]\w`)
+	// asksIfSourced matches the ways in which a script takes itself for a library, and does nothing.
+	asksIfSourced = regexp.MustCompile(`BASH_SOURCE|\(\s*return\b`)
+)
+
+// shouldBeSourced reports whether s needs its own name in $0, and works under
+// "SHELL -c '. FILE' NAME", which gives it that. No other script gets the name: one that
+// hands $0 to another interpreter would run whatever is at the path by then.
+func (s script) shouldBeSourced() bool {
 	shell := filepath.Base(s.interpreter)
 	if shell == "env" {
 		shell = s.option
 	}
-	return slices.Contains([]string{"sh", "ash", "bash", "dash"}, shell) && !strings.Contains(s.text, "BASH_SOURCE")
+	return slices.Contains([]string{"sh", "ash", "bash", "dash"}, shell) && besideItself.MatchString(s.text) && !asksIfSourced.MatchString(s.text)
 }
 
 func (s script) hasCRLF() bool { return strings.HasSuffix(s.interpreter+s.option, "\r") }
