@@ -78,7 +78,7 @@ func OmitFromCore(mem []byte) {
 func MapReadOnly(fd, size int) ([]byte, error) {
 	p, err := unix.MmapPtr(fd, 0, nil, uintptr(size), unix.PROT_READ, unix.MAP_SHARED|unix.MAP_NORESERVE)
 	if err != nil {
-		return nil, mapFailed(err, size)
+		return nil, mapFailed(err, size, PageSize, unix.MAP_SHARED)
 	}
 	mem := unsafe.Slice((*byte)(p), size)
 	OmitFromCore(mem)

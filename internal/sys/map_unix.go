@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"syscall"
 	"unsafe"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
 	"github.com/mcapool/mcapool/internal/sys/libc"
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -63,33 +63,29 @@ func Map(fd int, offset int64, size, align, flags int) ([]byte, error) {
 		p, err = mapFileAligned(fd, offset, length, uintptr(align), flags)
 	}
 	if err != nil {
-		return nil, mapFailed(err, size)
+		return nil, mapFailed(err, size, align, flags)
 	}
 	return unsafe.Slice((*byte)(p), size), nil
 }
 
-func mapFailed(err error, size int) error {
+func mapFailed(err error, size, align, flags int) error {
 	switch {
 	case errors.Is(err, unix.EAGAIN):
 		return fmt.Errorf("%w: mmap of %s: %w: under mlockall it counts against the memlock limit, which is %s: raise that with ulimit -l",
 			mpool.ErrNoMemory, quantity.Bytes(size), err, MemlockLimit())
 	case errors.Is(err, unix.ENOMEM):
-		return fmt.Errorf("%w: %s", Failed(err, "mmap of %s", quantity.Bytes(size)), mappingRemedy())
+		return fmt.Errorf("%w: %s", Failed(err, "mmap of %s", quantity.Bytes(size)), mappingRemedy(size+align, flags&unix.MAP_SHARED != 0))
 	}
 	return Failed(err, "mmap of %s", quantity.Bytes(size))
 }
 
-// mappingRemedy tells apart the limits for which mmap gives ENOMEM.
-func mappingRemedy() string {
-	var set []string
-	for resource, flag := range map[int]string{unix.RLIMIT_AS: "-v", unix.RLIMIT_DATA: "-d"} {
-		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) == nil && limit.Cur != unix.RLIM_INFINITY {
-			set = append(set, fmt.Sprintf("ulimit %s from %s", flag, quantity.Bytes(limit.Cur)))
-		}
+// mappingRemedy tells apart the limits for which mmap gives ENOMEM. Shared memory is not data.
+func mappingRemedy(size int, shared bool) string {
+	if limit, exceeded := exceeds(unix.RLIMIT_AS, "\nVmSize:", size); exceeded {
+		return "raise ulimit -v from " + limit
 	}
-	if slices.Sort(set); len(set) > 0 {
-		return "raise " + strings.Join(set, " or ")
+	if limit, exceeded := exceeds(unix.RLIMIT_DATA, "\nVmData:", size); exceeded && !shared {
+		return "raise ulimit -d from " + limit
 	}
 	// A page that cannot be touched counts only as a mapping.
 	p, err := unix.MmapPtr(-1, 0, nil, uintptr(PageSize), unix.PROT_NONE, anonymous)
@@ -98,6 +94,17 @@ func mappingRemedy() string {
 	}
 	_ = unmap(p, uintptr(PageSize)) // a whole mapping of our own
 	return "the kernel will not promise so much: ask for less, add swap, or see sysctl vm.overcommit_memory"
+}
+
+// exceeds reports whether size more bytes take a field of /proc/self/status past its
+// limit. Where the field cannot be read, any limit is taken to be the cause.
+func exceeds(resource int, field string, size int) (limit string, exceeded bool) {
+	var l unix.Rlimit
+	if unix.Getrlimit(resource, &l) != nil || l.Cur == unix.RLIM_INFINITY {
+		return "", false
+	}
+	kib := topology.Field("/proc/self/status", field, -1)
+	return quantity.Bytes(l.Cur), kib < 0 || uint64(kib)<<10+uint64(size) > l.Cur
 }
 
 // mapFileAligned has any refusal happen without MAP_FIXED. A fixed mmap may fail

@@ -29,7 +29,7 @@ func mapLockedOnFault(fd int, offset int64, size int) ([]byte, error) {
 	const onFault = 1 // MLOCK_ONFAULT
 	p, err := unix.MmapPtr(fd, offset, nil, uintptr(size), unix.PROT_NONE, unix.MAP_SHARED|unix.MAP_NORESERVE)
 	if err != nil {
-		return nil, mapFailed(err, size)
+		return nil, mapFailed(err, size, PageSize, unix.MAP_SHARED)
 	}
 	mem := unsafe.Slice((*byte)(p), size)
 	_, _, _ = unix.Syscall(unix.SYS_MLOCK2, uintptr(p), uintptr(size), onFault) // it sets the flag, even if it reports that it locked no page

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
@@ -67,7 +68,18 @@ func TestARefusedMappingNamesItsLimit(t *testing.T) {
 		wantRemedy(t, err, mpool.ErrNoMemory, "ulimit -d from 8 GiB", "max_map_count", "overcommit")
 		lower(t, unix.RLIMIT_AS, 64<<30)
 		_, err = sm.Open(sm.Options{Dir: tmpfsDir(t), Size: mib, MaxSize: 64 << 30})
-		wantRemedy(t, err, mpool.ErrNoMemory, "ulimit -v", "shm-size")
+		wantRemedy(t, err, mpool.ErrNoMemory, "ulimit -v", "shm-size", "ulimit -d") // which spares shared memory
+	})
+}
+
+func TestALimitThatLeavesRoomIsNotBlamedForARefusedMapping(t *testing.T) {
+	testenv.InOwnProcess(t, func() {
+		const size = 77 * mib
+		lower(t, unix.RLIMIT_AS, 1<<60)
+		lower(t, unix.RLIMIT_DATA, 1<<60)
+		testenv.Refuse(t, testenv.Refusal{Call: unix.SYS_MMAP, Argument: 1, From: size, To: size, Errno: unix.ENOMEM})
+		_, err := sys.MapPrivate(size, sys.PageSize)
+		wantRemedy(t, err, mpool.ErrNoMemory, "overcommit", "ulimit")
 	})
 }
 
