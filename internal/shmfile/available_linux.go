@@ -36,6 +36,10 @@ func probe(dir string, unnamed bool) (err error) {
 		return nil
 	}
 	defer func() { _ = file.Close() }() // nothing was written
+	// A directory that is only closed to this user may still have a segment to join.
+	if !unnamed && errors.Is(unix.Access(dir, unix.W_OK), unix.EROFS) {
+		return cannotCreate(&fs.PathError{Op: "access", Path: dir, Err: unix.EROFS})
+	}
 	if _, err := os.Stat(sys.ProcPath(file)); errors.Is(err, fs.ErrNotExist) {
 		return sys.FailedWithoutProc(err, "a peer opens its segment again for its locks")
 	}

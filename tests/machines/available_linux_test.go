@@ -92,6 +92,13 @@ func TestSharedPoolsAreUnavailableWithoutTheirMounts(t *testing.T) {
 	}
 }
 
+func TestSharedPoolsAreUnavailableOnAReadOnlyMount(t *testing.T) {
+	testenv.WithPrivateMounts(t, func() {
+		testenv.Must(t, unix.Mount("none", "/dev/shm", "tmpfs", unix.MS_RDONLY, ""))
+		wantPassedOver(t, []string{"components", "sm,anon"}, "anon", "read-only", "set sm.dir")
+	})
+}
+
 func TestGuestHugePagesThatTheCgroupForbidsAreUnavailable(t *testing.T) {
 	parent := pages.NewCgroup(t, "", "hugetlb.2MB.max=4M")
 	pages.Enter(t, pages.NewCgroup(t, parent))
