@@ -11,7 +11,6 @@ import (
 
 	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/format"
-	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/plugin"
@@ -46,11 +45,7 @@ func open(v param.Values) (plugin.Provider, error) {
 		return nil, fmt.Errorf("%w: file.dir is %q: %w: name a directory in which this user can create files", mpool.ErrUnavailable, dir, err)
 	}
 	// ulimit -f may allow no region at all.
-	least := max(format.UnitSize, volume.PageSize)
-	if err := errors.Join(probe.Truncate(int64(least)), probe.Close()); err != nil {
-		return nil, fmt.Errorf("%w: sizing a file of %s in file.dir: %w", mpool.ErrUnavailable, quantity.Bytes(least), err)
-	}
-	return provider{volume}, nil
+	return provider{volume}, errors.Join(sys.Truncate(probe, max(format.UnitSize, volume.PageSize), "a region in file.dir"), probe.Close())
 }
 
 func (p provider) PageSize() int { return p.volume.PageSize }
@@ -60,8 +55,8 @@ func (p provider) Map(size int) (plugin.Region, error) {
 	if err != nil {
 		return plugin.Region{}, sys.Failed(err, "creating a file in file.dir")
 	}
-	if err := file.Truncate(int64(size)); err != nil {
-		return plugin.Region{}, errors.Join(sys.Failed(err, "sizing a file of %s in file.dir", quantity.Bytes(size)), file.Close())
+	if err := sys.Truncate(file, size, "a region in file.dir"); err != nil {
+		return plugin.Region{}, errors.Join(err, file.Close())
 	}
 	return plugin.Region{File: file}, nil
 }

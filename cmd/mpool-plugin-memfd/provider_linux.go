@@ -43,11 +43,11 @@ func sealed(size int) (*os.File, error) {
 		return nil, sys.Failed(err, "memfd_create")
 	}
 	file := os.NewFile(uintptr(fd), name)
-	if err = file.Truncate(int64(size)); err == nil {
-		_, err = unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
+	if err := sys.Truncate(file, size, "a region"); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	if err != nil {
-		return nil, errors.Join(sys.Failed(err, "making a sealed memfd of %s", quantity.Bytes(size)), file.Close())
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL); err != nil {
+		return nil, errors.Join(sys.Failed(err, "sealing a memfd of %s", quantity.Bytes(size)), file.Close())
 	}
 	return file, nil
 }

@@ -91,8 +91,11 @@ func (f *Files) restore(old *os.File, contents format.Contents) error {
 			err = nil // the group makes no difference
 		}
 	}
-	if err := cmp.Or(err, f.meta.Chmod(info.Mode().Perm()), f.meta.Truncate(int64(f.metaSize()))); err != nil {
+	if err := cmp.Or(err, f.meta.Chmod(info.Mode().Perm())); err != nil {
 		return sys.Failed(err, "preparing new metadata")
+	}
+	if err := sys.Truncate(f.meta, f.metaSize(), "the new metadata"); err != nil {
+		return err
 	}
 	if err := f.mapMeta(); err != nil {
 		return err

@@ -31,6 +31,8 @@ func (s shortage) Unwrap() error      { return s.error }
 func withRemedy(err error) error {
 	var limit unix.Rlimit
 	switch {
+	case errors.Is(err, mpool.ErrUnavailable): // the provider has worded it
+		return err
 	case errors.Is(err, unix.EMFILE):
 		return fmt.Errorf("%w: the plugin keeps a file open for each region: raise ulimit -n", err)
 	case !errors.Is(err, unix.EFBIG):

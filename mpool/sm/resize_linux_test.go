@@ -182,6 +182,20 @@ func TestAMigratedSegmentGrowsAsItsFirstPeerIsConfigured(t *testing.T) {
 	}
 }
 
+// Past the limit the kernel would send SIGXFSZ, which ends a C program.
+func TestAMigrationStopsShortOfTheLimitOnFileSize(t *testing.T) {
+	testenv.InOwnProcess(t, func() {
+		options := loadFixture(t, "testdata/v1").unpack(t)
+		var was syscall.Rlimit
+		testenv.Must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &was))
+		testenv.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: was.Max}))
+		_, err := sm.Open(options)
+		testenv.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &was))
+		testenv.WantError(t, err, mpool.ErrUnavailable, "left as it is", "none over 1 MiB")
+		open(t, options)
+	})
+}
+
 func TestASparseCopyOfAResizedSegmentIsBackedWhole(t *testing.T) {
 	options := sm.Options{Name: fixtureName, Dir: t.TempDir(), Size: 1 << 20, MaxSize: 8 << 20, Persist: true}
 	pool := open(t, options)

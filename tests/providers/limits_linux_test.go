@@ -37,6 +37,15 @@ func underLimit(t *testing.T, resource int, limit uint64, body func(*testing.T, 
 	}
 }
 
+// wantOneRemedy is WantError for an error that advises ulimit, and does so once.
+func wantOneRemedy(t *testing.T, err, kind error, phrases ...string) {
+	t.Helper()
+	testenv.WantError(t, err, kind, phrases...)
+	if strings.Count(err.Error(), "ulimit") != 1 {
+		t.Errorf("the error should have one remedy: %v", err)
+	}
+}
+
 func TestALimitOnFileSizeLimitsABufferAndNotThePool(t *testing.T) {
 	const limit = 4 << 20
 	underLimit(t, unix.RLIMIT_FSIZE, limit, func(t *testing.T, o plugin.Options) {
@@ -46,7 +55,7 @@ func TestALimitOnFileSizeLimitsABufferAndNotThePool(t *testing.T) {
 		}
 		hold(t, pool, limit)
 		_, err := pool.Alloc(limit+1, 0)
-		testenv.WantError(t, err, mpool.ErrNoMemory, o.Path, "ulimit -f", "4 MiB")
+		wantOneRemedy(t, err, mpool.ErrNoMemory, o.Path, "ulimit -f", "4 MiB")
 		if errors.Is(err, mpool.ErrUnavailable) || strings.Contains(err.Error(), mpool.ErrUnavailable.Error()) {
 			t.Errorf("the plugin is said to be unavailable: %v", err)
 		}
@@ -56,7 +65,7 @@ func TestALimitOnFileSizeLimitsABufferAndNotThePool(t *testing.T) {
 func TestAPluginThatMayMakeNoFileIsUnavailable(t *testing.T) {
 	underLimit(t, unix.RLIMIT_FSIZE, 0, func(t *testing.T, o plugin.Options) {
 		_, err := plugin.Open(o)
-		testenv.WantError(t, err, mpool.ErrUnavailable, o.Path, "ulimit -f")
+		wantOneRemedy(t, err, mpool.ErrUnavailable, o.Path, "ulimit -f")
 	})
 }
 
@@ -66,7 +75,7 @@ func TestAPluginThatRunsOutOfDescriptorsNamesTheLimit(t *testing.T) {
 		o.Pool.Allocator = base.Direct
 		pool := open(t, o)
 		_, err := fill(t, pool, 4096, limit*4096)
-		testenv.WantError(t, err, mpool.ErrUnavailable, o.Path, "ulimit -n")
+		wantOneRemedy(t, err, mpool.ErrUnavailable, o.Path, "ulimit -n")
 		hold(t, pool, 4096)
 	})
 }
