@@ -3,9 +3,11 @@ package hugepage
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/mcapool/mcapool/config/param"
 	"github.com/mcapool/mcapool/internal/quantity"
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/registry/component"
@@ -24,7 +26,7 @@ func init() {
 		},
 		Available: func(v param.Values) error {
 			// A bad parameter is for Validate to report: it is no reason to try the next component.
-			if _, _, err := newSource(optionsOf(v, base.Options{})); errors.Is(err, mpool.ErrUnavailable) {
+			if _, _, err := newSource(optionsOf(v, boundBy(v))); errors.Is(err, mpool.ErrUnavailable) {
 				return err
 			}
 			return nil
@@ -32,6 +34,14 @@ func init() {
 		Validate: validate,
 		Open:     func(v param.Values, pool base.Options) (mpool.Mpool, error) { return Open(optionsOf(v, pool)) },
 	})
+}
+
+// boundBy returns the nodes that v lists for a bound pool. With any other placement, all the machine's pages count.
+func boundBy(v param.Values) (pool base.Options) {
+	if policy := base.NUMAPolicy(v.String("numa_policy")); policy == "" || policy == base.Bind {
+		pool.NUMA.Nodes, _ = topology.ParseNodes(strings.Join(v.List("numa_nodes"), ","))
+	}
+	return pool
 }
 
 func validate(v param.Values, pool base.Options) error {

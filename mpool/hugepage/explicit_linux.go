@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcapool/mcapool/internal/numa"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/internal/topology"
@@ -23,11 +24,11 @@ import (
 // and so leaves a bound mapping to raise SIGBUS. Commit takes the pages instead.
 type explicit struct {
 	advised
-	pageSize int
-	nodes    []int // nil unless the pool is bound
+	pageSize  int
+	placement numa.Placement
 }
 
-func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
+func newExplicit(o Options, placement numa.Placement) (base.Pager, int, error) {
 	sizes := topology.HugePageSizes()
 	pageSize := cmp.Or(o.PageSize, topology.DefaultHugePageSize())
 	if len(sizes) == 0 {
@@ -44,7 +45,7 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 		return nil, 0, fmt.Errorf("%w: hugepage.page_size is %s, which this machine does not have: use %s",
 			mpool.ErrInvalid, quantity.Bytes(pageSize), strings.Join(names, " or "))
 	}
-	if pages, need := topology.CountHugePages(pageSize, nodes), max(o.Size, pageSize); pages.Room() < need {
+	if pages, need := topology.CountHugePages(pageSize, placement.Bound()), max(o.Size, pageSize); pages.Room() < need {
 		reason := pages.Shortage(need)
 		if o.Size > pageSize {
 			reason += "; hugepage.size is " + quantity.Bytes(o.Size)
@@ -53,7 +54,7 @@ func newExplicit(o Options, nodes []int) (base.Pager, int, error) {
 	}
 	flags := unix.MAP_NORESERVE | unix.MAP_HUGETLB | bits.TrailingZeros(uint(pageSize))<<unix.MAP_HUGE_SHIFT
 	// After a fork, a write would need a second page, and raise SIGBUS without one.
-	return explicit{advised{base.Anonymous(), flags, unix.MADV_DONTFORK}, pageSize, nodes}, pageSize, nil
+	return explicit{advised{base.Anonymous(), flags, unix.MADV_DONTFORK}, pageSize, placement}, pageSize, nil
 }
 
 // tryPage finds a limit that cannot be read, such as that of a cgroup above the container's.
@@ -66,8 +67,13 @@ func tryPage(source base.Pager) error {
 	if err != nil {
 		return err
 	}
+	if s.placement.IsSet() {
+		if err := s.placement.Apply(r.Bytes); err != nil {
+			return errors.Join(err, s.Unmap(r))
+		}
+	}
 	if err = sys.Populate(r.Bytes, s.pageSize); errors.Is(err, unix.ENOSPC) {
-		err = tooFewError(topology.CountHugePages(s.pageSize, nil).Shortage(s.pageSize))
+		err = tooFewError(topology.CountHugePages(s.pageSize, s.placement.Bound()).Shortage(s.pageSize))
 	} else if err != nil {
 		err = sys.Failed(err, "populating a huge page")
 	}
@@ -83,7 +89,7 @@ func (tooFewError) Unwrap() []error { return []error{mpool.ErrUnavailable, mpool
 func (s explicit) Commit(r base.Region, offset, size int) error {
 	// Count first, so that a request that must fail takes no pages from other
 	// programs. The pages at the two ends of the range may be committed already.
-	if fresh := size - 2*s.pageSize; fresh > 0 && topology.CountHugePages(s.pageSize, s.nodes).Room() < fresh {
+	if fresh := size - 2*s.pageSize; fresh > 0 && topology.CountHugePages(s.pageSize, s.placement.Bound()).Room() < fresh {
 		return s.shortage(size)
 	}
 	err := sys.Populate(r.Bytes[offset:][:size], s.pageSize)
@@ -97,5 +103,5 @@ func (s explicit) Commit(r base.Region, offset, size int) error {
 }
 
 func (s explicit) shortage(size int) error {
-	return fmt.Errorf("%w: %s", mpool.ErrNoMemory, topology.CountHugePages(s.pageSize, s.nodes).Shortage(size))
+	return fmt.Errorf("%w: %s", mpool.ErrNoMemory, topology.CountHugePages(s.pageSize, s.placement.Bound()).Shortage(size))
 }

@@ -29,7 +29,7 @@ func newSource(o Options) (source base.Pager, pageSize int, err error) {
 	if o.Transparent {
 		return newTransparent(o)
 	}
-	return newExplicit(o, placement.Bound())
+	return newExplicit(o, placement)
 }
 
 // advised is anonymous memory that is mapped with further flags, and given to madvise.

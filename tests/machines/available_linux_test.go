@@ -1,14 +1,18 @@
 package machines
 
 import (
+	"errors"
 	"os"
+	"runtime"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/internal/testenv/pages"
 	"github.com/mcapool/mcapool/mpool"
+	"github.com/mcapool/mcapool/mpool/base"
 	"github.com/mcapool/mcapool/mpool/hugepage"
 	"github.com/mcapool/mcapool/mpool/sm"
 	"github.com/mcapool/mcapool/mpool/sm/segment"
@@ -124,4 +128,24 @@ func TestGuestHugePagesThatTheCgroupForbidsAreUnavailable(t *testing.T) {
 	defer func() { testenv.Must(t, unix.Unmount(parent, 0)) }()
 	_, err = hugepage.Open(hugepage.Options{})
 	testenv.WantError(t, err, mpool.ErrUnavailable, "cgroups above")
+}
+
+func TestGuestOnlyTheBoundNodesHugePagesCount(t *testing.T) {
+	pages.InGuest(t)
+	on := func(node int) hugepage.Options {
+		return hugepage.Options{Pool: base.Options{NUMA: base.NUMA{Nodes: []int{node}}}}
+	}
+	hog := must(hugepage.Open(on(0)))
+	all := must(hog.Alloc(pages.Free(t, 0)*pages.Huge, 0))
+	defer func() { testenv.Must(t, errors.Join(hog.Free(all), hog.Finalize())) }()
+	wantPassedOver(t, []string{"components", "hugepage,anon", "numa_nodes", "0"}, "anon", "numa_nodes 0")
+
+	// As under numactl --membind 0. The thread ends with the test.
+	runtime.LockOSThread()
+	const bind = 2
+	mask := uint64(1)
+	if _, _, errno := unix.Syscall(unix.SYS_SET_MEMPOLICY, bind, uintptr(unsafe.Pointer(&mask)), 64); errno != 0 {
+		t.Fatal(errno)
+	}
+	testenv.Must(t, must(hugepage.Open(on(1))).Finalize())
 }
