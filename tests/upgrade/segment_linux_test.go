@@ -41,12 +41,12 @@ func command(t *testing.T, program string, o sm.Options) *exec.Cmd {
 	return exec.CommandContext(t.Context(), program, string(text))
 }
 
-func startOld(t *testing.T, program string, persist bool) (*oldPeer, sm.Options) {
+func startOld(t *testing.T, program, name string, persist bool) (*oldPeer, sm.Options) {
 	t.Helper()
 	dir, err := os.MkdirTemp(shmfile.DefaultDir, "mcapool-test-")
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
-	o := sm.Options{Name: "stored", Dir: dir, Size: 192 << 20, Persist: persist, OnDemand: true}
+	o := sm.Options{Name: name, Dir: dir, Size: 192 << 20, Persist: persist, OnDemand: true}
 	p := &oldPeer{Cmd: command(t, program, o)}
 	p.Stderr = os.Stderr
 	out, outErr := p.StdoutPipe()
@@ -108,7 +108,7 @@ func TestSegmentsOfTheLastRelease(t *testing.T) {
 	program := testenv.Build(t, source, "./peer")
 
 	t.Run("are left to their peers, and migrated once those have gone", func(t *testing.T) {
-		old, o := startOld(t, program, true)
+		old, o := startOld(t, program, "stored", true)
 		_, err := sm.Open(o)
 		testenv.WantError(t, err, mpool.ErrUnavailable, "version 1", "stop")
 		testenv.WantError(t, shmfile.Remove(o.Dir, o.Name, true, false), shmfile.ErrInUse)
@@ -133,17 +133,25 @@ func TestSegmentsOfTheLastRelease(t *testing.T) {
 		inspect(t, o, true)
 	})
 	t.Run("are migrated after their peers were killed, with their mode", func(t *testing.T) {
-		old, o := startOld(t, program, true)
+		old, o := startOld(t, program, "stored", true)
 		old.kill()
 		o.Mode = 0o640
 		testenv.Must(t, os.Chmod(filepath.Join(o.Dir, "mcapool.stored.meta"), o.Mode))
 		wantAll(t, o, old.sent)
-		if got := inspect(t, o, false); got.Info.Mode().Perm() != o.Mode || got.Recoveries != 1 {
+		if got := inspect(t, o, false); got.Info.Mode() != o.Mode|os.ModeSticky || got.Recoveries != 1 {
 			t.Errorf("mode %v and %d recoveries", got.Info.Mode(), got.Recoveries)
 		}
 	})
+	t.Run("are found by their default name", func(t *testing.T) {
+		old, o := startOld(t, program, "", true)
+		old.kill()
+		pool, err := sm.Open(o)
+		testenv.Must(t, err)
+		b, err := mpool.Import(pool, old.sent[0].Handle)
+		testenv.Must(t, errors.Join(err, pool.Free(b), pool.Finalize()))
+	})
 	t.Run("start afresh if they are abandoned", func(t *testing.T) {
-		old, o := startOld(t, program, false)
+		old, o := startOld(t, program, "stored", false)
 		old.kill()
 		pool, err := sm.Open(o)
 		testenv.Must(t, err)
@@ -153,7 +161,7 @@ func TestSegmentsOfTheLastRelease(t *testing.T) {
 	})
 	t.Run("are removed without being migrated", func(t *testing.T) {
 		for _, persist := range []bool{false, true} {
-			old, o := startOld(t, program, persist)
+			old, o := startOld(t, program, "stored", persist)
 			old.kill()
 			testenv.Must(t, shmfile.Remove(o.Dir, o.Name, persist, false))
 			if left, err := os.ReadDir(o.Dir); err != nil || len(left) > 0 {
