@@ -200,7 +200,10 @@ def open(name: str, **parameters: str | int | bool | os.PathLike[str] | None) ->
 
 
 def open_config(path: str | os.PathLike[str] | None = None, name: str = "") -> Pool:
-    """Opens the pool that a config file and the MPOOL_* variables describe: the default one, or a named one."""
+    """Opens the pool that a config file and the MPOOL_* variables describe: the default one, or a named one.
+
+    The configuration must choose a component: a private pool needs "components: anon".
+    """
     file = None if path is None else _c.text("path", os.fspath(path))
     return Pool(lambda out: lib.open_config(file, _c.text("name", name), out))
 
