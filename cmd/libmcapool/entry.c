@@ -140,11 +140,11 @@ mcapool_result mcapool_store_list(mcapool_pool pool, const char *prefix, size_t 
 mcapool_result mcapool_list_queues(mcapool_pool pool, mcapool_cursor *cursor) {
 	CALL(list_queues, pool, cursor);
 }
-mcapool_result mcapool_next_entry(mcapool_cursor cursor, mcapool_entry *entry, size_t entry_size) {
-	CALL(next_entry, cursor, entry, entry_size);
+mcapool_result mcapool_cursor_next_entry(mcapool_cursor cursor, mcapool_entry *entry, size_t entry_size) {
+	CALL(cursor_next_entry, cursor, entry, entry_size);
 }
-mcapool_result mcapool_next_queue(mcapool_cursor cursor, mcapool_queue_stats *stats, size_t stats_size) {
-	CALL(next_queue, cursor, stats, stats_size);
+mcapool_result mcapool_cursor_next_queue(mcapool_cursor cursor, mcapool_queue_stats *stats, size_t stats_size) {
+	CALL(cursor_next_queue, cursor, stats, stats_size);
 }
 mcapool_result mcapool_cursor_close(mcapool_cursor cursor) {
 	CALL(cursor_close, cursor);

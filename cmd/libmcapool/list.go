@@ -63,7 +63,7 @@ func next[T, S any](id C.mcapool_cursor, out *S, size C.size_t, fill func(*S, T)
 	defer c.mu.Unlock()
 	switch rest, ok := c.rest.([]T); {
 	case !ok:
-		return result(fmt.Errorf("%w: the cursor is of another list: use mcapool_next_entry for names, and mcapool_next_queue for queues", mpool.ErrInvalid))
+		return result(fmt.Errorf("%w: the cursor is of another list: use mcapool_cursor_next_entry for names, and mcapool_cursor_next_queue for queues", mpool.ErrInvalid))
 	case len(rest) == 0:
 		return result(errAtEnd)
 	default:
@@ -75,8 +75,8 @@ func next[T, S any](id C.mcapool_cursor, out *S, size C.size_t, fill func(*S, T)
 	}
 }
 
-//export go_next_entry
-func go_next_entry(id C.mcapool_cursor, out *C.mcapool_entry, size C.size_t) C.mcapool_result {
+//export go_cursor_next_entry
+func go_cursor_next_entry(id C.mcapool_cursor, out *C.mcapool_entry, size C.size_t) C.mcapool_result {
 	return next(id, out, size, func(to *C.mcapool_entry, e store.Entry) {
 		to.name_size, to.size = C.size_t(len(e.Name)), C.size_t(e.Size)
 		setText(&to.name, e.Name)
@@ -84,8 +84,8 @@ func go_next_entry(id C.mcapool_cursor, out *C.mcapool_entry, size C.size_t) C.m
 	})
 }
 
-//export go_next_queue
-func go_next_queue(id C.mcapool_cursor, out *C.mcapool_queue_stats, size C.size_t) C.mcapool_result {
+//export go_cursor_next_queue
+func go_cursor_next_queue(id C.mcapool_cursor, out *C.mcapool_queue_stats, size C.size_t) C.mcapool_result {
 	return next(id, out, size, func(to *C.mcapool_queue_stats, q queue.Stats) {
 		type n = C.int64_t
 		*to = C.mcapool_queue_stats{

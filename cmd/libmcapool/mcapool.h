@@ -259,8 +259,8 @@ mcapool_result mcapool_store_list(mcapool_pool pool, const char *prefix, size_t 
 mcapool_result mcapool_list_queues(mcapool_pool pool, mcapool_cursor *cursor);
 
 /* After the last, the result is MCAPOOL_ERR_EMPTY. */
-mcapool_result mcapool_next_entry(mcapool_cursor cursor, mcapool_entry *entry, size_t entry_size);
-mcapool_result mcapool_next_queue(mcapool_cursor cursor, mcapool_queue_stats *stats, size_t stats_size);
+mcapool_result mcapool_cursor_next_entry(mcapool_cursor cursor, mcapool_entry *entry, size_t entry_size);
+mcapool_result mcapool_cursor_next_queue(mcapool_cursor cursor, mcapool_queue_stats *stats, size_t stats_size);
 mcapool_result mcapool_cursor_close(mcapool_cursor cursor);
 
 #ifdef __cplusplus

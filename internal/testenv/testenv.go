@@ -3,9 +3,11 @@
 package testenv
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 )
 
@@ -23,6 +25,15 @@ func Missing(tb testing.TB, format string, args ...any) {
 // Quick reports whether this is the run of "make test", which has minutes and only a
 // C compiler. The race detector's run has -short too, but leaves nothing out.
 func Quick() bool { return testing.Short() && !raceDetector }
+
+// Shorten has the rest of a test run as under -short. It is for a suite that runs at full length
+// elsewhere, as the host's does for the guest's emulated processor.
+func Shorten(tb testing.TB) {
+	tb.Helper()
+	was := strconv.FormatBool(testing.Short())
+	Must(tb, flag.Set("test.short", "true"))
+	tb.Cleanup(func() { Must(tb, flag.Set("test.short", was)) })
+}
 
 // Long leaves a test to "make check", because it needs a package or builds for long.
 func Long(tb testing.TB) {

@@ -2,7 +2,6 @@ package sm_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -134,10 +133,7 @@ func TestGuestTooFewHugePagesGiveTheCount(t *testing.T) {
 
 func TestGuestConformanceOnHugetlbfs(t *testing.T) {
 	pages.InGuest(t)
-	// The guest's processor is emulated, and the host has done the full rounds.
-	short := testing.Short()
-	testenv.Must(t, flag.Set("test.short", "true"))
-	t.Cleanup(func() { testenv.Must(t, flag.Set("test.short", fmt.Sprint(short))) })
+	testenv.Shorten(t)
 	t.Run("open", func(t *testing.T) { conformOnHugetlbfs(t, sm.Options{}) })
 	t.Run("demand,bound", func(t *testing.T) { conformOnHugetlbfs(t, sm.Options{OnDemand: true, Pool: onNodes(base.Bind, 1)}) })
 }

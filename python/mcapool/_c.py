@@ -99,8 +99,8 @@ _PARAMETERS: dict[str, list[Any]] = {
     "load_abandon": [Id],
     "store_list": [Id, *_span, _id],
     "list_queues": [Id, _id],
-    "next_entry": [Id, POINTER(Entry), c_size_t],
-    "next_queue": [Id, c_void_p, c_size_t],
+    "cursor_next_entry": [Id, POINTER(Entry), c_size_t],
+    "cursor_next_queue": [Id, c_void_p, c_size_t],
     "cursor_close": [Id],
 }
 

@@ -164,9 +164,8 @@ class Pool(Local):
 
     def list_queues(self) -> list[QueueStats]:
         """Describes the queues, in the order of their names."""
-        found = walk(
-            self._peer, lambda out: lib.list_queues(self._peer.raw, out), lib.next_queue, _structure_for(QueueStats)
-        )
+        into = _structure_for(QueueStats)
+        found = walk(self._peer, lambda out: lib.list_queues(self._peer.raw, out), lib.cursor_next_queue, into)
         return [_read(QueueStats, queue) for queue in found]
 
     def purge_queue(self, queue: str) -> int:

@@ -95,8 +95,9 @@ class Store(Local):
 
     def list(self, prefix: str | bytes = "") -> list[Entry]:
         """Returns the names that begin with prefix, in order."""
+        peer = self._peer
         entries = walk(
-            self._peer, lambda out: lib.store_list(self._peer.raw, *_span(prefix), out), lib.next_entry, _c.Entry()
+            peer, lambda out: lib.store_list(peer.raw, *_span(prefix), out), lib.cursor_next_entry, _c.Entry()
         )
         return [
             Entry(bytes(e.name)[: e.name_size].decode(errors="surrogateescape"), e.size, e.header.read())

@@ -3,7 +3,6 @@ package machines
 import (
 	"bytes"
 	"errors"
-	"flag"
 	"os"
 	"testing"
 
@@ -24,7 +23,7 @@ import (
 
 func TestPoolsKeepTheRulesOnTheOldestKernel(t *testing.T) {
 	testenv.OnOldestKernel(t, func() {
-		testenv.Must(t, flag.Set("test.short", "true"))
+		testenv.Shorten(t)
 		placed := base.Options{NUMA: base.NUMA{Policy: base.Interleave}}
 		mpooltest.Run(t, mpooltest.Config{Open: func(_ *testing.T, size int) mpool.Mpool {
 			return must(anon.Open(anon.Options{Size: size, Pool: placed}))

@@ -165,6 +165,7 @@ func (op operation) isDenied(t *testing.T, near, far memory) {
 
 func TestGuestConformance(t *testing.T) {
 	guest(t)
+	testenv.Shorten(t)
 	for _, lifecycle := range lifecycles {
 		t.Run(lifecycle, func(t *testing.T) {
 			mpooltest.Run(t, mpooltest.Config{Open: func(t *testing.T, size int) mpool.Mpool {

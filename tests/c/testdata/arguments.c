@@ -60,8 +60,8 @@ static void null_pointers_are_refused(void) {
 	REFUSED(store_list(pool, NULL, 1, &c));
 	REFUSED(store_list(pool, "", 0, NULL));
 	REFUSED(list_queues(pool, NULL));
-	REFUSED(next_entry(c, NULL, sizeof(mcapool_entry)));
-	REFUSED(next_queue(c, NULL, sizeof(mcapool_queue_stats)));
+	REFUSED(cursor_next_entry(c, NULL, sizeof(mcapool_entry)));
+	REFUSED(cursor_next_queue(c, NULL, sizeof(mcapool_queue_stats)));
 	mcapool_buffer none;
 	OK(mcapool_store_get_or_load(pool, "n", 1, 0, &none, NULL, &load));
 	REFUSED(load_finish(load, NULL, NULL, 0));
@@ -130,7 +130,7 @@ static void structures_may_be_shorter_or_longer(void) {
 			size_t size = sizes[j];
 			mcapool_cursor c;
 			OK(i == 1 ? mcapool_store_list(pool, "n", 1, &c) : mcapool_list_queues(pool, &c));
-			mcapool_result result = i == 0 ? mcapool_stats_of(pool, out, size) : i == 1 ? mcapool_next_entry(c, out, size) : mcapool_next_queue(c, out, size);
+			mcapool_result result = i == 0 ? mcapool_stats_of(pool, out, size) : i == 1 ? mcapool_cursor_next_entry(c, out, size) : mcapool_cursor_next_queue(c, out, size);
 			if (j >= 4) {
 				FAILS(result, INVALID, "sizeof");
 				CHECK(all_are(0xff, out, 0, sizeof memory));

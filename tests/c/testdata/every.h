@@ -112,8 +112,8 @@ static inline void all_refuse(enum kind kind, uint64_t id, struct things good, m
 		REFUSES(load_abandon(load));
 		break;
 	default:
-		REFUSES(next_entry(cursor, &entry, sizeof entry));
-		REFUSES(next_queue(cursor, &queue, sizeof queue));
+		REFUSES(cursor_next_entry(cursor, &entry, sizeof entry));
+		REFUSES(cursor_next_queue(cursor, &queue, sizeof queue));
 		REFUSES(cursor_close(cursor));
 	}
 }

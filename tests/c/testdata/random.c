@@ -83,8 +83,8 @@ static mcapool_result call_one(void) {
 		CASE(28, load_abandon(ANY(load, LOAD)));
 		CASE(29, store_list(pool, name, name_size, MAYBE(&c)));
 		CASE(30, list_queues(pool, MAYBE(&c)));
-		CASE(31, next_entry(ANY(cursor, CURSOR), MAYBE(&entry), SIZEOF(entry)));
-		CASE(32, next_queue(ANY(cursor, CURSOR), MAYBE(&queue), SIZEOF(queue)));
+		CASE(31, cursor_next_entry(ANY(cursor, CURSOR), MAYBE(&entry), SIZEOF(entry)));
+		CASE(32, cursor_next_queue(ANY(cursor, CURSOR), MAYBE(&queue), SIZEOF(queue)));
 		CASE(33, cursor_close(ANY(cursor, CURSOR)));
 		OFTEN(34, alloc(pool, any_size(), below(5) ? 0 : any_size(), timeout, MAYBE(&b)));
 		OFTEN(39, receive(ANY(receiver, RECEIVER), timeout, MAYBE(&m)));
@@ -133,11 +133,11 @@ static void in_threads(uintptr_t count) {
 	mcapool_entry entry;
 	mcapool_queue_stats queue;
 	OK(mcapool_store_list(pool, NULL, 0, &c));
-	while (mcapool_next_entry(c, &entry, sizeof entry) == MCAPOOL_OK) {
+	while (mcapool_cursor_next_entry(c, &entry, sizeof entry) == MCAPOOL_OK) {
 		OK(mcapool_store_delete(pool, entry.name, entry.name_size));
 	}
 	OK(mcapool_list_queues(pool, &c));
-	while (mcapool_next_queue(c, &queue, sizeof queue) == MCAPOOL_OK) {
+	while (mcapool_cursor_next_queue(c, &queue, sizeof queue) == MCAPOOL_OK) {
 		OK(mcapool_delete_queue(pool, queue.name));
 	}
 	/* Transfers that nobody imported expire when their room is needed. */
