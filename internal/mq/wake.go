@@ -38,21 +38,14 @@ func (a *Area) ArmReceiver(q *Queue, t *format.Table) uint64 {
 
 // WakeReceiver wakes one receiver, since one message needs no more.
 func (a *Area) WakeReceiver(q *Queue) {
-	wakeOne := func() bool {
-		for _, t := range a.Current().Receivers[q.Ref] {
-			if a.wake(t) {
-				return true
-			}
+	for _, t := range a.Current().Receivers[q.Ref] {
+		if a.wake(t) {
+			return
 		}
-		return false
-	}
-	if wakeOne() {
-		return
 	}
 	q.Sleeping.Store(0)
-	if wakeOne() { // it fell asleep meanwhile, and others may have
-		q.Sleeping.Store(1)
-	}
+	// Senders now pass over those who fell asleep meanwhile, so each of them must look again.
+	a.wakeAll(a.Current().Receivers[q.Ref])
 }
 
 // ArmBacklog asks for a wake-up when the backlog of any queue has become less.
