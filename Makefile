@@ -110,6 +110,11 @@ SOAK ?= 20m
 soak:
 	@GO="$(GO)" scripts/soak.sh $(SOAK) $(SEED)
 
+# Not part of `make check`, whose unit tests have spin check the smaller cases.
+.PHONY: models
+models:
+	$(GOTEST) -timeout 0 -v ./tests/models -large
+
 # Not part of `make check`, whose unit tests run each target on its seeds.
 FUZZTIME ?= 3m
 .PHONY: fuzz
