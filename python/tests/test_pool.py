@@ -131,7 +131,7 @@ def test_all_is_refused_after_close(pool):
     pool.close()
     for call in (
         *(buffer.view, buffer.free, buffer.share, message.ack, message.nack, receiver.receive, receiver.fileno),
-        *(sender.receivers, pool.stats, pool.queues, pool.store.list),
+        *(sender.receivers, pool.stats, pool.list_queues, pool.store.list),
         *(lambda: pool.alloc(1), lambda: sender.send(None), lambda: pool.store.get("a"), lambda: pool.topic("a")),
     ):
         with pytest.raises(mcapool.ClosedError):
