@@ -115,6 +115,11 @@ soak:
 models:
 	$(GOTEST) -timeout 0 -v ./tests/models -large
 
+# The soak's scenario with peers in Go, C and Python alone, until it has killed KILLS of them.
+.PHONY: soak-mixed
+soak-mixed:
+	$(GOTEST) -timeout 0 -v -run MixedPeers ./tests/soak -kills $(KILLS) -seed $(or $(SEED),0)
+
 # Not part of `make check`, whose unit tests run each target on its seeds.
 FUZZTIME ?= 3m
 .PHONY: fuzz

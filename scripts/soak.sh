@@ -15,6 +15,7 @@ trap 'rm -f "$binary"' EXIT
 "$go" test -c -o "$binary" ./tests/soak
 
 status=0
+(cd tests/soak && "$binary" -test.run '^TestMixedPeers' "${flags[@]}") || status=1
 "$binary" -test.run '^Test(Soak|TheInventory)' "${flags[@]}" || status=1
 if [[ $("$go" env CGO_ENABLED) == 1 ]] && scripts/rxe-vm --prepare; then
 	# The soak has a limit of its own for each call, so the guest needs none.

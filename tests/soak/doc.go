@@ -40,4 +40,15 @@
 // Memory stays mapped by design after a failed unpin, and after a Finalize that
 // finds buffers held. So munlock and the verbs ioctl fail only in victims, and only
 // victims leak.
+//
+// # The mixed scenario
+//
+// TestMixedPeers has a quarter of the time, and "make soak-mixed KILLS=100000 SEED=1" runs it alone.
+// Peers in Go, C and Python use queues, a topic, names and budgets in one segment, and resize it,
+// while they are killed and stopped. The test's own peer, the witness, must get on meanwhile, and
+// the checker must pass throughout. Every byte that a peer receives or gets is verified.
+//
+// After a round of 500 kills, each message that was sent must have been acknowledged in each of its
+// queues, and one buffer must be able to take the whole pool. A segment cannot shrink, so once it
+// has its greatest size it must go with its last peer and leave nothing, and a new one begins.
 package soak

@@ -22,6 +22,8 @@ import (
 // An inventory counts what a process has, by a name that begins with its kind.
 type inventory map[string]int
 
+const anonymous, reserved = "mapped bytes that are anonymous", "mapped bytes that are only reserved"
+
 // spareThreads allows for the threads that Go starts as calls block, and never ends.
 const spareThreads = 48
 
@@ -75,7 +77,6 @@ func (inv inventory) addMappings() {
 		runtimes = mappedByGo()
 		smaps = read("/proc/self/smaps")
 	}
-	const anonymous, reserved = "mapped bytes that are anonymous", "mapped bytes that are only reserved"
 	inv[anonymous] = -runtimes
 	var from, to uint64
 	var size int

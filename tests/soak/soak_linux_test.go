@@ -64,7 +64,7 @@ func TestEachCallIsDueToFailInSomeScenario(t *testing.T) {
 }
 
 func soak(t *testing.T, root string, scenarios []scenario) {
-	share := *total / time.Duration(len(hostScenarios)+len(guestScenarios))
+	share := (*total - *total/mixedParts) / time.Duration(len(hostScenarios)+len(guestScenarios))
 	switch {
 	case share > 0:
 	case testing.Short():
