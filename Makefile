@@ -92,9 +92,9 @@ api-baseline:
 dist:
 	@GO="$(GO)" scripts/dist.sh
 
-# Every test at its full length, with the API check and the installation.
+# Every test at its full length, with the API check and the installation. The tag adds the C library's own.
 unit:
-	$(GOTEST) ./...
+	$(GOTEST) -tags mcapool_library ./...
 
 # The tag puts a call around every shared write, so the other tests run without it.
 steps:

@@ -17,7 +17,7 @@ cd "$(dirname "$0")/.."
 
 # go list leaves out the files of other systems, and compiles nothing.
 # shellcheck disable=SC2016 # the variable is the template's
-files=$("$go" list -f '{{$dir := .Dir}}{{range .TestGoFiles}}{{$dir}}/{{println .}}{{end}}{{range .XTestGoFiles}}{{$dir}}/{{println .}}{{end}}' ./...)
+files=$("$go" list -tags mcapool_library -f '{{$dir := .Dir}}{{range .TestGoFiles}}{{$dir}}/{{println .}}{{end}}{{range .XTestGoFiles}}{{$dir}}/{{println .}}{{end}}' ./...)
 targets=$(printf '%s\n' "$files" | while IFS= read -r file; do
 	[ -n "$file" ] || continue
 	dir=${file%/*}
@@ -35,7 +35,7 @@ failed=
 while read -r name package; do
 	echo "=== $name in $package"
 	# By default, shrinking one new input may take a minute of the run.
-	"$go" test -run '^$' -fuzz "^$name\$" -fuzztime "$time" -fuzzminimizetime 100x ${workers:+-parallel "$workers"} "$package" </dev/null ||
+	"$go" test -tags mcapool_library -run '^$' -fuzz "^$name\$" -fuzztime "$time" -fuzzminimizetime 100x ${workers:+-parallel "$workers"} "$package" </dev/null ||
 		failed="$failed $name"
 done <<END
 $targets
