@@ -4,7 +4,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 )
@@ -43,4 +46,19 @@ func TestALabelThatCannotBeShownIsRefused(t *testing.T) {
 		_, err = Inherit()
 		testenv.WantError(t, err, mpool.ErrInvalid, labelVariable)
 	}
+}
+
+func FuzzAnyCommandLineGivesALabelThatIsAccepted(f *testing.F) {
+	for _, line := range []string{"", "python\x00-um\x00app", "python3\x00-W", "java\x00-jar\x00a.jar", "\xff\x1b[2J", strings.Repeat("é", 40)} {
+		f.Add(line)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		label := format.CleanLabel(programName(strings.Split(line, "\x00")))
+		testenv.Must(t, checkLabel("sm.label", label))
+		var info format.PeerInfo
+		info.SetLabel(strings.Repeat("x", format.MaxLabel)) // of the slot's last peer
+		if info.SetLabel(label); info.Label() != label || !utf8.ValidString(label) || strings.ContainsFunc(label, unicode.IsControl) {
+			t.Errorf("the label %q is read back as %q", label, info.Label())
+		}
+	})
 }
