@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"os"
 	"testing"
 	"time"
 
@@ -126,9 +127,8 @@ var errOutside = errors.New("a buffer reaches outside the segment")
 func checkInside(pool mpool.Mpool, b mpool.Buffer) error {
 	where, err := mpool.Locate(pool, b)
 	end, size := where.Offset+int64(where.Size), int64(fixtureSize)
-	if end > size {
-		stats, _ := mpool.StatsOf(pool) // it may have grown
-		size = stats.CapacityBytes
+	if end > size { // it may have grown
+		size = must(os.Stat(where.Path)).Size()
 	}
 	if err == nil && (where.Offset < 0 || end > size) {
 		return errOutside
