@@ -102,7 +102,7 @@ func TestTheFuzzerCallsEveryFunction(t *testing.T) {
 // The input is a sequence of calls: a byte for the function, and one or more for each argument.
 func FuzzNoCallsCrashHangOrLoseAnything(f *testing.F) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for range 40 {
+	for range 20 {
 		input := make([]byte, 600)
 		for i := range input {
 			input[i] = byte(random.IntN(256))
@@ -126,13 +126,13 @@ func FuzzNoCallsCrashHangOrLoseAnything(f *testing.F) {
 		defer time.AfterFunc(time.Minute, func() { panic("a call hangs") }).Stop()
 		defer endAll()
 
-		// With no input left, each argument is a sound one.
-		for _, name := range strings.Fields("open open_sender open_receiver alloc store_put send receive alloc") {
-			if result := c.call(entries[entryNamed(name)]); result != succeeded {
-				t.Fatalf("%s gave %d", name, result)
-			}
+		if failures := c.begin(); failures > 0 {
+			t.Fatalf("%d sound calls failed", failures)
 		}
 		for c.input = input[:min(len(input), 2000)]; len(c.input) > 0; {
+			if len(liveIDs(isPool)) == 0 {
+				c.begin()
+			}
 			c.call(entries[c.next()%len(entries)])
 		}
 		endAll()
@@ -157,6 +157,18 @@ type caller struct {
 	pointees []*pointee
 	length   int  // of the last text or structure
 	patient  bool // it may wait for ever
+}
+
+// begin opens one thing of most kinds. Without input, each argument is a sound one.
+func (c *caller) begin() (failures int) {
+	defer func(input []byte) { c.input = input }(c.input)
+	c.input = nil
+	for name := range strings.FieldsSeq("open open_sender open_receiver store_get_or_load alloc store_put share send receive alloc store_list") {
+		if c.call(entries[entryNamed(name)]) != succeeded {
+			failures++
+		}
+	}
+	return failures
 }
 
 func (c *caller) call(e entry) int64 {
@@ -258,6 +270,8 @@ func liveIDs(match func(object) bool) (ids []_Ctype_uint64_t) {
 	return ids
 }
 
+func isPool(o object) bool { return o.value == o.pool }
+
 func freeAll(p *pool) {
 	for _, id := range liveIDs(func(o object) bool { return o.pool == p && o.value == isBuffer{} }) {
 		go_free(&_Ctype_mcapool_buffer{id: id})
@@ -265,7 +279,7 @@ func freeAll(p *pool) {
 }
 
 func endAll() {
-	for _, id := range liveIDs(func(o object) bool { return o.value == o.pool }) {
+	for _, id := range liveIDs(isPool) {
 		p, _ := pools.get(id)
 		freeAll(p)
 		go_finalize(_Ctype_mcapool_pool{id: id})

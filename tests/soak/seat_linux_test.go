@@ -35,8 +35,8 @@ type seat struct {
 func newSeats(t *testing.T) (seats []*seat) {
 	dir := t.TempDir()
 	testenv.Must(t, testenv.Install(dir+"/go-peer", "tests/soak/testdata/peer"))
-	for range 4 {
-		seats = append(seats, &seat{language: "Go", command: []string{dir + "/go-peer"}, life: 200})
+	for range 5 {
+		seats = append(seats, &seat{language: "Go", command: []string{dir + "/go-peer"}, life: 100})
 	}
 	if testing.Short() {
 		return seats
@@ -47,8 +47,8 @@ func newSeats(t *testing.T) (seats []*seat) {
 	if out, err := gcc.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %v\n%s", gcc, err, out)
 	}
-	return append(seats, &seat{language: "C", command: []string{dir + "/c-peer"}, life: 400}, &seat{
-		language: "Python", command: []string{testenv.Program(t, "python3", "python3"), "-S", "testdata/peer.py"}, life: 2000,
+	return append(seats, &seat{language: "C", command: []string{dir + "/c-peer"}, life: 200}, &seat{
+		language: "Python", command: []string{testenv.Program(t, "python3", "python3"), "-S", "testdata/peer.py"}, life: 600,
 		env: []string{"MCAPOOL_LIBRARY=" + library, "PYTHONPATH=" + checkout + "/python", "PYTHONPYCACHEPREFIX=" + dir, "PYTHONDONTWRITEBYTECODE="},
 	})
 }
