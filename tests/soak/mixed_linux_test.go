@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -140,6 +141,10 @@ func (m *mix) remove() {
 
 func (m *mix) round(kills int64) {
 	m.rounds++
+	defer time.AfterFunc(10*hangLimit, func() { // nothing gentler ends a call of the witness's
+		debug.SetTraceback("all")
+		panic("a round hangs")
+	}).Stop()
 	m.storm(m.kills.Load() + kills)
 	// Odd rounds end in good order. The others leave the segment to its queues and names, with no peer.
 	if m.rounds%2 == 1 && !m.failed.Load() {

@@ -35,8 +35,8 @@ type seat struct {
 func newSeats(t *testing.T) (seats []*seat) {
 	dir := t.TempDir()
 	testenv.Must(t, testenv.Install(dir+"/go-peer", "tests/soak/testdata/peer"))
-	for range 5 {
-		seats = append(seats, &seat{language: "Go", command: []string{dir + "/go-peer"}, life: 100})
+	for _, threads := range "11124" { // with one, a peer costs least
+		seats = append(seats, &seat{language: "Go", command: []string{dir + "/go-peer"}, env: []string{"GOMAXPROCS=" + string(threads)}, life: 100})
 	}
 	if testing.Short() {
 		return seats
@@ -47,9 +47,10 @@ func newSeats(t *testing.T) (seats []*seat) {
 	if out, err := gcc.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %v\n%s", gcc, err, out)
 	}
+	testenv.Must(t, os.CopyFS(dir+"/mcapool", os.DirFS(checkout+"/python/mcapool"))) // where it may keep its bytecode
 	return append(seats, &seat{language: "C", command: []string{dir + "/c-peer"}, life: 200}, &seat{
 		language: "Python", command: []string{testenv.Program(t, "python3", "python3"), "-S", "testdata/peer.py"}, life: 600,
-		env: []string{"MCAPOOL_LIBRARY=" + library, "PYTHONPATH=" + checkout + "/python", "PYTHONPYCACHEPREFIX=" + dir, "PYTHONDONTWRITEBYTECODE="},
+		env: []string{"MCAPOOL_LIBRARY=" + library, "PYTHONPATH=" + dir, "PYTHONDONTWRITEBYTECODE="},
 	})
 }
 
@@ -105,7 +106,15 @@ func (m *mix) harass(i int, rng *rand.Rand, over *atomic.Bool) {
 	awaitActs := func(of, acts int) {
 		count := &m.board.Seat[of].Acts
 		goal := count.Load() + uint64(acts)
+		hung := of == i
+		defer func() {
+			if hung { // this shows where
+				s.signal(syscall.SIGQUIT)
+				time.Sleep(time.Second)
+			}
+		}()
 		m.await(fmt.Sprint("the acts of seat ", of), func() bool { return count.Load() >= goal || over.Load() || s.hasEnded() })
+		hung = false
 	}
 	m.start(i, rng.Uint64())
 	switch n := rng.IntN(200); {
