@@ -90,10 +90,15 @@ func (p *Peer) close(route int) {
 
 // Act makes a few calls, and waits for a millisecond at most in each.
 func (p *Peer) Act() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(1+p.rng.IntN(1000))*time.Microsecond)
-	defer cancel()
-	patient := p.rng.IntN(16) == 0
-	switch action, name := p.rng.IntN(100), p.rng.IntN(SharedNames); {
+	const firstLoad = 92
+	action, name := p.rng.IntN(100), p.rng.IntN(SharedNames)
+	ctx, patient := context.Background(), p.rng.IntN(64) == 0 // seldom, or most kills would find the peer asleep
+	if patient || action >= firstLoad {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(1+p.rng.IntN(1000))*time.Microsecond)
+		defer cancel()
+	}
+	switch {
 	case action < 20:
 		route, alloc := p.anyRoute(), p.alloc
 		if patient {
@@ -122,7 +127,7 @@ func (p *Peer) Act() {
 		} else if found {
 			p.kept = append(p.kept, h)
 		}
-	case action < 92:
+	case action < firstLoad:
 		ok(p.store.Delete(strconv.Itoa(name)), fs.ErrNotExist)
 	case action < 96:
 		p.getOrLoad(ctx, name)

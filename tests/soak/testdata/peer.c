@@ -41,7 +41,7 @@ static int unless(int line, mcapool_result result, int excuses) {
 }
 
 static unsigned below(unsigned n) { return random() % n; }
-static int64_t any_timeout(void) { return below(16) == 0; }
+static int64_t any_timeout(void) { return below(64) == 0; }
 
 static const char *name_of(int number) {
 	static char name[16];

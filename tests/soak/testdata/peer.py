@@ -27,7 +27,7 @@ orders, own, sent = board.cast("Q"), board[64 + 64 * seat :].cast("Q"), board[64
 
 
 def any_timeout():
-    return 0.001 if below(16) == 0 else 0
+    return 0.001 if below(64) == 0 else 0
 
 
 def header_of(tag, size, number):
