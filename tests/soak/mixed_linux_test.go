@@ -279,6 +279,7 @@ func (m *mix) audit() {
 		failf("memory was lost: %v: %+v", err, m.check())
 	}
 	ok(pool.Free(whole))
+	m.witness.TakeQuota(testenv.Soon(m.t))
 	ok(mpool.Trim(pool))
 	if r := m.check(); r.Live != (format.Tally{}) || len(r.Peers) != 1 || r.HasNames || r.Size != size {
 		failf("an empty pool of %d bytes with one peer is %+v", size, r)

@@ -54,11 +54,20 @@ func Run(dir string, board *Board, seat int, rng *rand.Rand) {
 			}
 			calm = board.Calm.Load() != 0
 		}
+		if calm {
+			p.TakeQuota(context.Background())
+		}
 		p.Leave()
 	}
 }
 
-// Leave ends the peer, whose budget must be back at zero.
+// TakeQuota shows that the budget is back at zero after Rest: only then does it grant all of itself.
+func (p *Peer) TakeQuota(ctx context.Context) {
+	p.Rest()
+	ok(p.budget.Free(must(p.budget.AllocContext(ctx, quota, 0))))
+}
+
+// Leave ends the peer, which must have leaked nothing.
 func (p *Peer) Leave() {
 	p.Rest()
 	ok(errors.Join(p.budget.Finalize(), p.Pool.Finalize()))
