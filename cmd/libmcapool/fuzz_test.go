@@ -71,8 +71,8 @@ var entries = []entry{
 	{"load_abandon", go_load_abandon, "load"},
 	{"store_list", go_store_list, "pool text length >cursor"},
 	{"list_queues", go_list_queues, "pool >cursor"},
-	{"next_entry", go_next_entry, "cursor >structure sizeof"},
-	{"next_queue", go_next_queue, "cursor >structure sizeof"},
+	{"cursor_next_entry", go_cursor_next_entry, "cursor >structure sizeof"},
+	{"cursor_next_queue", go_cursor_next_queue, "cursor >structure sizeof"},
 	{"cursor_close", go_cursor_close, "cursor"},
 }
 

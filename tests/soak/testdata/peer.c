@@ -32,7 +32,7 @@ static mcapool_header kept_header;
 /* Each reports whether a call succeeded, and fails unless it did or has an excuse. */
 #define UNLESS(call, excuses) unless(__LINE__, call, excuses)
 #define EXCUSE(result) (1 << MCAPOOL_ERR_##result)
-#define NO_ROOM (EXCUSE(NO_MEMORY) | EXCUSE(FULL) | EXCUSE(TIMEOUT))
+#define NO_ROOM (EXCUSE(NO_MEMORY) | EXCUSE(FULL) | EXCUSE(TIMED_OUT))
 static int unless(int line, mcapool_result result, int excuses) {
 	if (!(excuses >> result & 1)) {
 		expect(__FILE__, line, result, MCAPOOL_OK, "");
@@ -103,7 +103,7 @@ static int send(int route, mcapool_buffer *b, struct label l) {
 	uint32_t id = seat * MAX_SENDS + board->seat[seat].sends++;
 	mcapool_header h = header_of(l, id);
 	board->sent[id].route = route;
-	int sent = UNLESS(mcapool_send(sender(route), b, h.bytes, h.size, any_timeout()), EXCUSE(FULL) | EXCUSE(TIMEOUT));
+	int sent = UNLESS(mcapool_send(sender(route), b, h.bytes, h.size, any_timeout()), EXCUSE(FULL) | EXCUSE(TIMED_OUT));
 	board->sent[id].outcome = sent ? ACCEPTED : REFUSED;
 	return sent;
 }
@@ -118,7 +118,7 @@ static void receive(int q) {
 		receivers[q] = RECEIVER(pool, name_of(q), .attach_only = 1);
 	}
 	mcapool_message m;
-	if (!UNLESS(mcapool_receive(receivers[q], any_timeout(), &m), EXCUSE(EMPTY) | EXCUSE(TIMEOUT))) {
+	if (!UNLESS(mcapool_receive(receivers[q], any_timeout(), &m), EXCUSE(EMPTY) | EXCUSE(TIMED_OUT))) {
 		return;
 	}
 	struct label l = verify(m.buffer, &m.header);
@@ -147,7 +147,7 @@ static void get(unsigned name, int or_load) {
 	mcapool_header h;
 	mcapool_load load = {0};
 	struct label l;
-	if (or_load ? !UNLESS(mcapool_store_get_or_load(pool, NAME(name), 1, &b, &h, &load), EXCUSE(TIMEOUT))
+	if (or_load ? !UNLESS(mcapool_store_get_or_load(pool, NAME(name), 1, &b, &h, &load), EXCUSE(TIMED_OUT))
 	            : !UNLESS(mcapool_store_get(pool, NAME(name), &b, &h), EXCUSE(NOT_EXIST))) {
 		return;
 	}
