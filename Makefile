@@ -24,9 +24,11 @@ in-modules = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
 # -short leaves out the tests that call testenv.Long, and shortens others.
 SHORT ?= -short
+# The full run has the C library's own tests too.
+TAGS = $(if $(SHORT),,-tags mcapool_library)
 test:
 	@scripts/packages.sh install gcc libc6-dev
-	$(GOTEST) $(SHORT) ./...
+	$(GOTEST) $(SHORT) $(TAGS) ./...
 
 check: export MCAPOOL_LIBRARY = $(CURDIR)/$(LIBRARY)
 check: packages openmpi5 library unit other-checks
@@ -92,9 +94,9 @@ api-baseline:
 dist:
 	@GO="$(GO)" scripts/dist.sh
 
-# Every test at its full length, with the API check and the installation. The tag adds the C library's own.
+# Every test at its full length, with the API check and the installation.
 unit:
-	$(GOTEST) -tags mcapool_library ./...
+	$(MAKE) test SHORT=
 
 # The tag puts a call around every shared write, so the other tests run without it.
 steps:

@@ -73,6 +73,7 @@ func TestARefusedMappingSparesOtherThreadsMemory(t *testing.T) {
 }
 
 func TestTheMemlockLimitUnderMlockallIsAShortage(t *testing.T) {
+	testenv.NotUnderRace(t, "it dies when it cannot map memory")
 	out, err := testenv.Child(t, "mlockall").CombinedOutput()
 	if err != nil || len(out) > 0 {
 		t.Fatalf("%s (error: %v)", out, err)

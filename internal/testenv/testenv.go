@@ -26,6 +26,14 @@ func Missing(tb testing.TB, format string, args ...any) {
 // C compiler. The race detector's run has -short too, but leaves nothing out.
 func Quick() bool { return testing.Short() && !raceDetector }
 
+// NotUnderRace leaves a test to the runs without the race detector.
+func NotUnderRace(tb testing.TB, why string) {
+	tb.Helper()
+	if raceDetector {
+		tb.Skip("not under the race detector: " + why)
+	}
+}
+
 // Shorten has the rest of a test run as under -short. It is for a suite that runs at full length
 // elsewhere, as the host's does for the guest's emulated processor.
 func Shorten(tb testing.TB) {

@@ -99,7 +99,14 @@ func loadScenarios() []scenario {
 		return func(v *victim) {
 			h := v.alloc(small)
 			v.share(h) // NamePut has these steps
-			v.steps(func() { v.keeper.getOrLoad(subject, hangLimit, func() *hold { return produce(v, h) }) })
+			v.steps(func() {
+				v.keeper.getOrLoad(subject, hangLimit, func() *hold {
+					if !slices.Contains(v.holds, h) { // the first load lost to a Put, which the rival has since deleted
+						return nil
+					}
+					return produce(v, h)
+				})
+			})
 		}
 	}
 	return []scenario{
@@ -109,9 +116,6 @@ func loadScenarios() []scenario {
 			victim: load(func(*victim, *hold) *hold { return nil })},
 		{name: "NameLoadLosesToAPut", through: in("Release", "Change"), only: "Release", loads: true, before: awaited,
 			victim: load(func(v *victim, h *hold) *hold {
-				if !slices.Contains(v.holds, h) { // the rival has deleted the winner, so this is a second load
-					return nil
-				}
 				if other := v.alloc(small); other != nil {
 					v.keeper.put(subject, other)
 				}

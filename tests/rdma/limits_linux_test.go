@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -78,9 +79,11 @@ func TestGuestSoftRoCERefusalsUnderForkSafetyNameTheirCause(t *testing.T) {
 	guest(t)
 	forkSafe(t, func() {
 		pool := open(t, "")
-		gap, err := unix.Mmap(-1, 0, 3*mib, unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANON)
+		// So far below the other mappings, nothing fills the gap again.
+		at, err := unix.MmapPtr(-1, 0, unsafe.Add(nil, 8<<30), 3*mib, unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED_NOREPLACE)
 		testenv.Must(t, err)
-		testenv.Must(t, unix.Munmap(gap))
+		testenv.Must(t, unix.MunmapPtr(at, 3*mib))
+		gap := unsafe.Slice((*byte)(at), 3*mib)
 		testenv.WantError(t, errOf(pool.Register(gap, 0)), mpool.ErrInvalid, "must be mapped") // the errno is ENOMEM
 
 		huge, err := unix.Mmap(-1, 0, pages.Huge, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_HUGETLB)
