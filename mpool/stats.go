@@ -37,3 +37,20 @@ type Stats struct {
 	CacheMisses    int64 // those that made one
 	CacheEvictions int64 // idle pins that were ended to make room
 }
+
+// StatsPool is a pool that supports [StatsOf].
+type StatsPool interface {
+	Mpool
+	Stats() (Stats, error)
+}
+
+// StatsOf returns p's statistics, after taking back what dead peers held and
+// transfers that have expired. It walks the pool's blocks, so that Alloc and Free
+// need keep no counters: call it to monitor, not on every allocation.
+func StatsOf(p Mpool) (Stats, error) {
+	q, err := ability[StatsPool](p, "keeps no statistics")
+	if err != nil {
+		return Stats{}, err
+	}
+	return q.Stats()
+}

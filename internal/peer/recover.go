@@ -252,3 +252,14 @@ func (p *Peer) repairSpan(s format.Span) {
 	}
 	s.Retire()
 }
+
+// AnySuspect reports whether some peer may have died. It makes no system call.
+func (p *Peer) AnySuspect() bool {
+	slots := p.meta.Slots()
+	for i := range slots {
+		if i != p.Slot && slots[i].Occupied() && !slots[i].SurelyAlive() {
+			return true
+		}
+	}
+	return false
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -174,57 +173,22 @@ func (f *Files) dataProblems() []string {
 	return []string{fmt.Sprintf("the data file %s is missing, too short or not a regular file", f.dataPath())}
 }
 
-// visit calls use with a segment's paths, and closes what it opens. Use returns
-// errAbsent if there is no such segment.
-func visit(dir, name string, use func(*Files) error) (err error) {
-	if err := cmp.Or(CheckName(name), sys.ReserveStdio()); err != nil {
-		return err
+// Queues is [Inspect] that refuses a segment whose queues it cannot read.
+func Queues(dir, name string) (Report, error) {
+	report, err := inspect(dir, name, func(*Files, format.View, *Report) {})
+	if err == nil && !report.Ready {
+		err = notReady(name)
 	}
-	f := &Files{name: name}
-	if f.Volume, err = sys.VolumeOf(dir, dir); err != nil {
-		return badDir(err)
-	}
-	f.stem = stem(dir, name+nodeSuffix(f.Volume))
-	if err = use(f); errors.Is(err, errAbsent) {
-		err = fmt.Errorf("%s has no segment named %q: mpoolctl ls lists them: %w", dir, name, fs.ErrNotExist)
-	}
-	return errors.Join(err, f.Close())
+	return report, err
 }
 
-// view maps a segment that is ready for use, which may write if f has its locks open.
-func (f *Files) view(head format.Head, use func(format.View) error) (err error) {
-	switch {
-	case head.Version != format.Version:
-		return fmt.Errorf("%w: segment %q has format version %d, which only ls, peers, gc and rm read: stop its peers, and a program of this release migrates it at Open",
-			mpool.ErrUnavailable, f.name, head.Version)
-	case f.locks != nil:
-		err = f.mapMeta()
-	default:
-		f.mapped, err = sys.MapReadOnly(int(f.meta.Fd()), f.metaSize())
-	}
-	if err != nil {
-		return err
-	}
-	return f.viewAreas(func(areas format.Areas) error {
-		view := format.NewView(f.mapped, head.Identity)
-		view.Areas = areas
-		return use(view)
+// Names lists a segment's names that begin with prefix, without joining it.
+func Names(dir, name, prefix string) (names []format.Named, err error) {
+	err = visit(dir, name, func(f *Files) error {
+		return f.viewReady(false, func(view format.View) (err error) {
+			names, err = view.Names.List(prefix)
+			return err
+		})
 	})
-}
-
-// catchFault calls use on metadata that nobody may have backed: that of a sparse
-// copy. On tmpfs even reading a hole takes a page, and is SIGBUS if there is none.
-func (f *Files) catchFault(use func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			fixed := f.Identity.FixedMetadata(f.Volume.PageSize)
-			err = cmp.Or(checkLength(f.meta, f.metaSize()), f.hasHoles(f.Volume.NoRoom(f.meta, fixed)))
-		default:
-			err = corrupt(f.meta, fmt.Errorf("%w: reading it failed: %v", mpool.ErrCorrupt, cause))
-		}
-	}()
-	return use()
+	return names, err
 }

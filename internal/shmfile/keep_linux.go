@@ -3,29 +3,8 @@ package shmfile
 import (
 	"fmt"
 
-	"github.com/mcapool/mcapool/internal/format"
 	"github.com/mcapool/mcapool/mpool"
 )
-
-// Queues is [Inspect] that refuses a segment whose queues it cannot read.
-func Queues(dir, name string) (Report, error) {
-	report, err := inspect(dir, name, func(*Files, format.View, *Report) {})
-	if err == nil && !report.Ready {
-		err = notReady(name)
-	}
-	return report, err
-}
-
-// Names lists a segment's names that begin with prefix, without joining it.
-func Names(dir, name, prefix string) (names []format.Named, err error) {
-	err = visit(dir, name, func(f *Files) error {
-		return f.viewReady(false, func(view format.View) (err error) {
-			names, err = view.Names.List(prefix)
-			return err
-		})
-	})
-	return names, err
-}
 
 // Keep calls use while a segment cannot be removed or start afresh, so that an Open in there
 // joins that very segment. It refuses one that Open would start afresh or migrate. Afterwards

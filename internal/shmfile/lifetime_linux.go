@@ -3,10 +3,12 @@ package shmfile
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"slices"
 
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -64,4 +66,58 @@ func (c contents) lost() (err error) {
 		err = errors.Join(err, fmt.Errorf("%w: the pool's names end with its last peer, and their buffers are lost: delete them first, %s", mpool.ErrLeak, remedy))
 	}
 	return err
+}
+
+// disposable reports whether the files should go once they have no peer, unless their contents keep them.
+func disposable(head format.Head) bool { return !head.Persist || head.Phase != format.Ready }
+
+// leave unlocks before it tries for the exclusive lock, so that of several peers
+// who leave at once, one at least gets it. Closing would not do: a child that is
+// between fork and exec keeps the description open.
+func (f *Files) leave() error {
+	head, headErr := f.readHead()
+	for _, at := range [...]int{pagesByte, presenceByte} {
+		if _, err := sys.SetLock(f.locks, at, sys.Unlocked); err != nil {
+			return err
+		}
+	}
+	if headErr != nil || !disposable(head) {
+		return headErr
+	}
+	alone, err := f.lockAlone()
+	if alone {
+		err = f.removeAsLast()
+	}
+	_, unlockErr := sys.SetLock(f.locks, presenceByte, sys.Unlocked)
+	return errors.Join(err, unlockErr)
+}
+
+// removeAsLast removes whichever of the files still have their names.
+func (f *Files) removeAsLast() error {
+	// The files may have started afresh while this peer had no lock.
+	head, err := f.readHead()
+	if err != nil || !disposable(head) {
+		return err
+	}
+	kept, err := f.contents(head)
+	if err != nil || kept.any() && f.findable() && f.named() {
+		return err
+	}
+	return errors.Join(kept.lost(), f.removeNames())
+}
+
+func (f *Files) removeNames() (err error) {
+	if f.named() {
+		err = f.remove()
+	} else if f.stem != "" && f.data != nil && leadsTo(f.dataPath(), f.data) {
+		err = unlink(f.dataPath())
+	}
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	// Another user's files stay, but their room need not.
+	if f.data != nil {
+		_ = sys.Punch(f.data, 0, f.Identity.Greatest()) // or else it goes when they start afresh
+	}
+	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/mcapool/mcapool/internal/core"
-	"github.com/mcapool/mcapool/internal/peer"
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/sys"
 )
@@ -137,29 +136,4 @@ func awaitShared(file *os.File, at int, doing string, progress func() int64) err
 		}
 		return nil
 	})
-}
-
-// Settings implements peer.Segment, as do the methods below.
-func (f *Files) Settings() peer.Settings {
-	return peer.Settings{
-		Identity: f.Identity, Meta: f.mapped, TTL: cmp.Or(f.ttl, f.Identity.TransitTTL), Name: f.name, Backlog: f.backlog,
-		HugePageSize: f.Volume.TransparentPageSize(f.data),
-	}
-}
-
-// LockFDs returns the descriptors that have this peer's locks. A forked child must close them.
-func (f *Files) LockFDs() (meta, data uintptr) { return f.locks.Fd(), f.data.Fd() }
-
-// IsLocked reports whether another peer has a slot's lock.
-func (f *Files) IsLocked(slot int) (bool, error) { return sys.IsLocked(f.locks, firstSlotByte+slot) }
-
-// TryLock takes a slot's lock, unless another peer has it.
-func (f *Files) TryLock(slot int) (bool, error) {
-	return sys.SetLock(f.locks, firstSlotByte+slot, sys.Exclusive)
-}
-
-// Unlock undoes TryLock.
-func (f *Files) Unlock(slot int) error {
-	_, err := sys.SetLock(f.locks, firstSlotByte+slot, sys.Unlocked)
-	return err
 }
