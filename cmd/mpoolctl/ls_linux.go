@@ -6,12 +6,12 @@ import (
 	"io"
 	"io/fs"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcapool/mcapool/internal/rawfile"
 	"github.com/mcapool/mcapool/internal/shmfile"
+	"github.com/mcapool/mcapool/internal/sys"
 )
 
 // segmentJSON is one row of ls. Scripts read it, so fields are only ever added.
@@ -42,7 +42,7 @@ type segmentJSON struct {
 
 func describeSegment(name string, r shmfile.Report) segmentJSON {
 	s := segmentJSON{
-		Name: name, Kind: poolKind, Path: r.DataPath, UID: int(r.Info.Sys().(*syscall.Stat_t).Uid), Persist: r.Persist,
+		Name: name, Kind: poolKind, Path: r.DataPath, UID: sys.OwnerOf(r.Info), Persist: r.Persist,
 		CapacityBytes: int64(r.Size), CommittedBytes: r.CommittedBytes, MetadataBytes: r.MetadataBytes,
 		Recoveries: r.Recoveries, TransitExpiries: r.Expiries, Format: r.Version, KeptByNames: r.Kept && r.HasNames,
 		LiveBuffers: r.Live.Buffers, LiveBytes: r.Live.Bytes, TransitBuffers: r.Transit.Buffers, TransitBytes: r.Transit.Bytes,

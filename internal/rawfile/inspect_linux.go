@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -109,9 +108,7 @@ func inspect(dir, name string, access int) (*os.File, Report, error) {
 	if err != nil {
 		return nil, Report{}, err
 	}
-	const blockSize = 512
-	stat := info.Sys().(*syscall.Stat_t)
-	r := Report{Path: filepath.Join(dir, name), UID: int(stat.Uid), CommittedBytes: stat.Blocks * blockSize, info: info}
+	r := Report{Path: filepath.Join(dir, name), UID: sys.OwnerOf(info), CommittedBytes: sys.BytesBacked(info), info: info}
 	head, err := ReadHead(f)
 	if err == nil {
 		r.Header, err = ParseHeader(head)

@@ -17,7 +17,7 @@ func (o Options) group() int {
 		return o.GID
 	}
 	if dir, err := os.Stat(o.Dir); err == nil && dir.Mode()&fs.ModeSetgid != 0 {
-		return groupOf(dir)
+		return sys.GroupOf(dir)
 	}
 	return os.Getegid()
 }
@@ -29,12 +29,12 @@ func openTrusted(path string, o Options) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ownerOf(info) == os.Geteuid() || o.Mode&0o002 != 0 || (o.GID >= 0 || o.Mode&0o020 != 0) && groupOf(info) == o.group() {
+	if sys.OwnerOf(info) == os.Geteuid() || o.Mode&0o002 != 0 || (o.GID >= 0 || o.Mode&0o020 != 0) && sys.GroupOf(info) == o.group() {
 		return file, nil
 	}
 	return nil, errors.Join(
 		fmt.Errorf("%w: %s belongs to user %d and group %d, and this is user %d: to share a pool between users, give all of them the same sm.group and sm.mode",
-			mpool.ErrInvalid, path, ownerOf(info), groupOf(info), os.Geteuid()),
+			mpool.ErrInvalid, path, sys.OwnerOf(info), sys.GroupOf(info), os.Geteuid()),
 		file.Close())
 }
 
@@ -49,13 +49,13 @@ func (f *Files) checkAccess(o Options) error {
 		}
 		others := o.Mode & readWrite
 		allowed := others<<3 | others
-		if groupOf(info) == group {
+		if sys.GroupOf(info) == group {
 			allowed |= o.Mode & (readWrite << 3)
 		}
 		if mode := info.Mode().Perm(); mode&(readWrite<<3|readWrite)&^allowed != 0 {
 			return fmt.Errorf("%w: %s has mode %#o and group %d, which lets in more than this peer's sm.mode %#o and group %d: "+
 				"give all peers the same sm.mode and sm.group, tighten the segment's files with chmod, or choose another sm.name",
-				mpool.ErrInvalid, file.Name(), uint32(mode), groupOf(info), uint32(o.Mode), group)
+				mpool.ErrInvalid, file.Name(), uint32(mode), sys.GroupOf(info), uint32(o.Mode), group)
 		}
 	}
 	return nil

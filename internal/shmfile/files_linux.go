@@ -8,7 +8,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
@@ -150,9 +149,6 @@ func (f *Files) named() bool { return f.stem != "" && leadsTo(f.metaPath(), f.me
 func (f *Files) Unlinked() bool {
 	return f.stem != "" && (!f.named() || !leadsTo(f.dataPath(), f.data))
 }
-
-func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
-func groupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
 
 // Close leaves the segment, and removes its files if no other peer is there.
 func (f *Files) Close() error {

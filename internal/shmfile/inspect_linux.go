@@ -95,7 +95,7 @@ func inspect(dir, name string, more func(*Files, format.View, *Report)) (report 
 		} else if err != nil {
 			return err
 		}
-		report.MetadataBytes = int64(bytesBacked(report.Info))
+		report.MetadataBytes = sys.BytesBacked(report.Info)
 		head, err := f.readHead()
 		if err != nil {
 			return err
@@ -157,7 +157,7 @@ func (f *Files) inspectLoneData(report *Report, needsMeta bool) (err error) {
 		return fmt.Errorf("%w: %s has lost its metadata, %s: remove it with mpoolctl gc once no process uses it",
 			mpool.ErrCorrupt, f.dataPath(), f.metaPath())
 	}
-	report.Size, report.CommittedBytes = int(report.Info.Size()), int64(bytesBacked(report.Info))
+	report.Size, report.CommittedBytes = int(report.Info.Size()), sys.BytesBacked(report.Info)
 	report.InUse, err = sys.IsLocked(f.data, dataByte)
 	return err
 }

@@ -85,9 +85,9 @@ func (f *Files) restore(old *os.File, contents format.Contents) error {
 	if err != nil {
 		return sys.Failed(err, "examining a segment")
 	}
-	if err = f.meta.Chown(ownerOf(info), groupOf(info)); errors.Is(err, fs.ErrPermission) {
+	if err = f.meta.Chown(sys.OwnerOf(info), sys.GroupOf(info)); errors.Is(err, fs.ErrPermission) {
 		// A user can give a file to a group, and not to another user.
-		if err = f.meta.Chown(-1, groupOf(info)); errors.Is(err, fs.ErrPermission) && info.Mode()>>3&0o7 == info.Mode()&0o7 {
+		if err = f.meta.Chown(-1, sys.GroupOf(info)); errors.Is(err, fs.ErrPermission) && info.Mode()>>3&0o7 == info.Mode()&0o7 {
 			err = nil // the group makes no difference
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 
 	"github.com/mcapool/mcapool/internal/core"
 	"github.com/mcapool/mcapool/internal/quantity"
@@ -58,12 +57,7 @@ func backedIn(file *os.File) (int, error) {
 	if err != nil {
 		return 0, sys.Failed(err, "reading a segment's file")
 	}
-	return bytesBacked(info), nil
-}
-
-func bytesBacked(info os.FileInfo) int {
-	const blockSize = 512 // of st_blocks, on every file system
-	return int(info.Sys().(*syscall.Stat_t).Blocks) * blockSize
+	return int(sys.BytesBacked(info)), nil
 }
 
 // CheckRoom refuses at once what would only fill the file system before it failed.

@@ -26,9 +26,9 @@ func Reclaim(dir string) {
 			continue
 		}
 		_ = visit(dir, name, func(f *Files) error {
-			if info, err := os.Lstat(f.metaPath()); err == nil && ownerOf(info) != os.Geteuid() {
+			if info, err := os.Lstat(f.metaPath()); err == nil && sys.OwnerOf(info) != os.Geteuid() {
 				return nil
-			} else if info, err := os.Lstat(f.dataPath()); err == nil && ownerOf(info) != os.Geteuid() {
+			} else if info, err := os.Lstat(f.dataPath()); err == nil && sys.OwnerOf(info) != os.Geteuid() {
 				return nil
 			}
 			return f.removeIfIdle(false, false)

@@ -94,7 +94,7 @@ func (f *Files) checkRemovable(file *os.File) error {
 	if err != nil {
 		return sys.Failed(err, "examining a segment")
 	}
-	if !sys.MayUnlink(f.Volume.Dir, ownerOf(info)) {
+	if !sys.MayUnlink(f.Volume.Dir, sys.OwnerOf(info)) {
 		return fmt.Errorf("%s is another user's: %w", file.Name(), fs.ErrPermission)
 	}
 	return nil

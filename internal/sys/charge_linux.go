@@ -14,8 +14,6 @@ import (
 	"github.com/mcapool/mcapool/internal/sys/stdio"
 )
 
-const blockSize = 512 // of st_blocks
-
 // admit refuses to back mem, which maps f from offset on, if the cgroup cannot hold the pages that it lacks.
 func (v Volume) admit(f *os.File, offset int, mem []byte) error {
 	if !v.Charged {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -15,6 +16,18 @@ import (
 
 // ProcPath returns a path that opens f anew, even if f has no name.
 func ProcPath(f *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f.Fd())) }
+
+// blockSize is the unit of st_blocks, on every file system.
+const blockSize = 512
+
+// BytesBacked returns how much of a file has pages.
+func BytesBacked(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * blockSize }
+
+// OwnerOf returns a file's user.
+func OwnerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
+// GroupOf returns a file's group.
+func GroupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
 
 // CreateFailed describes a failure to make an empty file, which takes an inode and no blocks.
 func CreateFailed(err error, what string) error {

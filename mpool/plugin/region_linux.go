@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -144,8 +143,7 @@ func (s *source) checkRAM(r *region) error {
 func (r *region) mapBacked(f *os.File, volume sys.Volume, align int, placed bool) ([]byte, error) {
 	// Checking first avoids filling the file system only to fail. The plugin may have
 	// backed the region; if the blocks are another's, fallocate finds the shortage.
-	const blockSize = 512
-	backed := int(r.file.Sys().(*syscall.Stat_t).Blocks) * blockSize
+	backed := int(sys.BytesBacked(r.file))
 	if room, known := volume.Room(f); known && r.size-backed > room {
 		return nil, volume.NoRoom(f, r.size)
 	}

@@ -7,10 +7,10 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/spelling"
+	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
 )
 
@@ -29,7 +29,7 @@ func checkOldName(dir, name, pool string, persist bool) error {
 			continue
 		}
 		report, err := shmfile.Inspect(dir, stored, false)
-		if err != nil || !report.Persist || report.MadeUpName && !remapped || int(report.Info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		if err != nil || !report.Persist || report.MadeUpName && !remapped || sys.OwnerOf(report.Info) != os.Geteuid() {
 			continue
 		}
 		if _, err := shmfile.Inspect(dir, name, false); !errors.Is(err, fs.ErrNotExist) {

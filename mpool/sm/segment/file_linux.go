@@ -197,8 +197,7 @@ func openFile(d Descriptor) (*mapping, error) {
 		return nil, d.damaged(rawfile.Corrupt("it was cut to %s from %s", quantity.Bytes(stat.Size), quantity.Bytes(d.size)))
 	}
 	// A file that was cut and extended again has holes, which could raise SIGBUS.
-	const blockSize = 512
-	return m, m.mapFile(f, volume, stat.Blocks*blockSize >= stat.Size)
+	return m, m.mapFile(f, volume, sys.BytesBacked(m.file) >= stat.Size)
 }
 
 // expects reports whether user may own d's segment. One's own is always accepted,

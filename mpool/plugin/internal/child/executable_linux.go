@@ -69,7 +69,7 @@ func checkExecutable(f *os.File, checked fs.FileInfo, sum []byte) error {
 	if err != nil {
 		return err
 	}
-	switch mode, owner := info.Mode(), ownerOf(info); {
+	switch mode, owner := info.Mode(), sys.OwnerOf(info); {
 	case !os.SameFile(info, checked):
 		return errors.New("was replaced while its path was being checked: try again")
 	case mode.IsDir():

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -46,7 +45,7 @@ func checkPath(path string) (file fs.FileInfo, hiddenOwner bool, err error) {
 			closeAll(next.file)
 			return nil, false, err
 		}
-		hiddenOwner = hiddenOwner || !trusted(ownerOf(dir.info))
+		hiddenOwner = hiddenOwner || !trusted(sys.OwnerOf(dir.info))
 		if next.info.Mode()&fs.ModeSymlink != 0 {
 			target, err := readLink(next)
 			closeAll(next.file)
@@ -93,7 +92,7 @@ func openEntry(dir int, name, path string) (e entry, err error) {
 // The rule is weaker for a subdirectory, which is checked next. Others can plant one of
 // our files or symbolic links with a hard link, but a directory cannot be hard-linked.
 func checkDirectory(dir entry, subdirectory bool) error {
-	mode, owner := dir.info.Mode(), ownerOf(dir.info)
+	mode, owner := dir.info.Mode(), sys.OwnerOf(dir.info)
 	switch name := dir.file.Name(); {
 	case !trusted(owner) && (!subdirectory || !unmapped(owner)):
 		return fmt.Errorf("is refused, since user %d owns the directory %q and can write to it: move the plugin, or give that to root or to user %d",
@@ -108,7 +107,7 @@ func checkDirectory(dir entry, subdirectory bool) error {
 }
 
 func readLink(link entry) (string, error) {
-	if owner := ownerOf(link.info); !trusted(owner) {
+	if owner := sys.OwnerOf(link.info); !trusted(owner) {
 		return "", fmt.Errorf("is refused, since the symbolic link %q belongs to user %d: give it to root or to user %d with chown -h",
 			link.file.Name(), owner, os.Geteuid())
 	}
@@ -119,8 +118,6 @@ func readLink(link entry) (string, error) {
 	}
 	return string(target[:n]), nil
 }
-
-func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 
 func trusted(user int) bool { return user == 0 || user == os.Geteuid() }
 
