@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/finder"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/registry/component"
 )
@@ -43,13 +44,16 @@ const (
 )
 
 // registered is replaced by tests.
-var registered = component.Registered
+var registered = func() ([]Component, []Registrar, []finder.Finder) {
+	components, registrars := component.Registered()
+	return components, registrars, finder.Registered()
+}
 
 // A catalog is what this program has imported, by folded names.
 type catalog struct {
 	components map[string]Component
 	registrars map[string]Registrar
-	finders    []component.Finder
+	finders    []finder.Finder
 	params     []config.Param
 }
 

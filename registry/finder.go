@@ -10,15 +10,15 @@ import (
 
 	"github.com/mcapool/mcapool/config"
 	"github.com/mcapool/mcapool/config/param"
+	"github.com/mcapool/mcapool/internal/finder"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/mpool"
-	"github.com/mcapool/mcapool/registry/component"
 )
 
 // A find is a component that a finder has listed. Until it is loaded, and for
 // good if that fails, a stand-in has its place among the components.
 type find struct {
-	finder        component.Finder
+	finder        finder.Finder
 	name          string
 	tried, loaded bool
 	release       func()
@@ -67,7 +67,7 @@ func (p *plan) find() {
 // cannot look for. That alone is no mistake, since programs may share a file.
 func (p *plan) unlinkedFinder() string {
 	const path = builtinFinder + ".path"
-	if slices.ContainsFunc(p.finders, func(f component.Finder) bool { return f.Name == builtinFinder }) {
+	if slices.ContainsFunc(p.finders, func(f finder.Finder) bool { return f.Name == builtinFinder }) {
 		return ""
 	}
 	v, err := p.cfg.Resolve(p.pool, config.Param{Name: path, Type: config.List})
@@ -137,7 +137,7 @@ func (p *plan) load(components []Component, logger *slog.Logger) error {
 // the key that pins a plugin's checksum must not start it unchecked.
 func (p *plan) mayLoad() bool {
 	return !slices.ContainsFunc(p.badKeys, func(m param.Mistake) bool {
-		return m.Param == "" || slices.ContainsFunc(p.finders, func(f component.Finder) bool { return strings.HasPrefix(m.Param, f.Name+".") })
+		return m.Param == "" || slices.ContainsFunc(p.finders, func(f finder.Finder) bool { return strings.HasPrefix(m.Param, f.Name+".") })
 	})
 }
 

@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/mcapool/mcapool/config"
+	"github.com/mcapool/mcapool/internal/finder"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
-	"github.com/mcapool/mcapool/registry/component"
 )
 
 // A probe is a pool that only records how it was opened.
@@ -56,8 +56,9 @@ func register(c Component) { components = append(components, c) }
 // link gives the test a catalog of its own.
 func link(t *testing.T) {
 	t.Helper()
-	t.Cleanup(func() { registered = component.Registered })
-	registered = func() ([]Component, []Registrar, []component.Finder) { return components, registrars, nil }
+	linked := registered
+	t.Cleanup(func() { registered = linked })
+	registered = func() ([]Component, []Registrar, []finder.Finder) { return components, registrars, nil }
 	components, registrars = []Component{probed("low", 10), probed("high", 90), probed("mid", 50)}, nil
 }
 

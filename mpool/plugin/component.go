@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/mcapool/mcapool/config/param"
+	"github.com/mcapool/mcapool/internal/finder"
 	"github.com/mcapool/mcapool/internal/spelling"
 	"github.com/mcapool/mcapool/internal/sys"
 	"github.com/mcapool/mcapool/mpool"
@@ -22,7 +23,7 @@ import (
 const filePrefix = "mpool-plugin-"
 
 func init() {
-	component.RegisterFinder(component.Finder{
+	finder.Register(finder.Finder{
 		Name: "plugin",
 		Params: []param.Param{
 			{Name: "plugin.path", Type: param.List, Help: "the absolute directories in which each file mpool-plugin-NAME is the component NAME"},

@@ -3,7 +3,6 @@
 package component
 
 import (
-	"log/slog"
 	"slices"
 	"sync"
 
@@ -50,33 +49,10 @@ type Registrar struct {
 	Open func(param.Values) (base.Registrar, error)
 }
 
-// A Finder supplies components that are not linked in, as package plugin does. What
-// it finds holds for one call of registry.Open or Describe, and a component that is
-// linked in wins over one of the same name.
-//
-// Loading may be costly, so Open loads a component only when its turn comes, or
-// to rank a list by priority. One that is neither listed in "components" nor
-// given a priority comes after all that are, and after all that are linked in.
-type Finder struct {
-	Name string
-	// Params have names that begin with Name and a dot. Nothing is loaded while a
-	// mistake in the configuration may concern one of them.
-	Params []param.Param
-	// List returns the names of the components, and says where it looked, for a
-	// user who asks for another. It is called at every Open.
-	List func(param.Values) (names []string, searched string)
-	// Load returns a listed component, and a function to call when Available and
-	// Open will not be called again. An error that matches mpool.ErrUnavailable
-	// makes the component unavailable; any other ends the selection. Calls may
-	// overlap, and the logger may be nil.
-	Load func(v param.Values, name string, logger *slog.Logger) (c Component, release func(), err error)
-}
-
 var (
 	mu         sync.Mutex
 	components []Component
 	registrars []Registrar
-	finders    []Finder
 )
 
 // Register adds a component, usually from an init function. One that is
@@ -86,9 +62,6 @@ func Register(c Component) { add(&components, c) }
 // RegisterRegistrar adds a registrar, as [Register] adds a component.
 func RegisterRegistrar(r Registrar) { add(&registrars, r) }
 
-// RegisterFinder adds a finder, as [Register] adds a component.
-func RegisterFinder(f Finder) { add(&finders, f) }
-
 func add[T any](list *[]T, item T) {
 	mu.Lock()
 	defer mu.Unlock()
@@ -96,8 +69,8 @@ func add[T any](list *[]T, item T) {
 }
 
 // Registered returns all that has been added, in order and unchecked.
-func Registered() ([]Component, []Registrar, []Finder) {
+func Registered() ([]Component, []Registrar) {
 	mu.Lock()
 	defer mu.Unlock()
-	return slices.Clone(components), slices.Clone(registrars), slices.Clone(finders)
+	return slices.Clone(components), slices.Clone(registrars)
 }

@@ -45,7 +45,7 @@ var layers = [][]string{
 	{"mpool/base"},
 	{"config/param"},
 	{"registry/component"},
-	{"config/..."},
+	{"config/...", "internal/finder"},
 	{"registry"},
 	{"mpool/sm/segment"},
 	{"mpool/anon", "mpool/hugepage", "mpool/plugin/...", "mpool/queue", "mpool/rdma", "mpool/sm", "mpool/store"},
