@@ -24,17 +24,18 @@
 // To count, trace or log holds, use [Observe]. A wrapper of your own keeps its pool's
 // abilities if it has the method Unwrap() Mpool, but it does not see the calls for
 // which it has no method: [AllocContext] and [Import] then begin holds, and [Transfer]
-// ends them, without a call of its Alloc or Free. [AllocZeroed] and [FreeSlice] never
-// pass a wrapper by.
+// ends them, without a call of its Alloc or Free. [AllocZeroed] and [FreeSlice] always
+// go through the wrapper.
 //
 // # Shared pools
 //
 // A shared pool's memory is a segment, and each open pool on it, in any process, is
 // a peer. A block is a piece of a pool's memory, and a [Buffer] is one peer's hold on
-// a block. Package mpool/queue passes
-// blocks between peers. With a transport of your own, use a [Handle]: get one from [Share] or
-// [Transfer], send it any way you like, and [Import] it there. The holds of a peer
-// that dies end by themselves.
+// a block. The holds of a peer that dies end by themselves.
+//
+// Package mpool/queue passes blocks between peers, and mpool/store keeps them under
+// names. With a transport of your own, use a [Handle]: get one from [Share] or
+// [Transfer], send it any way you like, and [Import] it there.
 package mpool
 
 // Mpool is a pool of memory. Abilities that only some pools have are reached

@@ -13,7 +13,7 @@ import (
 const describedAtOnce = 32
 
 // describeAll yields the description of each pool, in order. They are made side
-// by side, so that the waits for a mute plugin overlap.
+// by side, so that the waits for a plugin that does not answer overlap.
 func describeAll(cfg *config.Config, pools []string) iter.Seq2[registry.Description, error] {
 	return func(yield func(registry.Description, error) bool) {
 		for batch := range slices.Chunk(pools, describedAtOnce) {

@@ -15,7 +15,8 @@ import (
 	"github.com/mcapool/mcapool/mpool/sm"
 )
 
-// segmentCommands look after shared pools and raw segments from outside. Only to change a queue, or to use a name, does one join a pool.
+// segmentCommands look after shared pools and raw segments from outside. They join a pool
+// only to resize it, to change a queue or to use a name.
 func segmentCommands() []*cobra.Command {
 	return []*cobra.Command{lsCommand(), peersCommand(), topCommand(), queuesCommand(), namesCommand(), transfersCommand(), dropCommand(), resizeCommand(), checkCommand(), gcCommand(), rmCommand()}
 }

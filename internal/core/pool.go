@@ -105,7 +105,7 @@ func (p *Pool) Alloc(size, align int) (mpool.Buffer, error) {
 	return b, p.CountRefusal(err)
 }
 
-// Find is Alloc for a caller whose refusal may not be the last word.
+// Find is Alloc for a caller that may try again, so it counts no refusal.
 func (p *Pool) Find(size, align int) (mpool.Buffer, error) {
 	if p.Closed.Load() {
 		return mpool.Buffer{}, ErrClosed

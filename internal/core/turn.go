@@ -12,12 +12,12 @@ import (
 // call of AllocContext is served.
 //
 // Those who are held back may be the very ones that would free something, or the room may
-// never come. So a turn ends when the frees dry up, or at a limit, and a longer rest
+// never come. So a turn ends when nothing is freed for a while, or at a limit, and a longer rest
 // follows. Each of a waiter's turns may be twice as long as its last, for buffers that
 // are held for long.
 
 const (
-	patience     = PollInterval // before a waiter's first turn
+	turnDelay    = PollInterval // before a waiter's first turn
 	firstQuiet   = PollInterval // a first turn ends after so long without a free
 	maxDoublings = 6
 	quietsInTurn = 8 // the limit, since Alloc and Free can go on making wake-ups for ever
@@ -48,7 +48,7 @@ func (d *dispatcher) updateTurn(oldest *waiter, first, woken bool) {
 	if t.waiter == nil {
 		rest := d.pool.waiting.rest
 		resting := rest.clock == d.bubble && now.Before(rest.until)
-		if first && woken && now.Sub(oldest.arrived) >= patience && !resting && d.pool.Line.TakeTurn() {
+		if first && woken && now.Sub(oldest.arrived) >= turnDelay && !resting && d.pool.Line.TakeTurn() {
 			t.waiter, t.began, t.lastFree = oldest, now, now
 			d.pool.waiting.turns.Add(1)
 		}

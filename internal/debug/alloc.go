@@ -38,7 +38,7 @@ func (p *Pool) alloc(size, align int, at site) (mpool.Buffer, error) {
 }
 
 // allocPadded asks for padded bytes, and gives up first the quarantine and then the
-// padding. An error is therefore the one that the caller's own size earns.
+// padding. An error is therefore the one for the caller's own size.
 func (p *Pool) allocPadded(size, padded int, at site, ask func(size int) (mpool.Buffer, error)) (mpool.Buffer, error) {
 	if size > 0 && size <= format.MaxRegion {
 		b, err := ask(padded)
@@ -67,7 +67,7 @@ func (p *Pool) flushFor(err error) bool {
 	return true
 }
 
-// uncount keeps a refusal that is not the last word out of the statistics.
+// uncount keeps a refusal that the caller will not see out of the statistics.
 func (p *Pool) uncount(err error) {
 	if errors.Is(err, mpool.ErrNoMemory) {
 		p.retried++
@@ -93,7 +93,7 @@ func (p *Pool) track(b mpool.Buffer, size int, at site) (mpool.Buffer, error) {
 	return b, nil
 }
 
-// AllocContext implements mpool.AllocContextPool. It leaves p.mu to the queue's
+// AllocContext implements mpool.AllocContextPool. It leaves p.mu to the wait list's
 // dispatcher, since whoever holds that may be waiting for the source.
 func (p *Pool) AllocContext(ctx context.Context, size, align int) (mpool.Buffer, error) {
 	if err := p.core.CheckWait(ctx, size, align); err != nil || size == 0 {

@@ -10,8 +10,11 @@
 //	span    a run of units, cut into blocks of one size class. The first unit is
 //	        its head and the others are its tails.
 //	block   what a buffer holds. Its word says who holds it, and nothing else does.
-//	record  the set of peers that hold a shared block.
+//	record  the peers that hold a shared block, and counts of its messages and names.
 //	slot    a peer's name. The peer is alive while it holds the slot's lock.
+//
+// The areas of the queues and the names follow, once a peer needs them: see [QueueArea]
+// and [NameArea]. Packages mq and names have their states.
 //
 // # States
 //

@@ -77,8 +77,8 @@ func (r *Meta) NoteImport() {
 	}
 }
 
-// Send puts a block that the caller holds in transit, as w. The TTL may be 0 or Never.
-func (r *Meta) Send(offset, size int, w BlockWord, sender SenderWord, ttl time.Duration) {
+// PutInTransit puts a block that the caller holds in transit, as w. The TTL may be 0 or Never.
+func (r *Meta) PutInTransit(offset, size int, w BlockWord, sender SenderWord, ttl time.Duration) {
 	var deadline Tick
 	if ttl > 0 && ttl != Never {
 		deadline = tickAt(Now().Add(ttl))

@@ -22,21 +22,21 @@ const (
 	magic        = "MCAPOOL\x00"
 	checksumAt   = identitySize - crc32.Size
 
-	flagPersist    = 1 << 0
-	flagMadeUpName = 1 << 1
-	flagOnDemand   = 1 << 2
+	flagPersist     = 1 << 0
+	flagDefaultName = 1 << 1
+	flagOnDemand    = 1 << 2
 )
 
 // Identity is the part of a segment's header that its creator fixes.
 type Identity struct {
-	ID         uint64 // random and not zero; handles carry it
-	Size       int    // of the data, when the header was read
-	FirstSize  int    // when it was created
-	MaxSize    int    // see Greatest
-	OnDemand   bool   // its pages are committed as they are allocated
-	Persist    bool
-	MadeUpName bool          // its name is a default one by the rules of format 2
-	TransitTTL time.Duration // for senders that set none
+	ID          uint64 // random and not zero; handles carry it
+	Size        int    // of the data, when the header was read
+	FirstSize   int    // when it was created
+	MaxSize     int    // see Greatest
+	OnDemand    bool   // its pages are committed as they are allocated
+	Persist     bool
+	DefaultName bool          // its name is a default one by the rules of format 2
+	TransitTTL  time.Duration // for senders that set none
 }
 
 // Write stores a new segment's id at the start of meta.
@@ -46,8 +46,8 @@ func (id Identity) Write(meta []byte) {
 	if id.Persist {
 		flags |= flagPersist
 	}
-	if id.MadeUpName {
-		flags |= flagMadeUpName
+	if id.DefaultName {
+		flags |= flagDefaultName
 	}
 	if id.OnDemand {
 		flags |= flagOnDemand
@@ -108,18 +108,18 @@ func readIdentity(meta []byte, version int) (Identity, error) {
 	}
 	flags := le.Uint32(meta[12:])
 	id := Identity{
-		ID:         le.Uint64(meta[16:]),
-		Size:       int(le.Uint64(meta[24:])),
-		Persist:    flags&flagPersist != 0,
-		MadeUpName: flags&flagMadeUpName != 0,
-		TransitTTL: time.Duration(le.Uint64(meta[32:])),
+		ID:          le.Uint64(meta[16:]),
+		Size:        int(le.Uint64(meta[24:])),
+		Persist:     flags&flagPersist != 0,
+		DefaultName: flags&flagDefaultName != 0,
+		TransitTTL:  time.Duration(le.Uint64(meta[32:])),
 	}
 	id.FirstSize, id.MaxSize, id.OnDemand = id.Size, id.Size, flags&flagOnDemand != 0
 	if version > 1 {
 		id.Size, id.MaxSize = sizeIn(le.Uint64(meta[sizeAt:])), int(le.Uint64(meta[40:]))
 	}
 	sized := 0 < id.FirstSize && id.FirstSize <= id.Size && id.Size <= id.MaxSize && id.MaxSize <= MaxRegion && (id.FirstSize|id.Size|id.MaxSize)%UnitSize == 0
-	if id.ID == 0 || !sized || flags&^(flagPersist|flagMadeUpName|flagOnDemand) != 0 || !ValidTransitTTL(id.TransitTTL) {
+	if id.ID == 0 || !sized || flags&^(flagPersist|flagDefaultName|flagOnDemand) != 0 || !ValidTransitTTL(id.TransitTTL) {
 		return Identity{}, badHead("its header has impossible values: id %#x, size %d (from %d to %d), flags %#x, transit_ttl %v",
 			id.ID, id.Size, id.FirstSize, id.MaxSize, flags, id.TransitTTL)
 	}

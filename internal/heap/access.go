@@ -14,14 +14,14 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Access is what queues and names need of a shared heap. It is a type of its own so that users'
-// pools do not have these methods.
+// Access is what queues, names, budgets and metrics need of a shared heap. It is a type of
+// its own so that users' pools do not have these methods.
 type Access struct {
 	Pool *Shared
 	Peer *peer.Peer
 }
 
-// AccessTo finds the shared heap within p. What is for the error.
+// AccessTo finds the shared heap within p. What names, for the error, the thing that another pool lacks.
 func AccessTo(p mpool.Mpool, what string) (Access, error) {
 	access, ok := FindAccess(p)
 	switch {
@@ -42,84 +42,84 @@ func FindAccess(p mpool.Mpool) (Access, bool) {
 }
 
 // Resize has grow raise the segment's size, and wakes those who wait for room.
-func (m Access) Resize(grow func() error) error {
-	if err := m.Pool.beginWalk(); err != nil {
+func (a Access) Resize(grow func() error) error {
+	if err := a.Pool.beginWalk(); err != nil {
 		return err
 	}
-	defer m.Pool.endWalk()
+	defer a.Pool.endWalk()
 	err := grow()
-	if m.Pool.wakeWord.Disarm() {
-		m.Peer.Wake()
+	if a.Pool.wakeWord.Disarm() {
+		a.Peer.Wake()
 	}
-	if area, _ := m.Peer.Queues(false); area != nil { // or else the senders find out when they poll
+	if area, _ := a.Peer.Queues(false); area != nil { // or else the senders find out when they poll
 		area.WakeBacklog()
 	}
 	return err
 }
 
 // EnterNames is peer.Names. Unless it fails, the metadata stays mapped until Exit. Calls do not nest.
-func (m Access) EnterNames(create bool) (*names.Area, error) {
-	if err := m.Pool.beginWalk(); err != nil {
+func (a Access) EnterNames(create bool) (*names.Area, error) {
+	if err := a.Pool.beginWalk(); err != nil {
 		return nil, err
 	}
-	area, err := m.Peer.Names(create)
+	area, err := a.Peer.Names(create)
 	if err != nil {
-		m.Exit()
+		a.Exit()
 	}
 	return area, err
 }
 
 // Exit follows EnterNames.
-func (m Access) Exit() { m.Pool.endWalk() }
+func (a Access) Exit() { a.Pool.endWalk() }
 
 // Listen listens for this peer's wake-ups.
-func (m Access) Listen() *wake.Listener { return m.Pool.Waker.Listen() }
+func (a Access) Listen() *wake.Listener { return a.Pool.Waker.Listen() }
 
 // VerifyHold checks that b is a hold, or the zero Buffer.
-func (m Access) VerifyHold(b mpool.Buffer) error {
+func (a Access) VerifyHold(b mpool.Buffer) error {
 	if b == (mpool.Buffer{}) {
 		return nil
 	}
-	return m.Pool.verify(raw.OpenBuffer(b), false)
+	return a.Pool.verify(raw.OpenBuffer(b), false)
 }
 
 // Usage describes the queues, after recovering the dead.
-func (m Access) Usage() ([]format.QueueUsage, error) {
-	if err := m.Pool.recoverInSteps(); err != nil {
+func (a Access) Usage() ([]format.QueueUsage, error) {
+	if err := a.Pool.recoverInSteps(); err != nil {
 		return nil, err
 	}
-	if err := m.Pool.beginWalk(); err != nil {
+	if err := a.Pool.beginWalk(); err != nil {
 		return nil, err
 	}
-	defer m.Pool.endWalk()
-	return m.Peer.QueueUsage()
+	defer a.Pool.endWalk()
+	return a.Peer.QueueUsage()
 }
 
 // Peers is peer.Peers.
-func (m Access) Peers() ([]format.PeerUsage, error) {
-	if err := m.Pool.beginWalk(); err != nil {
+func (a Access) Peers() ([]format.PeerUsage, error) {
+	if err := a.Pool.beginWalk(); err != nil {
 		return nil, err
 	}
-	defer m.Pool.endWalk()
-	return m.Peer.Peers()
+	defer a.Pool.endWalk()
+	return a.Peer.Peers()
 }
 
 // NameUsage is peer.NameUsage.
-func (m Access) NameUsage() (usage format.NameUsage, limit int, err error) {
-	if err := m.Pool.beginWalk(); err != nil {
+func (a Access) NameUsage() (usage format.NameUsage, limit int, err error) {
+	if err := a.Pool.beginWalk(); err != nil {
 		return usage, 0, err
 	}
-	defer m.Pool.endWalk()
-	return m.Peer.NameUsage()
+	defer a.Pool.endWalk()
+	return a.Peer.NameUsage()
 }
 
 // CountUnrouted counts the messages that were sent to a topic that had no queue.
-func (m Access) CountUnrouted() (int64, error) {
-	if err := m.Pool.beginWalk(); err != nil {
+func (a Access) CountUnrouted() (int64, error) {
+	if err := a.Pool.beginWalk(); err != nil {
 		return 0, err
 	}
-	defer m.Pool.endWalk()
-	area, err := m.Peer.Queues(false)
+	defer a.Pool.endWalk()
+	area, err := a.Peer.Queues(false)
 	if area == nil {
 		return 0, err
 	}
@@ -127,32 +127,32 @@ func (m Access) CountUnrouted() (int64, error) {
 }
 
 // RecoverSuspects recovers the dead, and costs little if there are none.
-func (m Access) RecoverSuspects() {
-	if m.Pool.lockCache() == nil {
+func (a Access) RecoverSuspects() {
+	if a.Pool.lockCache() == nil {
 		return
 	}
-	suspect := m.Peer.AnySuspect()
+	suspect := a.Peer.AnySuspect()
 	if proc.UnlockP(); suspect {
-		m.Pool.recoverNow()
+		a.Pool.recoverNow()
 	}
 }
 
 // Verify checks that b is a hold, and reports whether peer.Seize would take it. The caller
 // keeps the metadata mapped.
-func (m Access) Verify(b raw.Buffer) (exclusive bool, err error) {
-	r, w := m.Pool.region, format.BlockWord(b.Word)
+func (a Access) Verify(b raw.Buffer) (exclusive bool, err error) {
+	r, w := a.Pool.region, format.BlockWord(b.Word)
 	if b.Origin != &r.Origin {
 		return false, core.NotOwned(b)
 	}
 	if r.Entry(w.Class(), r.offset(b.Data)).Load() == w {
 		return true, nil
 	}
-	return false, m.Pool.verify(b, false)
+	return false, a.Pool.verify(b, false)
 }
 
 // AllocOutside is Alloc of a block that is not in zone. It does not wait for other peers.
-func (m Access) AllocOutside(zone Zone, size int) (raw.Buffer, bool) {
-	h := m.Pool
+func (a Access) AllocOutside(zone Zone, size int) (raw.Buffer, bool) {
+	h := a.Pool
 	want := h.coarsen(newRequest(size, 0))
 	want.avoid = zone
 	if h.lock() != nil {
@@ -171,21 +171,21 @@ func (m Access) AllocOutside(zone Zone, size int) (raw.Buffer, bool) {
 }
 
 // Pass is peer.Pass.
-func (m Access) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) error {
-	withheld, err := m.Peer.Pass(b, send)
+func (a Access) Pass(b raw.Buffer, send func(record int, w format.BlockWord)) error {
+	withheld, err := a.Peer.Pass(b, send)
 	if withheld != 0 {
-		m.Pool.freeWhenUnpinned(m.Pool.region, m.Peer.Offset(b), withheld)
+		a.Pool.freeWhenUnpinned(a.Pool.region, a.Peer.Offset(b), withheld)
 	}
 	return err
 }
 
 // Received comes before the caller touches a buffer that another peer has sent or stored.
-func (m Access) Received(b raw.Buffer) {
-	m.Pool.invalidatePunched()
+func (a Access) Received(b raw.Buffer) {
+	a.Pool.invalidatePunched()
 	proc.Acquired(b.Data)
 }
 
 // FreeQueued frees a queued block as Free would, with a hint. It reports false if the pool is closing.
-func (m Access) FreeQueued(offset int, w format.BlockWord) bool {
-	return m.Pool.Free(m.Pool.region.buffer(offset, 1, w).Public()) == nil
+func (a Access) FreeQueued(offset int, w format.BlockWord) bool {
+	return a.Pool.Free(a.Pool.region.buffer(offset, 1, w).Public()) == nil
 }

@@ -68,7 +68,7 @@ type request struct {
 	own         format.Class // the least that holds it
 	class       format.Class // the one to serve it from: see coarse.go
 	alone       bool         // it takes the shortest span: likewise
-	avoid       Zone         // see Messages.AllocOutside
+	avoid       Zone         // see Access.AllocOutside
 }
 
 func newRequest(size, align int) request {

@@ -60,7 +60,7 @@ type supply interface {
 	metadataBytes() (int, error)
 	// release returns the pages of claimed units, and reports whether they count as gone.
 	release(r *region, from, to int) (bool, error)
-	// refuse has the last word on a request. Cause is errNoRoom, or why no pages were to be had.
+	// refuse makes a last attempt, and words the refusal. Cause is errNoRoom, or why no pages were to be had.
 	refuse(want request, cause error) (raw.Buffer, error)
 	shutdown() error
 }

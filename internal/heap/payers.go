@@ -33,8 +33,8 @@ type payers struct {
 }
 
 // Enrol returns a number for p, which is not 0. Idle payers lose theirs, so that the collector can have them.
-func (m Access) Enrol(p Payer) uint32 {
-	t := &m.Pool.payers
+func (a Access) Enrol(p Payer) uint32 {
+	t := &a.Pool.payers
 	t.any.Store(true)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -57,20 +57,20 @@ func (m Access) Enrol(p Payer) uint32 {
 // SetPayer notes the payer of a buffer that has just been allocated.
 //
 //go:norace
-func (m Access) SetPayer(buffer mpool.Buffer, number uint32) {
-	if e := m.Pool.lockEntry(raw.OpenBuffer(buffer)); e != nil {
+func (a Access) SetPayer(buffer mpool.Buffer, number uint32) {
+	if e := a.Pool.lockEntry(raw.OpenBuffer(buffer)); e != nil {
 		e.Note = uint64(number)<<32 | uint64(uint32(e.Note))
 		proc.UnlockP()
 	}
 }
 
 // PayerOf comes before the call that ends b's hold. It may return nil.
-func (m Access) PayerOf(b mpool.Buffer) Payer {
-	t := &m.Pool.payers
+func (a Access) PayerOf(b mpool.Buffer) Payer {
+	t := &a.Pool.payers
 	if !t.any.Load() {
 		return nil
 	}
-	e := m.Pool.lockEntry(raw.OpenBuffer(b))
+	e := a.Pool.lockEntry(raw.OpenBuffer(b))
 	if e == nil {
 		return nil
 	}

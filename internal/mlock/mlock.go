@@ -35,7 +35,7 @@ func Available() error {
 	if err = Lock(page); err == nil {
 		err = Unlock(page)
 	}
-	if !errors.Is(err, mpool.ErrUnavailable) || sys.Passing(err) {
+	if !errors.Is(err, mpool.ErrUnavailable) || sys.ResourceFailure(err) {
 		err = nil
 	}
 	return errors.Join(err, sys.Unmap(page))

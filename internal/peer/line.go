@@ -102,9 +102,9 @@ func pollFor(ahead, length int, now time.Time) time.Duration {
 	return now.Add(longest - rand.N(longest/2)).Truncate(tick).Sub(now)
 }
 
-// sparesLocks reports whether this peer is in line and need not test the others' locks, as it last
+// skipsLockTests reports whether this peer is in line and need not test the others' locks, as it last
 // did at tested. That costs more than all else in a look, so it is left to one that stays first.
-func (l *line) sparesLocks(tested time.Time) bool {
+func (l *line) skipsLockTests(tested time.Time) bool {
 	since := l.notBefore.Load()
 	return since != 0 && proc.Now().Sub(time.Unix(0, max(since, tested.UnixNano()))).Abs() < lockInterval
 }

@@ -16,7 +16,7 @@
 //     frees the block if its word is still shared. An open record that has no
 //     holders is freed by whoever sees it.
 //   - A message has a cell that says what is being done to it: see package mq.
-//   - So has a name: see package names.
+//   - A name has an entry that does the same: see package names.
 //   - A place in the line for room is a lease, which runs out: see line.go.
 //   - The bitmaps and counters only speed searches up, and recovery marks every
 //     span dirty, which rebuilds them.
@@ -124,7 +124,7 @@ type Peer struct {
 	holds   holds
 	queues  queues
 	names   atomic.Pointer[names.Area] // set under queues.mu
-	transit transitCount
+	counted unheldCount
 }
 
 // Join takes a slot, and recovers the dead.

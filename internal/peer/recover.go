@@ -73,7 +73,7 @@ func (p *Peer) finishRecovery(pause func()) (freed bool, err error) {
 // beginRecovery sets p.recovery if there is anything to recover.
 func (p *Peer) beginRecovery() error {
 	// Locks have the last word: a robust futex may be damaged, or date from before a restart.
-	trustFutexes := p.line.sparesLocks(p.locksTested) || proc.Now().Sub(p.locksTested).Abs() < core.PollInterval
+	trustFutexes := p.line.skipsLockTests(p.locksTested) || proc.Now().Sub(p.locksTested).Abs() < core.PollInterval
 	if !trustFutexes {
 		p.locksTested = proc.Now()
 	}

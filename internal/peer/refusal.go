@@ -23,7 +23,7 @@ type refusal struct {
 	text  atomic.Pointer[string]
 }
 
-// Explain adds the blocks in transit to an ErrNoMemory.
+// Explain adds to an ErrNoMemory what transfers, queues and names hold.
 func (p *Peer) Explain(cause error) error { return &refusal{peer: p, cause: cause} }
 
 func (e *refusal) Unwrap() error { return e.cause }
@@ -74,10 +74,10 @@ type unheld struct {
 	queues          []format.QueueUsage
 }
 
-// transitCount is the last count of them. It has a lock of its own,
+// unheldCount is the last count of them. It has a lock of its own,
 // since a message may be read under any lock of the program's, which the registrar
 // may want while the heap's lock is held.
-type transitCount struct {
+type unheldCount struct {
 	mu sync.Mutex
 	unheld
 	goodUntil time.Time
@@ -90,7 +90,7 @@ type transitCount struct {
 const countLife = time.Millisecond
 
 func (p *Peer) countUnheld() unheld {
-	c := &p.transit
+	c := &p.counted
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.final && !proc.Now().Before(c.goodUntil) {
@@ -101,7 +101,7 @@ func (p *Peer) countUnheld() unheld {
 
 // StopCounting takes the last count, for the refusals that have not been read yet.
 func (p *Peer) StopCounting() {
-	c := &p.transit
+	c := &p.counted
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if p.pool.Refusals.Load() > 0 {
@@ -110,7 +110,7 @@ func (p *Peer) StopCounting() {
 	c.final = true
 }
 
-func (c *transitCount) take(p *Peer) {
+func (c *unheldCount) take(p *Peer) {
 	r, blocks := p.meta, 0
 	for s := range r.BlockSpans() {
 		blocks += s.Units() << format.UnitShift / s.BlockSize()

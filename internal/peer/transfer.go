@@ -20,7 +20,7 @@ func (p *Peer) Transfer(b raw.Buffer) (mpool.Handle, error) {
 		return mpool.Handle{}, core.ErrClosed
 	}
 	defer proc.UnlockP()
-	p.meta.Send(offset, b.Size, w, p.sender, p.settings.TTL)
+	p.meta.PutInTransit(offset, b.Size, w, p.sender, p.settings.TTL)
 	return p.handle(offset, 0, w), nil
 }
 
@@ -53,7 +53,7 @@ func (p *Peer) Import(handle mpool.Handle) (mpool.Buffer, error) {
 	case name.Segment == 0 || offset >= p.meta.MaxSize() || !w.Class().Valid():
 		err = notAHandle(handle)
 	case w.State() == format.BlockTransit && record == 0:
-		b, err = p.receive(offset, w)
+		b, err = p.importTransfer(offset, w)
 	case w.State() == format.BlockShared:
 		b, err = p.addHold(offset, record, w, true)
 	default:
@@ -85,8 +85,8 @@ func notAHandle(handle mpool.Handle) error {
 	return fmt.Errorf("%w: handle %v names no block of this pool: import what Share or Transfer returned", mpool.ErrInvalid, handle)
 }
 
-// receive takes the hold that travels with a block in transit.
-func (p *Peer) receive(offset int, w format.BlockWord) (raw.Buffer, error) {
+// importTransfer takes the hold that travels with a block in transit.
+func (p *Peer) importTransfer(offset int, w format.BlockWord) (raw.Buffer, error) {
 	if !p.region.LockP() {
 		return raw.Buffer{}, core.ErrClosed
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/mcapool/mcapool/internal/format"
 )
 
-// waits is what this peer's goroutines wait for in queues and names. A wait is written to the
-// segment only when its sleeper polls, so most of those that end at once write nothing there.
+// waits is what this peer's goroutines wait for in queues, names and budgets. A wait is written to
+// the segment only when its sleeper polls, so most of those that end at once write nothing there.
 type waits struct {
 	mu      sync.Mutex // is the last lock of all
 	calls   map[format.WaitWord]int

@@ -90,7 +90,7 @@ func openPlain(path string, access int) (*os.File, fs.FileInfo, error) {
 // setAccess does not leave the mode to the umask.
 func setAccess(file *os.File, o Options) error {
 	if o.GID >= 0 {
-		if err := file.Chown(-1, o.GID); sys.Passing(err) {
+		if err := file.Chown(-1, o.GID); sys.ResourceFailure(err) {
 			return sys.Failed(err, "setting sm.group")
 		} else if err != nil {
 			return fmt.Errorf("%w: sm.group %d: %w: choose a group that this user is in", mpool.ErrInvalid, o.GID, err)

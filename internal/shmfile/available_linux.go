@@ -13,12 +13,12 @@ import (
 )
 
 // Available tries what every segment in dir needs of the system, or with unnamed every
-// memfd segment. It leaves a passing failure, and a mistake in dir, for Open to report.
+// memfd segment. It leaves a lack of resources, and a mistake in dir, for Open to report.
 func Available(dir string, unnamed bool) error {
 	if err := sys.ReserveStdio(); err != nil {
 		return err
 	}
-	if err := probe(dir, unnamed); !sys.Passing(err) {
+	if err := probe(dir, unnamed); !sys.ResourceFailure(err) {
 		return err
 	}
 	return nil

@@ -24,7 +24,7 @@ func (f *Files) create(o Options) error {
 	}
 	err := f.createData(o)
 	if errors.Is(err, fs.ErrExist) {
-		return f.giveWay(o)
+		return f.withdrawMeta(o)
 	}
 	if err != nil {
 		return err
@@ -32,13 +32,13 @@ func (f *Files) create(o Options) error {
 	return f.finishCreating(o)
 }
 
-// giveWay withdraws new metadata, because a data file has the name. That may be all
+// withdrawMeta removes new metadata, because a data file has the name. That may be all
 // that is left of a persistent segment, so it goes only if the name is a default one.
-func (f *Files) giveWay(o Options) error {
+func (f *Files) withdrawMeta(o Options) error {
 	format.SetPhase(f.mapped, format.Removed)
 	err := fmt.Errorf("%w: %s is in the way, without the metadata that belongs to it: remove it with mpoolctl gc once no process uses it, or choose another sm.name",
 		mpool.ErrInvalid, f.dataPath())
-	if o.MadeUpName && !o.Persist {
+	if o.DefaultName && !o.Persist {
 		if stays := f.removeLoneData(false); stays == nil || errors.Is(stays, errAbsent) {
 			err = errAgain
 		}
@@ -120,7 +120,7 @@ func (f *Files) startMeta(o Options) (err error) {
 
 // writeHeader sizes and maps an empty f.meta, and makes it a new segment's.
 func (f *Files) writeHeader(o Options) (err error) {
-	f.Identity = format.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, MadeUpName: o.MadeUpName, TransitTTL: o.TransitTTL, OnDemand: o.OnDemand}
+	f.Identity = format.Identity{ID: rand.Uint64() | 1, Size: o.Size, Persist: o.Persist, DefaultName: o.DefaultName, TransitTTL: o.TransitTTL, OnDemand: o.OnDemand}
 	if o.Size == 0 {
 		f.Identity.Size = sys.RoundUp(DefaultSize, f.Volume.PageSize)
 	}

@@ -32,7 +32,7 @@ func (f *Files) fillHoles() error {
 		err = f.fillData(view)
 	}
 	if errors.Is(err, mpool.ErrNoMemory) {
-		return f.hasHoles(err)
+		return f.explainHoles(err)
 	}
 	return err
 }
@@ -80,6 +80,6 @@ func (f *Files) fillData(view format.View) (err error) {
 	return nil
 }
 
-func (f *Files) hasHoles(shortage error) error {
+func (f *Files) explainHoles(shortage error) error {
 	return fmt.Errorf("%w; the segment %s has holes, as a sparse copy does", shortage, f.metaPath())
 }

@@ -39,9 +39,9 @@ func hasNames(area *format.NameArea) bool {
 
 var jobName = regexp.MustCompile(`^u\d+-job[0-9a-f]{16}-`)
 
-// findable reports whether a later process could open the segment: it is no memfd, and its name was not made up for one job.
+// findable reports whether a later process could open the segment: it is no memfd, and its name is not one job's default.
 func (f *Files) findable() bool {
-	return f.stem != "" && (!f.Identity.MadeUpName || !jobName.MatchString(f.name))
+	return f.stem != "" && (!f.Identity.DefaultName || !jobName.MatchString(f.name))
 }
 
 // stays reports whether the files outlast their peers.

@@ -102,7 +102,7 @@ func (o *Options) roundSizes(v sys.Volume) {
 }
 
 func badDir(err error) error {
-	if sys.Passing(err) {
+	if sys.ResourceFailure(err) {
 		return sys.Failed(err, "examining sm.dir")
 	}
 	return fmt.Errorf("%w: sm.dir: %w: name a directory that exists", mpool.ErrInvalid, err)

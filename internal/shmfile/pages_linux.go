@@ -40,7 +40,7 @@ func (f *Files) DataPath() (string, error) {
 // BackData backs mem, which maps the data from offset on.
 func (f *Files) BackData(offset int, mem []byte) error {
 	if err := f.back(f.dataVolume(), f.data, offset, mem); err != nil || !f.Volume.Huge {
-		return f.inDemand(err)
+		return f.explainUncommitted(err)
 	}
 	// A peer with another policy may have been first to a huge page.
 	return f.placement.Check(mem)
@@ -63,13 +63,13 @@ func backedIn(file *os.File) (int, error) {
 // CheckRoom refuses at once what would only fill the file system before it failed.
 func (f *Files) CheckRoom(size int) error {
 	if f.lacks(f.dataVolume(), size-2*f.Volume.PageSize) {
-		return f.inDemand(f.dataVolume().NoRoom(f.data, size))
+		return f.explainUncommitted(f.dataVolume().NoRoom(f.data, size))
 	}
 	return nil
 }
 
-// inDemand explains how a pool that is open can lack pages.
-func (f *Files) inDemand(err error) error {
+// explainUncommitted explains how a pool that is open can lack pages.
+func (f *Files) explainUncommitted(err error) error {
 	if shortage, ok := errors.AsType[*sys.NoRoomError](err); ok {
 		shortage.Context = fmt.Sprintf("; sm.size is %s, of which only a part is committed", quantity.Bytes(f.Size()))
 	}

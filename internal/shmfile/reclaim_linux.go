@@ -12,8 +12,8 @@ import (
 	"github.com/mcapool/mcapool/mpool"
 )
 
-// Reclaim removes from dir this user's abandoned pools and raw segments whose names
-// were made up, such as a killed job's, which no later Open would find. What it cannot
+// Reclaim removes from dir this user's abandoned pools and raw segments that have
+// default names, such as a killed job's, which no later Open would find. What it cannot
 // read or remove is left to mpoolctl gc, which says why.
 func Reclaim(dir string) {
 	rawfile.Reclaim(dir)
@@ -22,7 +22,7 @@ func Reclaim(dir string) {
 	}
 	names, _ := List(dir)
 	for _, name := range names {
-		if !madeUp.MatchString(name) {
+		if !defaultName.MatchString(name) {
 			continue
 		}
 		_ = visit(dir, name, func(f *Files) error {
@@ -36,9 +36,9 @@ func Reclaim(dir string) {
 	}
 }
 
-// madeUp matches the default names of every release, and those of mpoolctl demo. It
+// defaultName matches the default names of every release, and those of mpoolctl demo. It
 // goes by the name, since a data file that has lost its metadata has nothing else.
-var madeUp = regexp.MustCompile(`^(u\d+-(job[0-9a-f]{16}-)?(default|pool.+|exe[0-9a-f]{16}-.*)|demo-[a-z2-7]{12})$`)
+var defaultName = regexp.MustCompile(`^(u\d+-(job[0-9a-f]{16}-)?(default|pool.+|exe[0-9a-f]{16}-.*)|demo-[a-z2-7]{12})$`)
 
 // reclaimInterval keeps the refusals of a full file system from each reading its directory.
 const reclaimInterval = 250 * time.Millisecond

@@ -54,7 +54,7 @@ const dataByte = 0
 // Options say which segment to open, and how to create it. All are valid.
 type Options struct {
 	Dir, Name           string
-	MadeUpName          bool // the user chose none
+	DefaultName         bool // the user chose none
 	Size                int  // 0 takes the segment's, or DefaultSize
 	MaxSize             int  // 0 takes the segment's, or the default
 	AnySize, AnyMaxSize bool // that size is only for a new segment

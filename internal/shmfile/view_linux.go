@@ -104,7 +104,7 @@ func (f *Files) catchFault(use func() error) (err error) {
 		case nil:
 		case interface{ Addr() uintptr }:
 			fixed := f.Identity.FixedMetadata(f.Volume.PageSize)
-			err = cmp.Or(checkLength(f.meta, f.metaSize()), f.hasHoles(f.Volume.NoRoom(f.meta, fixed)))
+			err = cmp.Or(checkLength(f.meta, f.metaSize()), f.explainHoles(f.Volume.NoRoom(f.meta, fixed)))
 		default:
 			err = corrupt(f.meta, fmt.Errorf("%w: reading it failed: %v", mpool.ErrCorrupt, cause))
 		}

@@ -17,9 +17,9 @@ func Shortage(err error) bool {
 	return errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// Passing reports whether a call failed for a reason that its arguments have no
-// part in, so that the user's settings are not to blame.
-func Passing(err error) bool {
+// ResourceFailure reports whether a call failed for lack of a resource, or by an I/O
+// error. The call's arguments, and so the user's settings, are then not the cause.
+func ResourceFailure(err error) bool {
 	return Shortage(err) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.EIO)
 }
 

@@ -35,7 +35,7 @@ func PopulateRead(mem []byte, pageSize int) error {
 // Linux 5.14. A futex call that cannot get the page fails, where this process would get a signal.
 func populate(mem []byte, pageSize, advice int, touch func(word unsafe.Pointer) unix.Errno) error {
 	err := unix.Madvise(mem, advice)
-	if err != nil && !errors.Is(err, unix.EFAULT) && !Passing(err) && !knows(advice) {
+	if err != nil && !errors.Is(err, unix.EFAULT) && !ResourceFailure(err) && !knows(advice) {
 		err = nil
 		for at := 0; at < len(mem) && err == nil; at += pageSize {
 			if errno := touch(unsafe.Pointer(&mem[at])); errno != 0 {

@@ -33,7 +33,7 @@ func SourceOf(p mpool.Mpool) Source {
 	return source
 }
 
-// RegistrarOf is the same for the registrar that p's Register uses.
+// RegistrarOf is [SourceOf] for the registrar that p's Register uses.
 func RegistrarOf(p mpool.Mpool) Registrar {
 	registrar, _ := configOf(p).Registrar.(Registrar)
 	return registrar

@@ -47,17 +47,17 @@ func (d queueDescs) describe(out chan<- *prometheus.Desc) {
 
 // collect sends nothing if it fails, or if the pool is not shared.
 func (d queueDescs) collect(pool mpool.Mpool, out chan<- prometheus.Metric) error {
-	messages, err := heap.AccessTo(pool, "queues")
+	access, err := heap.AccessTo(pool, "queues")
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	queues, err := messages.Usage()
+	queues, err := access.Usage()
 	if err != nil {
 		return err
 	}
-	unrouted, err := messages.CountUnrouted()
+	unrouted, err := access.CountUnrouted()
 	if err != nil {
 		return err
 	}

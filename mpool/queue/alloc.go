@@ -31,7 +31,7 @@ func (s *Sender) Alloc(ctx context.Context, size int) (mpool.Buffer, error) {
 			o = s.admit(charge, true)
 		}
 		if o.kind == 0 {
-			s.budget.add(s.table, charge)
+			s.account.add(s.table, charge)
 		}
 		return o, nil
 	}
@@ -43,7 +43,7 @@ func (s *Sender) Alloc(ctx context.Context, size int) (mpool.Buffer, error) {
 		return mpool.Buffer{}, err
 	}
 	b, err := s.allocBlock(ctx, size)
-	if zone := s.hub.keptClear(); err == nil && zone.Overlaps(s.hub.Peer.Offset(raw.OpenBuffer(b)), size) {
+	if zone := s.hub.resultZone(); err == nil && zone.Overlaps(s.hub.Peer.Offset(raw.OpenBuffer(b)), size) {
 		b, err = s.replace(ctx, b, zone)
 	}
 	s.mu.Lock()
@@ -51,12 +51,12 @@ func (s *Sender) Alloc(ctx context.Context, size int) (mpool.Buffer, error) {
 	switch {
 	case s.closed.Load():
 	case err != nil:
-		s.budget.add(s.table, -charge)
+		s.account.add(s.table, -charge)
 		s.hub.WakeBacklog()
 	default:
-		s.budget.unsent = append(s.budget.unsent, raw.OpenBuffer(b))
-		if !s.budget.pruning {
-			s.budget.pruning = true
+		s.account.unsent = append(s.account.unsent, raw.OpenBuffer(b))
+		if !s.account.pruning {
+			s.account.pruning = true
 			proc.Go(s.keepPruning)
 		}
 	}
@@ -87,10 +87,10 @@ func (s *Sender) allocBlock(ctx context.Context, size int) (mpool.Buffer, error)
 	return b, err
 }
 
-// keptClear is where no backlog builds up. Blocks never move, so half a pool of scattered
+// resultZone is where no backlog builds up. Blocks never move, so half a pool of scattered
 // messages could otherwise leave no gap for a result. It is three quarters of what the limit
 // leaves. The rest lies above it, where the heap puts small blocks.
-func (h *hub) keptClear() heap.Zone {
+func (h *hub) resultZone() heap.Zone {
 	units := h.Pool.LimitsNow().Capacity >> format.UnitShift
 	spare := max(units-format.UnitsFor(h.Peer.Backlog()), 0)
 	return heap.Zone{From: units - spare, To: units - spare/4}

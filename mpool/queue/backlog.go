@@ -11,12 +11,12 @@ import (
 )
 
 // The backlog is the waiting messages of all queues, with the buffers from Sender.Alloc that
-// have not been sent. One counter for it would be a cache line that every Send fights for. So
+// have not been sent. One counter for it would be a cache line that every Send writes. So
 // a sender adds up the endpoints' own figures, and then allows itself a part of what is
 // left without looking again.
 
-// A budget is a sender's part of the backlog.
-type budget struct {
+// An account is a sender's part of the backlog.
+type account struct {
 	allowance int
 	version   uint64 // of the members among whom that was divided
 	unsent    []raw.Buffer
@@ -46,20 +46,20 @@ func (h *hub) charge(b raw.Buffer, shared bool) int {
 	return size
 }
 
-func (b *budget) add(t *format.Table, charge int) {
-	b.charged += charge
-	t.Unsent.Write(uint64(b.charged))
+func (a *account) add(t *format.Table, charge int) {
+	a.charged += charge
+	t.Unsent.Write(uint64(a.charged))
 }
 
-func (b *budget) spend(charge int) { b.allowance = max(b.allowance-charge, 0) }
+func (a *account) spend(charge int) { a.allowance = max(a.allowance-charge, 0) }
 
-func (b *budget) has(buffer raw.Buffer) bool { return slices.Contains(b.unsent, buffer) }
+func (a *account) has(buffer raw.Buffer) bool { return slices.Contains(a.unsent, buffer) }
 
 // forget ends the charge for a buffer, if it has one.
-func (b *budget) forget(t *format.Table, buffer raw.Buffer) {
-	if i, last := slices.Index(b.unsent, buffer), len(b.unsent)-1; i >= 0 {
-		b.unsent[i], b.unsent = b.unsent[last], b.unsent[:last]
-		b.add(t, -blockSize(buffer.Size))
+func (a *account) forget(t *format.Table, buffer raw.Buffer) {
+	if i, last := slices.Index(a.unsent, buffer), len(a.unsent)-1; i >= 0 {
+		a.unsent[i], a.unsent = a.unsent[last], a.unsent[:last]
+		a.add(t, -blockSize(buffer.Size))
 	}
 }
 
@@ -71,23 +71,23 @@ func (s *Sender) keepPruning() {
 		if !s.closed.Load() {
 			s.prune()
 		}
-		again = !s.closed.Load() && len(s.budget.unsent) > 0
-		s.budget.pruning = again
+		again = !s.closed.Load() && len(s.account.unsent) > 0
+		s.account.pruning = again
 		s.mu.Unlock()
 	}
 }
 
 // prune forgets the unsent buffers whose holds have ended, and reports whether there were any.
 func (s *Sender) prune() bool {
-	before := s.budget.charged
-	s.budget.unsent = slices.DeleteFunc(s.budget.unsent, func(b raw.Buffer) bool {
+	before := s.account.charged
+	s.account.unsent = slices.DeleteFunc(s.account.unsent, func(b raw.Buffer) bool {
 		_, ended := s.hub.Verify(b)
 		if ended != nil {
-			s.budget.add(s.table, -blockSize(b.Size))
+			s.account.add(s.table, -blockSize(b.Size))
 		}
 		return ended != nil
 	})
-	if s.budget.charged == before {
+	if s.account.charged == before {
 		return false
 	}
 	s.hub.WakeBacklog()
@@ -97,19 +97,19 @@ func (s *Sender) prune() bool {
 // admit makes room in the backlog for a message, or for a buffer that is to become one.
 func (s *Sender) admit(charge int, unsent bool) obstacle {
 	h := s.hub
-	if version := h.Members.Load(); version != s.budget.version {
-		s.budget.allowance, s.budget.version = 0, version
+	if version := h.Members.Load(); version != s.account.version {
+		s.account.allowance, s.account.version = 0, version
 	}
-	if charge <= s.budget.allowance || len(s.outlets) == 0 {
-		s.budget.spend(charge)
+	if charge <= s.account.allowance || len(s.outlets) == 0 {
+		s.account.spend(charge)
 		return obstacle{}
 	}
 	limit := h.Peer.Backlog()
-	for s.budget.allowance = 0; ; {
+	for s.account.allowance = 0; ; {
 		members := h.Current()
 		total, senders := s.backlog(members)
 		if room := limit - total - charge; room >= 0 {
-			s.budget.allowance = min(room/2, limit/8) / max(senders, 1)
+			s.account.allowance = min(room/2, limit/8) / max(senders, 1)
 			return obstacle{}
 		}
 		if s.prune() {
@@ -120,7 +120,7 @@ func (s *Sender) admit(charge int, unsent bool) obstacle {
 		switch {
 		case worst == nil && (!unsent || !s.anyUnsent(members)): // an empty queue always takes one
 			return obstacle{}
-		case worst == nil && s.budget.charged == 0 && total+charge <= limit+limit/4:
+		case worst == nil && s.account.charged == 0 && total+charge <= limit+limit/4:
 			// The sender that has that one may be stopped. But one for each sender could fill the pool.
 			return obstacle{}
 		case worst == nil:
@@ -139,12 +139,12 @@ func (s *Sender) anyUnsent(members *mq.Members) bool {
 	})
 }
 
-// backlog adds it up. A topic's message may wait in many queues, so only the longest of them counts.
+// backlog sums it over all endpoints. A topic's message may wait in many queues, so only the longest of them counts.
 func (s *Sender) backlog(members *mq.Members) (total, senders int) {
-	if s.budget.queues == nil {
-		s.budget.queues, s.budget.topics = map[format.QueueRef]int{}, map[format.QueueRef]int{}
+	if s.account.queues == nil {
+		s.account.queues, s.account.topics = map[format.QueueRef]int{}, map[format.QueueRef]int{}
 	}
-	queues, topics := s.budget.queues, s.budget.topics
+	queues, topics := s.account.queues, s.account.topics
 	clear(queues)
 	clear(topics)
 	for _, t := range members.All {

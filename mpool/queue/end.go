@@ -23,7 +23,7 @@ type end struct {
 	mu        sync.Mutex
 	closed    atomic.Bool // set under mu
 	finalized bool        // the metadata may be gone
-	impatient atomic.Bool // its last wait was too long to spin through
+	skipSpin  atomic.Bool // its last wait was too long to spin through
 }
 
 // open gives e an endpoint, which build makes for its queue or its topic.
@@ -47,7 +47,7 @@ func (e *end) open(p mpool.Mpool, build func(*hub) error) error {
 	return nil
 }
 
-// usable returns why e is not. The caller holds e.mu.
+// usable returns nil, or why e cannot be used. The caller holds e.mu.
 func (e *end) usable() error {
 	switch {
 	case e.closed.Load() && e.finalized:

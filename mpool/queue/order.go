@@ -124,7 +124,8 @@ func (r *Receiver) hasMessage(ring *format.Table) bool {
 	return c.Table != nil
 }
 
-// hasWork is a poll's look for what a stopped peer has not told of.
+// hasWork reports whether an attempt is worthwhile. It also finds a message whose sender
+// stopped before it woke anybody.
 func (r *Receiver) hasWork() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -24,7 +24,7 @@ type Sender struct {
 	// end.mu guards the rest.
 	outlets []outlet
 	members *mq.Members // when a topic's outlets were last found
-	budget  budget
+	account account
 	allocs  map[context.Context]context.CancelFunc // the calls of Alloc that may be waiting in the pool
 }
 
@@ -163,8 +163,8 @@ func (s *Sender) sendLocked(b raw.Buffer, c *mq.Content) (o obstacle, err error)
 		}
 	}
 	c.Charge = h.charge(b, shared)
-	if s.budget.has(b) { // it has been admitted, though perhaps for less
-		s.budget.spend(c.Charge - blockSize(b.Size))
+	if s.account.has(b) { // it has been admitted, though perhaps for less
+		s.account.spend(c.Charge - blockSize(b.Size))
 	} else if o = s.admit(c.Charge, false); o.kind != 0 {
 		return o, nil
 	}
@@ -172,7 +172,7 @@ func (s *Sender) sendLocked(b raw.Buffer, c *mq.Content) (o obstacle, err error)
 		err = s.publish(b, c, shared)
 	}
 	if err == nil {
-		s.budget.forget(s.table, b)
+		s.account.forget(s.table, b)
 	}
 	return o, err
 }
@@ -207,7 +207,7 @@ func (s *Sender) dropUnrouted(b raw.Buffer) error {
 	err := s.hub.Pool.Free(b.Public())
 	if err == nil {
 		s.hub.Unrouted.Advance()
-		s.budget.forget(s.table, b)
+		s.account.forget(s.table, b)
 	}
 	return err
 }

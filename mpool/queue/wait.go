@@ -118,7 +118,7 @@ func (e *end) await(ctx context.Context, g gate, o obstacle, attempt func() (obs
 	var noted format.WaitWord
 	defer func() {
 		h.Peer.ChangeWait(noted, 0)
-		e.impatient.Store(proc.Now().Sub(began) > 2*spinTime)
+		e.skipSpin.Store(proc.Now().Sub(began) > 2*spinTime)
 	}()
 	for o.kind != 0 {
 		if ctx.Err() != nil {
@@ -155,16 +155,16 @@ func (e *end) spin(ctx context.Context, began *time.Time, attempt func() (obstac
 		if o, err = attempt(); o.kind == 0 {
 			return o, err
 		}
-		patient := !e.impatient.Load() && o.kind != noRecord
+		spins := !e.skipSpin.Load() && o.kind != noRecord
 		// A sender pauses at once: taking each cell as it is vacated would slow the receiver down.
-		if tries%round != 0 && patient && o.kind == noMessage {
+		if tries%round != 0 && spins && o.kind == noMessage {
 			continue
 		}
 		now := proc.Now()
 		if began.IsZero() {
 			*began = now
 		}
-		if !patient || now.Sub(*began).Abs() > spinTime || ctx.Err() != nil {
+		if !spins || now.Sub(*began).Abs() > spinTime || ctx.Err() != nil {
 			return o, nil
 		}
 		// The other side may be waiting for this processor.

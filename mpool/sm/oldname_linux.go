@@ -29,7 +29,7 @@ func checkOldName(dir, name, pool string, persist bool) error {
 			continue
 		}
 		report, err := shmfile.Inspect(dir, stored, false)
-		if err != nil || !report.Persist || report.MadeUpName && !remapped || sys.OwnerOf(report.Info) != os.Geteuid() {
+		if err != nil || !report.Persist || report.DefaultName && !remapped || sys.OwnerOf(report.Info) != os.Geteuid() {
 			continue
 		}
 		if _, err := shmfile.Inspect(dir, name, false); !errors.Is(err, fs.ErrNotExist) {

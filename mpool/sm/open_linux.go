@@ -107,7 +107,7 @@ func (o Options) check() error {
 // resolve fills in the defaults.
 func (o Options) resolve(pool string) (shmfile.Options, error) {
 	resolved := shmfile.Options{
-		Size: o.Size, MaxSize: o.MaxSize, Mode: cmp.Or(o.Mode, 0o600), GID: -1, MadeUpName: o.Name == "",
+		Size: o.Size, MaxSize: o.MaxSize, Mode: cmp.Or(o.Mode, 0o600), GID: -1, DefaultName: o.Name == "",
 		AttachOnly: o.AttachOnly, Persist: o.Persist, OnDemand: o.OnDemand, TransitTTL: o.TransitTTL, Backlog: o.Backlog,
 	}
 	resolved.AnySize, resolved.AnyMaxSize = o.anySize, o.anyMaxSize

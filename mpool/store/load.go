@@ -19,7 +19,8 @@ const pollInterval = 40 * time.Millisecond
 //
 // A load that succeeds hands over its hold: that becomes the caller's, or is freed if it cannot be
 // stored. Until then the name is missing for Get, Delete and List. After a Put meanwhile, the result
-// is not stored: all the callers get the newer buffer, or load again if that has been deleted. Load must not call GetOrLoad with the same name.
+// is not stored: all the callers get the newer buffer, or load again if that has been deleted.
+// Load must not call GetOrLoad with the same name.
 func (s *Store) GetOrLoad(ctx context.Context, name string, load func() (mpool.Buffer, []byte, error)) (mpool.Buffer, []byte, error) {
 	if err := core.CheckContext(ctx); err != nil {
 		return mpool.Buffer{}, nil, err

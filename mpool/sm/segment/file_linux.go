@@ -82,7 +82,7 @@ func cannotCreate(path string, err error) error {
 	if errors.Is(err, fs.ErrExist) {
 		return invalid("creating %q: %w: choose another Name, or delete it if nothing needs it (mpoolctl ls tells whether a segment has peers)", path, fs.ErrExist)
 	}
-	if sys.Passing(err) {
+	if sys.ResourceFailure(err) {
 		return sys.CreateFailed(err, strconv.Quote(path))
 	}
 	return sys.Failed(err, "creating %q, which needs a directory that this user can write to", path)

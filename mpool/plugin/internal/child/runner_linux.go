@@ -37,15 +37,15 @@ type runner struct {
 	socketDir  string
 	socket     string // set by the handshake
 
-	cmd            *exec.Cmd
-	channel        *os.File
-	stdout, stderr *os.File
-	handshake      io.ReadCloser            // all that go-plugin sees of stdout
-	greeting       atomic.Pointer[[]string] // the fields of the handshake, once there is one
-	preamble       Output                   // stdout before the handshake
-	output         Output                   // stderr
-	drained        chan struct{}
-	exited         chan struct{}
+	cmd             *exec.Cmd
+	channel         *os.File
+	stdout, stderr  *os.File
+	handshake       io.ReadCloser            // all that go-plugin sees of stdout
+	handshakeFields atomic.Pointer[[]string] // nil until there is a handshake
+	preamble        Output                   // stdout before the handshake
+	output          Output                   // stderr
+	drained         chan struct{}
+	exited          chan struct{}
 
 	mu     sync.Mutex
 	reaped bool // once set, the pid may be another process's
@@ -119,7 +119,7 @@ func (r *runner) relayHandshake(relay io.WriteCloser, stdout io.Reader) {
 	lines := bufio.NewReaderSize(stdout, maxLine)
 	if line, ok := r.findHandshake(lines); ok {
 		fields := strings.Split(line, "|")
-		r.greeting.Store(&fields)
+		r.handshakeFields.Store(&fields)
 		fmt.Fprintln(relay, strings.Join(fields[:min(len(fields), 5)], "|"))
 	}
 	_ = relay.Close() // a pipe in memory
@@ -148,10 +148,10 @@ func (r *runner) findHandshake(lines *bufio.Reader) (handshake string, ok bool) 
 	}
 }
 
-// tail returns the plugin's last words, as the end of a message.
+// tail returns the plugin's last output, as the end of a message.
 func (r *runner) tail() string {
 	tail := r.output.Tail("standard error")
-	if r.greeting.Load() == nil {
+	if r.handshakeFields.Load() == nil {
 		tail = r.preamble.Tail("standard output") + tail
 	}
 	return tail

@@ -96,7 +96,7 @@ func (p Program) start() (*Process, error) {
 
 // explainHandshake says why the handshake failed, or "" if the exit status explains it.
 func (c *Process) explainHandshake(err error, deadline time.Time) string {
-	switch fields := c.runner.greeting.Load(); {
+	switch fields := c.runner.handshakeFields.Load(); {
 	case !time.Now().Before(deadline):
 		return c.timedOut("the handshake") + ": check that it is an mpool plugin, or allow it more time"
 	case fields == nil:
