@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mcapool/mcapool/internal/format"
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/internal/testenv"
 	"github.com/mcapool/mcapool/mpool"
@@ -159,4 +160,23 @@ func TestAStoppedOrDeadPeerIsNotShownAsWaiting(t *testing.T) {
 	next = must(sm.Open(sm.Options{Name: "p", Dir: dir, Label: "new"}))
 	in(t, dir, "peers", "p").exits(0).says(`^1 +\d+ +alive .* new +-$`)
 	testenv.Must(t, next.Finalize())
+}
+
+// Python waits in slices, so that it can answer Ctrl-C.
+func TestAWaitThatIsResumedIsShownAgainAtOnce(t *testing.T) {
+	_, dir := fullAndLoading(t)
+	second := must(sm.Open(sm.Options{Name: "p", Dir: dir}))
+	defer func() { testenv.Must(t, second.Finalize()) }()
+	peer := must(heap.AccessTo(second, "waits")).Peer
+	peer.ChangeWait(0, format.BudgetWait)
+	shownOnce := func() bool {
+		peer.ShowWaits()
+		peer.ChangeWait(format.BudgetWait, 0)
+		if left := waitsOfSecondPeer(dir); len(left) > 0 {
+			t.Fatalf("a call that has returned is shown: %+v", left)
+		}
+		peer.ChangeWait(0, format.BudgetWait)
+		return len(waitsOfSecondPeer(dir)) == 1
+	}
+	eventually(t, "the wait to be shown without a poll", shownOnce) // the lease may end first on a busy machine
 }

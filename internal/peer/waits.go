@@ -32,14 +32,20 @@ func (p *Peer) ChangeWait(from, to format.WaitWord) {
 	}
 	if to != 0 {
 		w.calls[to]++
+		p.rewriteWait(to, to) // a caller that waits in slices, as Python does, would seldom be shown
 	}
 	if w.calls[from] > 1 {
 		w.calls[from]--
 		return
 	}
 	delete(w.calls, from)
-	if i := slices.Index(w.shown, from); from != 0 && i >= 0 && !w.stopped {
-		p.meta.Header.Info[p.Slot].Waits[i].Write(0)
+	p.rewriteWait(from, 0)
+}
+
+// rewriteWait changes the cell in which the last ShowWaits put a wait, if there is one. The caller holds waits.mu.
+func (p *Peer) rewriteWait(shown, to format.WaitWord) {
+	if i := slices.Index(p.waits.shown, shown); i >= 0 && !p.waits.stopped {
+		p.meta.Header.Info[p.Slot].Waits[i].Write(uint64(to))
 	}
 }
 
