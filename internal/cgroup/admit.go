@@ -23,16 +23,18 @@ type credit struct {
 	granted time.Time
 }
 
-var hostCredit credit
-
 // Admit is called before a range of size bytes gets its pages, and returns the limit that
 // cannot hold them, or nil. Before it refuses, it asks missing how many of those bytes
 // have no page yet, unless that is nil.
 func Admit(size int, pages Pages, missing func() int) *LimitError {
-	return hostCredit.admit(&host, int64(size), pages, missing)
+	return host.admit(int64(size), pages, missing)
 }
 
-func (c *credit) admit(s *system, size int64, pages Pages, missing func() int) *LimitError {
+func (s *system) admit(size int64, pages Pages, missing func() int) *LimitError {
+	c := &s.swappable
+	if pages == Pinned {
+		c = &s.pinned
+	}
 	if c.take(size) {
 		return nil
 	}

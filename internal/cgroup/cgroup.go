@@ -21,6 +21,8 @@ const Unlimited = math.MaxInt64 / 4
 type system struct {
 	root            string
 	memory, hugetlb atomic.Pointer[hierarchy]
+
+	swappable, pinned credit // apart, since swap is no room for a pin
 }
 
 var host system

@@ -77,12 +77,16 @@ func TestRoomCountsWhatTheKernelCanReclaim(t *testing.T) {
 		"swap is forbidden":     {[]tree{v2, swap, {"cg/pod/app/memory.swap.max": 0}}, Swappable, 23 * mib},
 		"swappiness 0":          {[]tree{v2, swap, {"proc/sys/vm/swappiness": 0}}, Swappable, 23 * mib},
 		"an ancestor's swap":    {[]tree{v2, swap, {"cg/pod/memory.swap.max": 10 * mib, "cg/pod/memory.swap.current": 3 * mib}}, Swappable, 30 * mib},
-		"pins do not swap":      {[]tree{v2, swap, stat("active_anon %d", 10*mib)}, Pinned, 33 * mib},
-		"v1":                    {[]tree{v1}, Swappable, 23 * mib},
-		"v1 without a limit":    {[]tree{v1, {"cg/memory.limit_in_bytes": "9223372036854771712"}}, Swappable, Unlimited},
-		"v1 page cache":         {[]tree{v1, {"cg/memory.stat": "inactive_file 4096\ntotal_inactive_file 7340032"}}, Swappable, 30 * mib},
-		"v1 swap":               {[]tree{v1, swap, {"cg/memory.memsw.limit_in_bytes": 148 * mib}}, Swappable, 33 * mib},
-		"v1 swap is forbidden":  {[]tree{v1, swap, {"cg/memory.memsw.limit_in_bytes": 128 * mib, "cg/memory.memsw.usage_in_bytes": 100 * mib}}, Swappable, 23 * mib},
+		"only a sibling may swap": {[]tree{v2, swap, stat("active_anon %d", 100*mib), {
+			"cg/pod/app/memory.max": "max", "cg/pod/app/memory.swap.max": 0,
+			"cg/pod/memory.max": 128 * mib, "cg/pod/memory.stat": fmt.Sprint("active_anon ", 110*mib),
+		}}, Swappable, 23 * mib},
+		"pins do not swap":     {[]tree{v2, swap, stat("active_anon %d", 10*mib)}, Pinned, 33 * mib},
+		"v1":                   {[]tree{v1}, Swappable, 23 * mib},
+		"v1 without a limit":   {[]tree{v1, {"cg/memory.limit_in_bytes": "9223372036854771712"}}, Swappable, Unlimited},
+		"v1 page cache":        {[]tree{v1, {"cg/memory.stat": "inactive_file 4096\ntotal_inactive_file 7340032"}}, Swappable, 30 * mib},
+		"v1 swap":              {[]tree{v1, swap, {"cg/memory.memsw.limit_in_bytes": 148 * mib}}, Swappable, 33 * mib},
+		"v1 swap is forbidden": {[]tree{v1, swap, {"cg/memory.memsw.limit_in_bytes": 128 * mib, "cg/memory.memsw.usage_in_bytes": 100 * mib}}, Swappable, 23 * mib},
 	} {
 		if got := in(t, c.trees...).tightest(1<<40, c.pages); got.Room != c.want {
 			t.Errorf("%s: got %+v, want room for %d", name, got, c.want)
@@ -103,13 +107,13 @@ func TestLimitsAreTheLeastOfTheAncestors(t *testing.T) {
 
 func TestSmallCommitsSeldomReadTheLimitsAndNeverPassThem(t *testing.T) {
 	const size = 4 << 10
-	s, c := in(t, v2), new(credit)
+	s := in(t, v2)
 	used, readings := int64(100*mib), 0
 	for {
-		if !c.take(size) {
+		if !s.swappable.take(size) {
 			readings++
 			s.write(t, tree{"cg/pod/app/memory.current": used})
-			if c.admit(s, size, Swappable, nil) != nil {
+			if s.admit(size, Swappable, nil) != nil {
 				break
 			}
 		}
@@ -118,15 +122,26 @@ func TestSmallCommitsSeldomReadTheLimitsAndNeverPassThem(t *testing.T) {
 	if commits := int(used-100*mib) / size; used != 123*mib || readings > commits/20 {
 		t.Errorf("%d commits took %d readings, and ended at %d bytes", commits, readings, used)
 	}
-	if limit := c.admit(s, 64*mib, Swappable, func() int { return 0 }); limit != nil {
+	if limit := s.admit(64*mib, Swappable, func() int { return 0 }); limit != nil {
 		t.Errorf("a range that has its pages: %v", limit)
 	}
 }
 
 func TestOldCreditDoesNotHideThatTheRoomHasGone(t *testing.T) {
-	c := credit{bytes: maxCredit, granted: time.Now().Add(-2 * creditLife)}
-	if c.admit(in(t, v2, tree{"cg/pod/app/memory.current": 123 * mib}), mib, Swappable, nil) == nil {
+	s := in(t, v2, tree{"cg/pod/app/memory.current": 123 * mib})
+	s.swappable = credit{bytes: maxCredit, granted: time.Now().Add(-2 * creditLife)}
+	if s.admit(mib, Swappable, nil) == nil {
 		t.Error("a full cgroup admitted 1 MiB")
+	}
+}
+
+func TestAPinDoesNotUseCreditThatSwapGave(t *testing.T) {
+	s := in(t, v2, swap, tree{"cg/pod/app/memory.current": 123 * mib})
+	if limit := s.admit(mib, Swappable, nil); limit != nil {
+		t.Fatal(limit)
+	}
+	if s.admit(staleCredit, Pinned, nil) == nil {
+		t.Error("a full cgroup admitted a pin")
 	}
 }
 

@@ -59,7 +59,7 @@ func (s *system) tightest(size int64, pages Pages) LimitError {
 		}
 		room := limit - headroom(limit) - number(dir+"/"+h.usage, 0)
 		if room < size {
-			room += s.reclaimable(h, h.dirs[i:], limit, pages)
+			room += s.reclaimable(h, i, limit, pages)
 		}
 		if room < least.Room {
 			least.File, least.Limit, least.Room = dir+"/"+h.limit, limit, max(room, 0)
@@ -69,8 +69,9 @@ func (s *system) tightest(size int64, pages Pages) LimitError {
 }
 
 // reclaimable returns the most that the kernel could drop or swap out to stay within
-// the limit of dirs[0].
-func (s *system) reclaimable(h *hierarchy, dirs []string, limit int64, pages Pages) int64 {
+// the limit of h.dirs[level].
+func (s *system) reclaimable(h *hierarchy, level int, limit int64, pages Pages) int64 {
+	dirs := h.dirs[level:]
 	stat := read(dirs[0] + "/memory.stat")
 	if stat == "" {
 		return limit
@@ -90,6 +91,12 @@ func (s *system) reclaimable(h *hierarchy, dirs []string, limit int64, pages Pag
 			left -= limit - number(dirs[0]+"/"+h.usage, 0)
 		}
 		swap = min(swap, max(left, 0))
+	}
+	for _, dir := range h.dirs[:level] { // past a limit on swap further down, only other cgroups' pages can go
+		if most := number(dir+"/"+h.swapLimit, Unlimited); most != Unlimited && h.version == 2 {
+			others := sum(stat, h.anonFields...) - sum(read(dir+"/memory.stat"), h.anonFields...)
+			swap = min(swap, max(most-number(dir+"/"+h.swapUsage, 0), 0)+max(others, 0))
+		}
 	}
 	if pages == Pinned { // only other pages can make way
 		swap = min(swap, sum(stat, h.anonFields...))
