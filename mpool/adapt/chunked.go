@@ -88,7 +88,7 @@ func (b *ChunkedBuffer) Write(p []byte) (int, error) {
 
 func (b *ChunkedBuffer) write(p []byte) (n int, err error) {
 	for b.err == nil && n < len(p) {
-		if b.spare > 0 || b.tryGrow() || b.grow() {
+		if b.spare > 0 || b.tryGrow() || b.err == nil && b.grow() {
 			copied := copy(b.unwritten(), p[n:])
 			b.spare -= copied
 			n += copied
@@ -108,7 +108,7 @@ func (b *ChunkedBuffer) ReadFrom(r io.Reader) (total int64, err error) {
 		if b.spare > 0 || b.tryGrow() {
 			n, err = readInto(r, b.unwritten())
 			b.spare -= n
-		} else {
+		} else if b.err == nil {
 			// The pool is full, but r may be at its end, and then there is nothing to wait for.
 			if size := b.smallestChunk(); scratch == nil {
 				scratch = make([]byte, 2*size)

@@ -31,8 +31,7 @@ func (b *ChunkedBuffer) tryGrow() bool {
 		b.grown = 0 // the room that is left may be in small pieces
 		return false
 	}
-	b.add(chunk)
-	return true
+	return b.add(chunk)
 }
 
 // grow waits for the smallest chunk. If it reports false, the buffer has failed.
@@ -43,14 +42,18 @@ func (b *ChunkedBuffer) grow() bool {
 		_ = b.fail(err) // callers return b.err
 		return false
 	}
-	b.add(chunk)
-	return true
+	return b.add(chunk)
 }
 
-func (b *ChunkedBuffer) add(chunk mpool.Buffer) {
+// add reports false if it has failed the buffer.
+func (b *ChunkedBuffer) add(chunk mpool.Buffer) bool {
 	b.chunks, b.spare = append(b.chunks, chunk), len(chunk.Bytes())
 	b.held += b.spare
 	b.grown += b.spare
+	if isOpaque(chunk) {
+		b.err = errors.Join(errOpaque, b.freeChunks())
+	}
+	return b.err == nil
 }
 
 // await allocates size bytes after a refusal. If the wait is in vain, it returns the result

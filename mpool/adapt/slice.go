@@ -1,6 +1,7 @@
 package adapt
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -34,6 +35,9 @@ func MakeSlice[T any](pool mpool.Mpool, n int) ([]T, mpool.Buffer, error) {
 	if err != nil {
 		return nil, mpool.Buffer{}, fmt.Errorf("allocating %d elements of %v: %w", n, t, err)
 	}
+	if isOpaque(b) {
+		return nil, mpool.Buffer{}, errors.Join(errOpaque, pool.Free(b))
+	}
 	return view[T](b, n), b, nil
 }
 
@@ -49,7 +53,7 @@ func Slice[T any](b mpool.Buffer) ([]T, error) {
 	if err := checkElement(t); err != nil {
 		return nil, err
 	}
-	if origin := raw.OpenBuffer(b).Origin; origin != nil && origin.Clear != nil {
+	if isOpaque(b) {
 		return nil, errOpaque
 	}
 	have, size := len(b.Bytes()), int(t.Size())
@@ -62,6 +66,12 @@ func Slice[T any](b mpool.Buffer) ([]T, error) {
 			mpool.ErrInvalid, b.Addr(), t, t.Align())
 	}
 	return view[T](b, have/size), nil
+}
+
+// isOpaque asks a buffer, since a wrapper without Unwrap hides that its pool is opaque.
+func isOpaque(b mpool.Buffer) bool {
+	origin := raw.OpenBuffer(b).Origin
+	return origin != nil && origin.Clear != nil
 }
 
 func view[T any](b mpool.Buffer, n int) []T {

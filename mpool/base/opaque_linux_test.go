@@ -274,9 +274,15 @@ func TestWhatWouldTouchOpaqueMemoryIsRefused(t *testing.T) {
 		refused(adapt.Slice[int32](b))
 		_, _, err := adapt.MakeSlice[int32](p, 1)
 		refused(nil, err)
+		hidden := struct{ mpool.Mpool }{p} // it has no Unwrap
+		_, _, err = adapt.MakeSlice[int32](hidden, 1)
+		refused(nil, err)
+		chunked, err := adapt.NewChunkedBuffer(t.Context(), hidden, adapt.ChunkedOptions{})
+		testenv.Must(t, err)
+		refused(chunked.Write([]byte{1}))
 		_, err = mpool.Transfer(p, b)
 		testenv.WantError(t, err, errors.ErrUnsupported)
-		testenv.WantError(t, mpool.Copy(struct{ mpool.Mpool }{p}, b.Bytes(), []byte{1}), errors.ErrUnsupported)
+		testenv.WantError(t, mpool.Copy(hidden, b.Bytes(), []byte{1}), errors.ErrUnsupported)
 		testenv.Must(t, p.Free(b))
 	})
 }
