@@ -129,6 +129,24 @@ func (b *Budget) Free(buffer mpool.Buffer) error {
 	return err
 }
 
+// FreeSlice implements [mpool.FreeSlicePool].
+func (b *Budget) FreeSlice(mem []byte) error {
+	if b.closed.Load() {
+		return b.errClosed()
+	}
+	b.mu.Lock()
+	buffer := b.holds.take(mem)
+	b.mu.Unlock()
+	if buffer.Data != nil {
+		err := b.pool.Free(buffer.Public())
+		if b.release(buffer.Size); err == nil || !errors.Is(err, mpool.ErrStale) {
+			return err
+		}
+		// That hold had ended without the budget, and the block may have another.
+	}
+	return mpool.FreeSlice(b.pool, mem)
+}
+
 // FreeAll frees every buffer that the budget is charged for, with those of the budgets within it, and
 // spares what was sent. No call may be allocating from those budgets meanwhile, and nothing may use the
 // memory afterwards. The budget stays open.

@@ -324,3 +324,38 @@ func TestDebugModeBlamesTheBudgetsCaller(t *testing.T) {
 		t.Errorf("the stack begins in the library: %v", err)
 	}
 }
+
+// lookupCounter counts the calls of Lookup.
+type lookupCounter struct {
+	mpool.Mpool
+	lookups int
+}
+
+func (c *lookupCounter) Unwrap() mpool.Mpool { return c.Mpool }
+
+func (c *lookupCounter) Lookup(mem []byte) (mpool.Buffer, error) {
+	c.lookups++
+	return mpool.Lookup(c.Mpool, mem)
+}
+
+func TestFreeSliceEndsEveryChargeWithoutALookup(t *testing.T) {
+	pool := &lookupCounter{Mpool: private(t)}
+	outer := must(budget.New(pool, "outer", 100))
+	inner := must(budget.New(outer, "inner", 100))
+	for range 2 {
+		mem := must(inner.Alloc(100, 0)).Bytes()
+		testenv.Must(t, mpool.FreeSlice(inner, mem[:1]))
+	}
+	if pool.lookups != 0 {
+		t.Errorf("it took %d lookups", pool.lookups)
+	}
+
+	b := must(inner.Alloc(100, 0))
+	testenv.Must(t, mpool.FreeSlice(inner, b.Bytes()[:0:0])) // which names no buffer
+	wantLive(t, inner, 1, 100)
+	testenv.Must(t, pool.Free(b))
+	next := must(pool.Alloc(100, 0)) // as a rule, at the address that the budgets still have
+	testenv.Must(t, mpool.FreeSlice(inner, next.Bytes()))
+	wantLive(t, pool, 0, 0)
+	wantLive(t, outer, 0, 0)
+}

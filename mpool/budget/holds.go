@@ -57,10 +57,28 @@ func (h *holds) remove(b raw.Buffer) bool {
 	if h.count == 0 || b.Data == nil {
 		return false
 	}
-	hole, mask := h.find(b.Data), len(h.slots)-1
-	if slot := &h.slots[hole]; slot.Data == nil || slot.Word != b.Word || slot.Origin != b.Origin {
+	i := h.find(b.Data)
+	if slot := &h.slots[i]; slot.Data == nil || slot.Word != b.Word || slot.Origin != b.Origin {
 		return false
 	}
+	h.vacate(i)
+	return true
+}
+
+// take removes and returns the buffer that starts where mem does. Its Data is nil if there is none.
+func (h *holds) take(mem []byte) (b raw.Buffer) {
+	if h.count == 0 || cap(mem) == 0 {
+		return b
+	}
+	i := h.find(unsafe.Pointer(unsafe.SliceData(mem)))
+	if b = h.slots[i]; b.Data != nil {
+		h.vacate(i)
+	}
+	return b
+}
+
+func (h *holds) vacate(hole int) {
+	mask := len(h.slots) - 1
 	// Each later buffer of the run moves into the hole, unless that lies before its home.
 	for i := (hole + 1) & mask; h.slots[i].Data != nil; i = (i + 1) & mask {
 		if (i-h.home(h.slots[i].Data))&mask >= (i-hole)&mask {
@@ -71,7 +89,6 @@ func (h *holds) remove(b raw.Buffer) bool {
 	if h.count--; h.count*16 < len(h.slots) && len(h.slots) > 256 {
 		h.resize(len(h.slots) / 4)
 	}
-	return true
 }
 
 func (h *holds) list() []mpool.Buffer {
