@@ -51,7 +51,7 @@ func ParseHandle(s string) (Handle, error) {
 			ErrInvalid, s, handlePrefix, 2*handleBytes)
 	}
 	if err != nil {
-		return h, fmt.Errorf("%w: handle %q has a character that is not a hex digit: send Handle.String unchanged", ErrInvalid, text)
+		return h, fmt.Errorf("%w: handle %q has a character that is not a hex digit: send its text unchanged", ErrInvalid, text)
 	}
 	err = h.UnmarshalBinary(data)
 	return h, err

@@ -56,7 +56,7 @@ func result(err error) C.mcapool_result {
 	case errors.Is(err, errInherited):
 		return C.refuse_inherited()
 	}
-	text := strings.ReplaceAll(err.Error(), "\x00", `\0`)
+	text := strings.ReplaceAll(reword(err.Error()), "\x00", `\0`)
 	return C.fail_with(codeOf(err), (*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.int(min(len(text), math.MaxInt32)))
 }
 

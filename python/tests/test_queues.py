@@ -123,3 +123,23 @@ def test_a_message_of_a_deleted_queue_fails_only_its_ack(pool):
     with pytest.raises(ZeroDivisionError), messages[1]:
         raise ZeroDivisionError
     pool.close()
+
+
+def test_errors_have_pythons_words_and_the_users_names(pool):
+    sender, receiver, stored = pool.sender("a Depth b", depth=1), pool.receiver("empty"), filled(pool)
+    sender.send(None)
+    pool.store.put("name", stored)
+    for call, text in [
+        (lambda: receiver.receive(0.001), r'queue "empty": timed out$'),
+        (lambda: sender.send(None, timeout=0.001), r"^timed out while waiting: "),
+        (lambda: pool.sender("a Depth b", depth=2), r': depth is 2, but queue "a Depth b" exists'),
+        (lambda: pool.sender("new", drop_oldest=True), r"has drop_oldest and no depth: "),
+        (lambda: pool.sender("new", attach_only=True), r"start its creator first$"),
+        (lambda: pool.alloc(8 << 20), r"with a time-out or raise"),
+        (lambda: stored.realloc(9), r"and realloc and transfer need"),
+        (lambda: open_pool(size="x"), r': parameter size: size = "x"'),
+        (lambda: open_pool(sise=1), r"unknown parameter sm\.sise;"),
+        (lambda: open_pool(size="1MiB"), r"sm\.size from parameter size"),
+    ]:
+        with pytest.raises(mcapool.Error, match=text):
+            call()
