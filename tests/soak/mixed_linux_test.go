@@ -71,8 +71,8 @@ func TestMixedPeers(t *testing.T) {
 	if goal == 0 && *total == 0 {
 		goal, perRound = 60, 30
 	}
-	over := func() bool {
-		return m.failed.Load() || m.kills.Load() >= goal && (goal > 0 || time.Since(began) > *total/mixedParts)
+	over := func() bool { // the first round may outrun the goal, and only the second leaves the segment with no peer
+		return m.failed.Load() || m.rounds >= 2 && m.kills.Load() >= goal && (goal > 0 || time.Since(began) > *total/mixedParts)
 	}
 	before := takeInventory(dir)
 	for !over() {
