@@ -109,15 +109,21 @@ func go_store_get_or_load(id C.mcapool_pool, text *C.const_char, size C.size_t, 
 func (l *load) run(s *store.Store, name string, timeout C.int64_t, turn chan struct{}) {
 	var got outcome
 	got.err = wait(timeout, func(ctx context.Context) (err error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		got.buffer, got.header, err = s.GetOrLoad(ctx, name, func() (mpool.Buffer, []byte, error) {
 			if turn == nil { // a put was first, and has since been deleted
 				return mpool.Buffer{}, nil, errAbandoned
 			}
+			cancel() // if this load loses, finishing it must not wait for the next
 			close(turn)
 			turn = nil
 			loaded := <-l.loaded
 			return loaded.buffer, loaded.header, loaded.err
 		})
+		if turn == nil && errors.Is(err, ctx.Err()) {
+			return errAbandoned
+		}
 		return err
 	})
 	l.done <- got

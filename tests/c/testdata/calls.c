@@ -308,6 +308,16 @@ static void one_caller_loads_and_another_takes_over(void) {
 	OK(mcapool_free(&b));
 	OK(mcapool_store_delete(one, "n", 1));
 
+	/* A load that has lost does not wait for the next one, which began after a put and a delete. */
+	for (int64_t timeout = 0; timeout >= MCAPOOL_FOREVER; timeout--) {
+		OK(mcapool_store_get_or_load(one, "n", 1, timeout, &b, NULL, &load));
+		OK(mcapool_store_put(two, "n", 1, &b, NULL, 0));
+		OK(mcapool_store_delete(two, "n", 1));
+		OK(mcapool_store_get_or_load(two, "n", 1, 0, &b, NULL, &other));
+		OK(mcapool_load_finish(load, &b, NULL, 0));
+		OK(mcapool_load_abandon(other));
+	}
+
 	OK(mcapool_store_get_or_load(one, "n", 1, 0, &b, NULL, &load));
 	OK(mcapool_finalize(one));
 	take_over(&two);
