@@ -1,8 +1,10 @@
 package mlock
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
+	"syscall"
 
 	"github.com/mcapool/mcapool/internal/quantity"
 	"github.com/mcapool/mcapool/internal/raw"
@@ -44,10 +46,21 @@ func (c Counter) Exceeds(bytes int) (text string, exceeds bool) {
 	return text + ": " + RaiseLimit, true
 }
 
-// Forbidden reports whether the memlock limit is 0, for which the kernel answers EPERM.
-func Forbidden() bool {
-	limit, applies := Limit()
-	return applies && limit == 0
+// ErrZeroLimit is why the kernel answers a pin with EPERM.
+var ErrZeroLimit = errors.New("the memlock limit is 0 bytes: " + RaiseLimit)
+
+// Try calls pin, and adds [ErrZeroLimit] to an EPERM that has that cause. It tries again
+// before it leaves the blame to a sandbox, since the limit may have just been raised.
+func Try(pin func() error) (err error) {
+	for range 2 {
+		if err = pin(); !errors.Is(err, syscall.EPERM) {
+			break
+		}
+		if limit, applies := Limit(); applies && limit == 0 {
+			return fmt.Errorf("%w: %w", err, ErrZeroLimit)
+		}
+	}
+	return err
 }
 
 // PagesOf returns the whole pages that mem touches, which is what the kernel counts.

@@ -50,7 +50,7 @@ func Lock(mem []byte) error {
 	defer locked.Unlock()
 	from, to := PagesOf(mem)
 	addPin(from, to)
-	err := sys.Lock(mem)
+	err := Try(func() error { return sys.Lock(mem) })
 	if err == nil {
 		return nil
 	}

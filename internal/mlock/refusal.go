@@ -26,6 +26,9 @@ func failedToFault(fresh [][2]uintptr, to uintptr) bool {
 
 // refusal explains the errno of an mlock that has been undone.
 func refusal(errno error, mem []byte, fresh [][2]uintptr, faulted bool) error {
+	if errors.Is(errno, ErrZeroLimit) {
+		return fmt.Errorf("%w: mlock of %s: %w", mpool.ErrNoMemory, quantity.Bytes(len(mem)), errno)
+	}
 	from, to := PagesOf(mem)
 	wanted := int(to - from)
 	if sys.AnyMlocked(from, to) { // pages that are locked already do not count again
@@ -35,14 +38,14 @@ func refusal(errno error, mem []byte, fresh [][2]uintptr, faulted bool) error {
 		}
 	}
 	limit, exceeded := Locked.Exceeds(wanted)
-	faulted = faulted || wanted == 0 && !exceeded // nothing else was left to do
+	faulted = faulted || wanted == 0 && sys.AnyUnreadable(from, to) // the pages were marked before
 	explain := func(kind error, format string, args ...any) error {
 		return fmt.Errorf("%w: mlock of %s at %#x: %w: %s", kind, quantity.Bytes(len(mem)), raw.Addr(mem), errno, fmt.Sprintf(format, args...))
 	}
 	switch noMemory := errors.Is(errno, syscall.ENOMEM); {
 	case noMemory && (macOS || faulted || sys.AnyUnmapped(from, to)):
 		return explain(mpool.ErrInvalid, "the memory must be mapped and readable, and a file must be able to back its part")
-	case noMemory && exceeded, errors.Is(errno, syscall.EPERM) && Forbidden(), errors.Is(errno, syscall.EAGAIN) && macOS && exceeded:
+	case noMemory && exceeded, errors.Is(errno, syscall.EAGAIN) && macOS && exceeded:
 		return explain(mpool.ErrNoMemory, "%s", limit)
 	case noMemory && atMappingLimit():
 		return explain(mpool.ErrNoMemory, "locking a part of a mapping splits it, and this process has the most mappings that it may: raise sysctl vm.max_map_count")

@@ -26,7 +26,9 @@ func refusal(errno error, domain verbs.Domain, mem []byte, access mpool.Access) 
 	switch {
 	case is(syscall.EFAULT), is(syscall.ENOMEM) && sys.AnyUnmapped(from, to):
 		return explain(mpool.ErrInvalid, "the memory must be mapped, and for any right to write it must be writable and no shared mapping of a file on disk")
-	case is(syscall.ENOMEM) && exceeded, is(syscall.EPERM) && mlock.Forbidden():
+	case errors.Is(errno, mlock.ErrZeroLimit):
+		return fmt.Errorf("%w: %s: %w", mpool.ErrNoMemory, call, errno)
+	case is(syscall.ENOMEM) && exceeded:
 		return explain(mpool.ErrNoMemory, "%s", limit)
 	case is(syscall.EPERM), is(syscall.EACCES):
 		return explain(mpool.ErrUnavailable, "a security policy forbids it, or the process has changed its user since it opened the device: allow the call, or open the pool afterwards")

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/mcapool/mcapool/internal/topology"
+	"github.com/mcapool/mcapool/internal/mlock"
 	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"
@@ -66,7 +67,11 @@ func (r *registrar) Pin(mem []byte, access mpool.Access) (base.Pinned, error) {
 	}
 	pinner := new(runtime.Pinner)
 	pinner.Pin(&mem[0]) // does nothing outside the Go heap
-	mr, err := r.domain.Register(mem, access, r.relaxedOrdering)
+	var mr verbs.Region
+	err := mlock.Try(func() (err error) {
+		mr, err = r.domain.Register(mem, access, r.relaxedOrdering)
+		return err
+	})
 	if err != nil {
 		pinner.Unpin()
 		return base.Pinned{}, refusal(err, r.domain, mem, access)

@@ -96,3 +96,13 @@ func TestALargerPoolIsAdvisedOnlyWhereItHasMoreShareRecords(t *testing.T) {
 		}
 	}
 }
+
+func TestALackOfMemoryIsNotBlamedOnPagesThatAreLockedAlready(t *testing.T) {
+	testenv.InOwnProcess(t, func() {
+		p, mem := must(anon.Open(anon.Options{})), must(unix.Mmap(-1, 0, 4096, unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANON))
+		must(p.Register(mem, 0))
+		testenv.Refuse(t, testenv.Refusal{Call: unix.SYS_MLOCK, Errno: unix.ENOMEM})
+		_, err := p.Register(mem[1:2], 0)
+		wantRemedy(t, err, mpool.ErrNoMemory, "lacks the pages", "must be mapped")
+	})
+}
