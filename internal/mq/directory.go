@@ -19,6 +19,11 @@ type Queue struct {
 // Exists reports whether the queue has not been deleted.
 func (q *Queue) Exists() bool { return q.Is(q.Ref) }
 
+// Orphaned reports whether q is transient, and its creator is known to have died.
+func (a *Area) Orphaned(q *Queue) bool {
+	return q.Transient && a.Meta.Header.Slots[q.Load().Peer()].Gone()
+}
+
 // Find yields the live queues that match.
 func (a *Area) Find(match func(*format.Queue) bool) iter.Seq[*Queue] {
 	return func(yield func(*Queue) bool) {

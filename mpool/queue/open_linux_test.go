@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mcapool/mcapool/internal/heap"
 	"github.com/mcapool/mcapool/internal/shmfile"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/anon"
@@ -179,4 +180,21 @@ func TestFinalizeEndsAWaitingSendOnEveryKindOfPool(t *testing.T) {
 			a.fails(<-waiter, mpool.ErrClosed)
 		})
 	}
+}
+
+func TestAClientThatRestartsBeforeItIsRecoveredGetsANewTransientQueue(t *testing.T) {
+	s := newSegment(t, sm.Options{})
+	dead, restarted := s.join(), s.join()
+	old := must(queue.OpenReceiver(dead.pool, "replies", queue.Options{Transient: true}))
+	s.ok(must(queue.OpenSender(restarted.pool, "replies", queue.Options{})).TrySend(mpool.Buffer{}, []byte("late")))
+	// So it looks while a third peer has the dead one's lock, and is stopped.
+	access := must(heap.AccessTo(dead.pool, "queues"))
+	must(access.Peer.Queues(false)).Meta.Header.Slots[access.Peer.Slot].MarkDead()
+
+	replies := must(queue.OpenReceiver(restarted.pool, "replies", queue.Options{Transient: true}))
+	_, err := replies.TryReceive()
+	s.fails(err, queue.ErrEmpty)
+	s.ok(old.Close())
+	_, err = replies.TryReceive()
+	s.fails(err, queue.ErrEmpty)
 }
