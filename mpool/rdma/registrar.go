@@ -7,8 +7,8 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/internal/mlock"
+	"github.com/mcapool/mcapool/internal/topology"
 	"github.com/mcapool/mcapool/internal/verbs"
 	"github.com/mcapool/mcapool/mpool"
 	"github.com/mcapool/mcapool/mpool/base"

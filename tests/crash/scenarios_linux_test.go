@@ -397,8 +397,8 @@ func shareScenarios() []scenario {
 			t.freeAll()
 			t.share(t.alloc(small))
 		}},
-		{name: "ImportOfATransfer", through: in("receive"), before: (*trial).giveTransfer, victim: importGift},
-		{name: "TwoImportsRaceForATransfer", through: in("receive"), before: (*trial).giveTransfer, victim: importGift,
+		{name: "ImportOfATransfer", through: in("importTransfer"), before: (*trial).giveTransfer, victim: importGift},
+		{name: "TwoImportsRaceForATransfer", through: in("importTransfer"), before: (*trial).giveTransfer, victim: importGift,
 			during: func(t *trial) { t.receive(t.gifts[0]) }},
 		// A handle that is stale from the start is refused with no step, so a valid one follows.
 		{name: "ImportOfStaleHandles", through: in("addHolder"),
