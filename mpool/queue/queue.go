@@ -101,8 +101,8 @@ func agree[T comparable](queue, option string, asked, has T) error {
 func (h *hub) find(name string, o Options) (q *mq.Queue, created bool, err error) {
 	for q == nil && err == nil {
 		switch q = h.Named(name); {
-		case q != nil && h.Orphaned(q):
-			h.Delete(q) // it is not left to recovery, whose peer may be stopped
+		case q != nil && o.Transient && !o.AttachOnly && h.Orphaned(q):
+			h.Delete(q) // its successor cannot wait for recovery, whose peer may be stopped
 			q = nil
 			continue
 		case q != nil:
