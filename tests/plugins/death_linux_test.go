@@ -82,9 +82,11 @@ func TestKillsUnderLoadLoseNothingAndLeaveNothing(t *testing.T) {
 	if n := r.logged("plugin died"); n != kills {
 		t.Errorf("%d deaths were logged, want %d", n, kills)
 	}
-	if n, m := descriptors(t), mappedRegions(t); n != fds || m != regions {
-		t.Errorf("descriptors went from %d to %d, and mapped regions from %d to %d", fds, n, regions, m)
+	if n := mappedRegions(t); n != regions {
+		t.Errorf("mapped regions went from %d to %d", regions, n)
 	}
+	// gRPC closes a connection on a goroutine of its own.
+	eventually(t, "the plugins' descriptors to be closed", func() bool { return descriptors(t) <= fds })
 }
 
 // churn allocates, checks and frees, in sizes of which some need a new region.
