@@ -73,7 +73,7 @@ func tryPage(source base.Pager) error {
 		}
 	}
 	if err = sys.Populate(r.Bytes, s.pageSize); errors.Is(err, unix.ENOSPC) {
-		err = tooFewError(topology.CountHugePages(s.pageSize, s.placement.Bound()).Shortage(s.pageSize))
+		err = tooFewError(s.count().Shortage(s.pageSize))
 	} else if err != nil {
 		err = sys.Failed(err, "populating a huge page")
 	}
@@ -89,7 +89,7 @@ func (tooFewError) Unwrap() []error { return []error{mpool.ErrUnavailable, mpool
 func (s explicit) Commit(r base.Region, offset, size int) error {
 	// Count first, so that a request that must fail takes no pages from other
 	// programs. The pages at the two ends of the range may be committed already.
-	if fresh := size - 2*s.pageSize; fresh > 0 && topology.CountHugePages(s.pageSize, s.placement.Bound()).Room() < fresh {
+	if fresh := size - 2*s.pageSize; fresh > 0 && s.count().Room() < fresh {
 		return s.shortage(size)
 	}
 	err := sys.Populate(r.Bytes[offset:][:size], s.pageSize)
@@ -103,5 +103,10 @@ func (s explicit) Commit(r base.Region, offset, size int) error {
 }
 
 func (s explicit) shortage(size int) error {
-	return fmt.Errorf("%w: %s", mpool.ErrNoMemory, topology.CountHugePages(s.pageSize, s.placement.Bound()).Shortage(size))
+	return fmt.Errorf("%w: %s", mpool.ErrNoMemory, s.count().Shortage(size))
+}
+
+// count reads how many pages there are now on the nodes that the pool may use.
+func (s explicit) count() topology.HugePages {
+	return topology.CountHugePages(s.pageSize, s.placement.Bound())
 }
