@@ -117,14 +117,7 @@ func TestTheScriptThatWasCheckedBelowAHiddenOwnerIsTheOneThatRuns(t *testing.T) 
 	r := newRig(t)
 	above := filepath.Dir(r.dir)
 	testenv.Must(t, errors.Join(os.Chmod(above, 0o755), os.Chown(above, 12345, 0)))
-	host := testenv.Child(t, "host", r.replaced("sh", wrapping))
-	host.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
-	host.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{Size: 1}}
-	host.SysProcAttr.GidMappings = host.SysProcAttr.UidMappings
-	out, err := host.CombinedOutput()
-	if host.Process == nil {
-		testenv.Missing(t, "user namespaces (%v)", err)
-	}
+	out, err := hostInUserNamespace(t, r.replaced("sh", wrapping))
 	if !strings.Contains(string(out), "ends:\n    checked") {
 		t.Errorf("%v: %s", err, out)
 	}

@@ -93,19 +93,26 @@ func TestThePathIsCheckedAtEveryStart(t *testing.T) {
 	testenv.WantError(t, allocError(p, mib), mpool.ErrUnavailable, "chmod go-w")
 }
 
+// hostInUserNamespace runs a host of the plugin at path where every owner but root is hidden.
+func hostInUserNamespace(t *testing.T, path string) ([]byte, error) {
+	t.Helper()
+	host := testenv.Child(t, "host", path)
+	host.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
+	host.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{Size: 1}}
+	host.SysProcAttr.GidMappings = host.SysProcAttr.UidMappings
+	out, err := host.CombinedOutput()
+	if host.Process == nil {
+		testenv.Missing(t, "user namespaces (%v)", err)
+	}
+	return out, err
+}
+
 func TestOwnersThatAUserNamespaceHidesMayOnlyBeAboveThePluginsDirectory(t *testing.T) {
 	testenv.Namespaces(t)
 	for hidden, want := range map[string]bool{"top": true, "top/own": false} {
 		r := newRig(t)
 		ran := r.tree("chown 12345 " + hidden)
-		host := testenv.Child(t, "host", filepath.Join(r.dir, "top/own/real"))
-		host.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
-		host.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{Size: 1}}
-		host.SysProcAttr.GidMappings = host.SysProcAttr.UidMappings
-		out, err := host.CombinedOutput()
-		if host.Process == nil {
-			testenv.Missing(t, "user namespaces (%v)", err)
-		}
+		out, _ := hostInUserNamespace(t, filepath.Join(r.dir, "top/own/real"))
 		if ran() != want {
 			t.Errorf("with the owner of %s hidden, the plugin ran: %v\n%s", hidden, ran(), out)
 		}
