@@ -118,23 +118,6 @@ func TestAnUnpinThatTheKernelRefusesCanBeRepeated(t *testing.T) {
 	}
 }
 
-// refuseMlock makes every mlock of this process fail with errno. The latest call decides.
-func refuseMlock(t *testing.T, errno unix.Errno) {
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_MLOCK, Jf: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	runtime.LockOSThread() // for both calls
-	defer runtime.UnlockOSThread()
-	want(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), nil)
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		t.Fatal(errno)
-	}
-}
-
 func TestEachRefusalOfMlockNamesItsOwnCause(t *testing.T) {
 	testenv.InOwnProcess(t, func() {
 		page, r := os.Getpagesize(), base.Mlock()
@@ -170,9 +153,9 @@ func TestEachRefusalOfMlockNamesItsOwnCause(t *testing.T) {
 		wantOnly(inside, mpool.ErrNoMemory, "vm.max_map_count")
 		wantOnly(across, mpool.ErrNoMemory, "vm.max_map_count")
 
-		refuseMlock(t, unix.EAGAIN)
+		testenv.Refuse(t, testenv.Refusal{Call: unix.SYS_MLOCK, Errno: unix.EAGAIN})
 		wantOnly(pin(0, 1), mpool.ErrNoMemory, "free some memory")
-		refuseMlock(t, unix.EPERM)
+		testenv.Refuse(t, testenv.Refusal{Call: unix.SYS_MLOCK, Errno: unix.EPERM}) // the latest filter decides
 		wantOnly(pin(0, 1), mpool.ErrUnavailable, "seccomp")
 	})
 }
