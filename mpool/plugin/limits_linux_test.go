@@ -11,11 +11,9 @@ import (
 func TestAProvidersBareErrnoIsGivenItsLimit(t *testing.T) {
 	testenv.WantError(t, withRemedy(unix.EMFILE), unix.EMFILE, "ulimit -n")
 	testenv.InOwnProcess(t, func() {
-		var was unix.Rlimit
-		testenv.Must(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &was))
-		testenv.Must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 4 << 20, Max: was.Max}))
+		restore := testenv.LowerLimit(t, unix.RLIMIT_FSIZE, 4<<20)
 		err := withRemedy(unix.EFBIG)
-		testenv.Must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &was))
+		restore()
 		testenv.WantError(t, err, unix.EFBIG, "ulimit -f", "4 MiB")
 	})
 }

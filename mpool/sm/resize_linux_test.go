@@ -186,11 +186,9 @@ func TestAMigratedSegmentGrowsAsItsFirstPeerIsConfigured(t *testing.T) {
 func TestAMigrationStopsShortOfTheLimitOnFileSize(t *testing.T) {
 	testenv.InOwnProcess(t, func() {
 		options := loadFixture(t, "testdata/v1").unpack(t)
-		var was syscall.Rlimit
-		testenv.Must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &was))
-		testenv.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: was.Max}))
+		restore := testenv.LowerLimit(t, syscall.RLIMIT_FSIZE, 1<<20)
 		_, err := sm.Open(options)
-		testenv.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &was))
+		restore()
 		testenv.WantError(t, err, mpool.ErrUnavailable, "left as it is", "none over 1 MiB")
 		open(t, options)
 	})

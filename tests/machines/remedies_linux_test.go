@@ -24,22 +24,14 @@ func wantRemedy(t *testing.T, err, kind error, fits string, others ...string) {
 	}
 }
 
-func lower(t *testing.T, resource int, to uint64) {
-	t.Helper()
-	var was unix.Rlimit
-	testenv.Must(t, unix.Getrlimit(resource, &was))
-	testenv.Must(t, unix.Setrlimit(resource, &unix.Rlimit{Cur: to, Max: was.Max}))
-	t.Cleanup(func() { testenv.Must(t, unix.Setrlimit(resource, &was)) })
-}
-
 func TestASegmentThatCannotBeMadeNamesWhatRanOut(t *testing.T) {
 	for name, c := range map[string]struct {
 		exhaust func(t *testing.T, dir string)
 		kind    error
 		remedy  string
 	}{
-		"descriptors": {func(t *testing.T, _ string) { lower(t, unix.RLIMIT_NOFILE, 3) }, mpool.ErrUnavailable, "ulimit -n"},
-		"file size":   {func(t *testing.T, _ string) { lower(t, unix.RLIMIT_FSIZE, mib) }, mpool.ErrUnavailable, "none over 1 MiB: raise that with ulimit -f"},
+		"descriptors": {func(t *testing.T, _ string) { testenv.LowerLimit(t, unix.RLIMIT_NOFILE, 3) }, mpool.ErrUnavailable, "ulimit -n"},
+		"file size":   {func(t *testing.T, _ string) { testenv.LowerLimit(t, unix.RLIMIT_FSIZE, mib) }, mpool.ErrUnavailable, "none over 1 MiB: raise that with ulimit -f"},
 		"inodes": {func(t *testing.T, dir string) {
 			testenv.Must(t, unix.Mount("none", dir, "tmpfs", 0, "nr_inodes=1"))
 			t.Cleanup(func() { testenv.Must(t, unix.Unmount(dir, 0)) })
@@ -63,10 +55,10 @@ func TestASegmentThatCannotBeMadeNamesWhatRanOut(t *testing.T) {
 
 func TestARefusedMappingNamesItsLimit(t *testing.T) {
 	testenv.InOwnProcess(t, func() {
-		lower(t, unix.RLIMIT_DATA, 8<<30)
+		testenv.LowerLimit(t, unix.RLIMIT_DATA, 8<<30)
 		_, err := must(anon.Open(anon.Options{})).Alloc(16<<30, 0)
 		wantRemedy(t, err, mpool.ErrNoMemory, "ulimit -d from 8 GiB", "max_map_count", "overcommit")
-		lower(t, unix.RLIMIT_AS, 64<<30)
+		testenv.LowerLimit(t, unix.RLIMIT_AS, 64<<30)
 		_, err = sm.Open(sm.Options{Dir: tmpfsDir(t), Size: mib, MaxSize: 64 << 30})
 		wantRemedy(t, err, mpool.ErrNoMemory, "ulimit -v", "shm-size", "ulimit -d") // which spares shared memory
 	})
@@ -75,8 +67,8 @@ func TestARefusedMappingNamesItsLimit(t *testing.T) {
 func TestALimitThatLeavesRoomIsNotBlamedForARefusedMapping(t *testing.T) {
 	testenv.InOwnProcess(t, func() {
 		const size = 77 * mib
-		lower(t, unix.RLIMIT_AS, 1<<60)
-		lower(t, unix.RLIMIT_DATA, 1<<60)
+		testenv.LowerLimit(t, unix.RLIMIT_AS, 1<<60)
+		testenv.LowerLimit(t, unix.RLIMIT_DATA, 1<<60)
 		testenv.Refuse(t, testenv.Refusal{Call: unix.SYS_MMAP, Argument: 1, From: size, To: size, Errno: unix.ENOMEM})
 		_, err := sys.MapPrivate(size, sys.PageSize)
 		wantRemedy(t, err, mpool.ErrNoMemory, "overcommit", "ulimit")

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"os"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -20,4 +21,16 @@ func LimitMemlock(tb testing.TB, bytes uint64) {
 		Must(tb, syscall.Seteuid(nobody))
 		tb.Cleanup(func() { Must(tb, syscall.Seteuid(0)) })
 	}
+}
+
+// LowerLimit sets a soft limit of this process until restore is called, or else until
+// the test ends. The call belongs in [InOwnProcess].
+func LowerLimit(tb testing.TB, resource int, to uint64) (restore func()) {
+	tb.Helper()
+	var was unix.Rlimit
+	Must(tb, unix.Getrlimit(resource, &was))
+	Must(tb, unix.Setrlimit(resource, &unix.Rlimit{Cur: to, Max: was.Max}))
+	restore = sync.OnceFunc(func() { Must(tb, unix.Setrlimit(resource, &was)) })
+	tb.Cleanup(restore)
+	return restore
 }
